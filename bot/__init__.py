@@ -1,0 +1,1 @@
+"""Decides, and talks to git, GitHub and people."""

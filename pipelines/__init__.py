@@ -1,0 +1,1 @@
+"""Runs jobs and reads their results; knows nothing of GitHub's API."""

@@ -1,0 +1,1 @@
+"""Streaming readers for what jobs leave behind: JUnit, coverage and logs."""
