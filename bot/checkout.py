@@ -1,0 +1,149 @@
+"""The user's repository, read and written without touching their files, index or branch."""
+
+from __future__ import annotations
+
+import base64
+import os
+import tempfile
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from pipelines.errors import UserError
+from pipelines.git import Git, GitError
+from pipelines.secrets import TOKEN_VARIABLES
+
+BOT_NAME = "onnx-sync-bot"
+BOT_EMAIL = "onnx-sync-bot@users.noreply.github.com"
+SUBMODULE_MODE = "160000"
+
+
+@dataclass(frozen=True)
+class Entry:
+    mode: str
+    object_id: str
+
+
+@dataclass(frozen=True)
+class Submodule:
+    """A submodule's commit, as the new content of its path."""
+
+    commit: str
+
+
+Edits = Mapping[str, bytes | Submodule]
+
+
+class Tree:
+    """The files of one commit."""
+
+    def __init__(self, git: Git, commit: str) -> None:
+        self.git, self.commit = git, commit
+
+    @cached_property
+    def entries(self) -> dict[str, Entry]:
+        listing = os.fsdecode(self.git.raw("ls-tree", "-r", "-z", "--full-tree", self.commit))
+        rows = (row.split("\t", 1) for row in listing.split("\0") if row)
+        return {path: Entry(facts[:6], facts.rpartition(" ")[2]) for facts, path in rows}
+
+    def read(self, paths: Iterable[str]) -> dict[str, bytes]:
+        """Contents by path. Missing paths are left out."""
+        names = {f"{self.commit}:{path}": path for path in paths}
+        return {names[name]: data for name, data in self.git.read_objects(names).items()}
+
+
+def github_token() -> str | None:
+    return next(filter(None, (os.environ.get(name, "").strip() for name in TOKEN_VARIABLES)), None)
+
+
+class Checkout:
+    def __init__(self, root: Path) -> None:
+        self.root, self.git = root, Git(root)
+
+    @classmethod
+    def here(cls) -> Checkout:
+        try:
+            return cls(Path(Git(Path.cwd()).run("rev-parse", "--show-toplevel")))
+        except GitError as error:
+            raise UserError(
+                f"{Path.cwd()} is not a git checkout that the bot can use. Run it in your "
+                f"project, or pass -C DIR. ({error.stderr.splitlines()[0]})"
+            ) from error
+
+    def tree(self, ref: str = "HEAD") -> Tree:
+        commit = self.git.commit_of(ref)
+        if commit is None:
+            raise UserError(f"This repository has no commit at {ref}. Commit your files first.")
+        return Tree(self.git, commit)
+
+    @cached_property
+    def origin_url(self) -> str | None:
+        return self.git.attempt("config", "--get", "remote.origin.url")
+
+    def commit(self, parent: str, edits: Edits, message: str) -> str:
+        """A commit by the bot on top of `parent`, on no branch yet."""
+        entries, rows = Tree(self.git, parent).entries, []
+        for path, content in edits.items():
+            if isinstance(content, Submodule):
+                mode, object_id = SUBMODULE_MODE, content.commit
+            else:
+                mode = entries[path].mode if path in entries else "100644"
+                object_id = self.git.run("hash-object", "-w", "--stdin", stdin=content)
+            rows.append(os.fsencode(f"{mode} {object_id}\t{path}\0"))
+        with tempfile.TemporaryDirectory() as scratch:
+            index = {"GIT_INDEX_FILE": f"{scratch}/index"}
+            self.git.run("read-tree", parent, env=index)
+            self.git.run("update-index", "-z", "--index-info", stdin=b"".join(rows), env=index)
+            tree = self.git.run("write-tree", env=index)
+        return self.commit_tree(tree, [parent], message)
+
+    def commit_tree(self, tree: str, parents: Iterable[str], message: str) -> str:
+        options = [f"-p{parent}" for parent in parents]
+        return self.git.run(
+            "commit-tree", "--no-gpg-sign", *options, tree, stdin=message.encode(), env=BOT_IDENTITY
+        )
+
+    def remote(self, *args: str) -> str:
+        """Run a git command that talks to `origin`, with the token if origin is our GitHub."""
+        return self.git.run(*args, env=self._authorisation())
+
+    def remote_refs(self, *patterns: str) -> dict[str, str]:
+        """Object ids by full ref name, as origin has them now."""
+        rows = self.remote("ls-remote", "origin", *patterns).splitlines()
+        return {ref: object_id for object_id, ref in (row.split("\t") for row in rows)}
+
+    def fetch(self, *refs: str) -> None:
+        """Bring the objects of these commits or full ref names, moving no local ref."""
+        options = ("-q", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
+        self.remote("fetch", *options, "--refmap=", "--end-of-options", "origin", *refs)
+
+    def push(self, commit: str, ref: str, *, expected: str | None) -> None:
+        """Set origin's `ref`, only if it is still at `expected` (None: absent)."""
+        lease = f"--force-with-lease={ref}:{expected or ''}"
+        options = ("-q", "--no-follow-tags", "--recurse-submodules=no", lease)
+        self.remote("push", *options, "origin", f"{commit}:{ref}")
+
+    def _authorisation(self) -> dict[str, str]:
+        token, origin = github_token(), urlsplit(self.origin_url or "")
+        api = urlsplit(os.environ.get("GITHUB_API_URL") or "https://api.github.com")
+        host = origin.netloc.rpartition("@")[2]
+        if not token or (origin.scheme, host) != (api.scheme, api.netloc.removeprefix("api.")):
+            return {}
+        secret = base64.b64encode(f"x-access-token:{token}".encode()).decode()
+        # The empty value drops a header that a checkout step stored; two would be refused.
+        values = ("", f"Authorization: Basic {secret}")
+        first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+        settings = {"GIT_CONFIG_COUNT": str(first + len(values))}
+        for number, value in enumerate(values, first):
+            settings[f"GIT_CONFIG_KEY_{number}"] = f"http.{origin.scheme}://{host}/.extraheader"
+            settings[f"GIT_CONFIG_VALUE_{number}"] = value
+        return settings
+
+
+BOT_IDENTITY = {
+    f"GIT_{role}_{part}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for part, value in (("NAME", BOT_NAME), ("EMAIL", BOT_EMAIL))
+}

@@ -1,0 +1,84 @@
+"""The `bot` command. Each subcommand's module is imported only when it runs."""
+
+from __future__ import annotations
+
+import importlib
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Any, NoReturn
+
+import click
+
+from pipelines.errors import UserError
+from pipelines.progress import note
+
+#: name: (module in this package, click command in it, summary)
+COMMANDS = {
+    "bump-onnx": ("bump", "bump_onnx", "Move the ONNX pin, test it and open the pull request."),
+    "bump": ("bump", "bump", "Do the same for another configured dependency."),
+    "changes": ("changes", "changes", "Show what changed upstream, and what it affects here."),
+    "test": ("test", "test", "Run the configured jobs into a results folder."),
+    "matrix": ("matrix", "matrix", "Run the bundled op matrix."),
+    "triage": ("triage", "triage", "Tell new failures from those already at the base."),
+    "explain": ("explain", "explain", "Say why a job failed, from its log."),
+    "bisect": ("bisect", "bisect", "Name the upstream commit behind each new failure."),
+    "init": ("init", "init", "Write the config and workflows for this repository."),
+    "event": ("event", "event", "Answer a GitHub event, such as a /bot command."),
+    "land": ("land", "land", "Merge a pull request whose verdict is pass."),
+    "promote": ("promote", "promote", "Advance viable/strict to the newest green commit."),
+    "release": ("release", "release", "Propose or publish the next release."),
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module, command, _ = COMMANDS[cmd_name]
+        return getattr(importlib.import_module(f"{__name__}.{module}"), command)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (*_, summary) in COMMANDS.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (UserError, OSError) as error:
+            _fail(ctx, str(error))
+        except KeyboardInterrupt:
+            _fail(ctx, "Interrupted. Run the same command again to carry on.")
+
+
+def _fail(ctx: click.Context, message: str) -> NoReturn:
+    note(f"error: {message}")
+    if ctx.meta.get("json"):
+        click.echo(json.dumps({"error": message}))
+    sys.exit(2)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.option(
+    "-C",
+    "directory",
+    metavar="DIR",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Run as if started in DIR.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object on stdout.")
+@click.version_option(package_name="onnx-sync-bot")
+@click.pass_context
+def main(ctx: click.Context, directory: Path | None, as_json: bool) -> None:
+    """Keep a project on the newest ONNX, and say which upstream commit is in the way."""
+    ctx.meta["json"] = as_json
+    if directory:
+        os.chdir(directory)

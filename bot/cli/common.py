@@ -1,0 +1,45 @@
+"""What every subcommand shares: `--json`, printing and finding the config."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import click
+
+from bot.config import Config, load_config
+from pipelines.progress import printable
+
+
+def _remember_json(ctx: click.Context, _: click.Parameter, value: bool) -> None:
+    ctx.meta["json"] = ctx.meta.get("json") or value
+
+
+json_option = click.option(
+    "--json",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_remember_json,
+    help="Print one JSON object on stdout.",
+)
+
+
+def emit(data: Callable[[], Mapping[str, object]], text: Callable[[], str]) -> None:
+    """Print the command's answer, rendering only the form that was asked for."""
+    if click.get_current_context().meta.get("json"):
+        # A runner acts on "##[" anywhere in a line; the escape reads back as the same JSON.
+        click.echo(json.dumps(data()).replace("##[", "#\\u0023["))
+    else:
+        click.echo(printable(text()))
+
+
+def exit_for(verdict: str) -> None:
+    click.get_current_context().exit(0 if verdict == "pass" else 1)
+
+
+def nearest_config() -> Config:
+    """The enclosing repository's settings, for commands that also work outside one."""
+    here = Path.cwd()
+    return load_config(next((p for p in (here, *here.parents) if (p / ".git").exists()), here))

@@ -1,0 +1,1 @@
+"""One report model, rendered as Markdown, terminal text, HTML and JSON."""
