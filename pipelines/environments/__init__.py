@@ -1,0 +1,1 @@
+"""A dependency at any release, weekly or commit, laid over the user's packages."""

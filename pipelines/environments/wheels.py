@@ -1,0 +1,22 @@
+"""Published wheels, unpacked into the cache."""
+
+from __future__ import annotations
+
+import sys
+import sysconfig
+from pathlib import Path
+
+from pipelines.cache import cached_folder, digest
+from pipelines.uv import run_uv
+
+
+def install_into(folder: Path, *args: str | Path, python: str | Path = sys.executable) -> None:
+    """Wheels only: a source distribution would run upstream's code, and compile for minutes."""
+    options = ("-q", "--only-binary", ":all:", "--python", python, "--target", folder)
+    run_uv("pip", "install", *options, *args)
+
+
+def install_alone(requirement: str) -> Path:
+    """A folder with the package and what it needs, for this Python's `PYTHONPATH`."""
+    key = digest(requirement, sysconfig.get_config_var("SOABI"))
+    return cached_folder("wheels", key, lambda folder: install_into(folder, requirement))

@@ -1,0 +1,1 @@
+"""Runs jobs into a results folder."""
