@@ -1,0 +1,81 @@
+"""A git submodule, initialised or not."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from bot.checkout import SUBMODULE_MODE, Tree
+from bot.pins.pin import VERSION, Pin, Slot, tag_writer
+from bot.pins.source import Form, Source
+from bot.pins.subject import Subject
+from pipelines.errors import UserError
+from pipelines.git import GitError
+
+NAME = "submodule"
+MANIFEST = ".gitmodules"
+
+
+def find(source: Source, subject: Subject) -> Iterator[Pin]:
+    if source.path != MANIFEST:
+        return
+    for name, settings in _sections(source.tree).items():
+        path, url = settings.get("path", "").rstrip("/"), settings.get("url", "")
+        if any(subject.is_meant(posixpath.basename(label), url) for label in (name, path)):
+            yield from _pin(source, path, name, settings)
+
+
+def at_path(tree: Tree, path: str) -> Iterator[Pin]:
+    """The submodule that the configuration names, whatever it is called."""
+    content = tree.read([MANIFEST]).get(MANIFEST, b"")
+    sections = _sections(tree) if content else {}
+    name = next((n for n, s in sections.items() if s.get("path", "").rstrip("/") == path), "")
+    return _pin(Source(tree, MANIFEST, content), path, name, sections.get(name, {}))
+
+
+def _sections(tree: Tree) -> dict[str, dict[str, str]]:
+    content = tree.read([MANIFEST])[MANIFEST]
+    try:
+        listing = tree.git.run("config", "-z", "--file", "-", "--list", stdin=content)
+    except GitError as error:
+        raise UserError(f"git cannot read {MANIFEST}: {error.stderr}") from error
+    sections: dict[str, dict[str, str]] = defaultdict(dict)
+    for row in listing.split("\0"):
+        key, _, value = row.partition("\n")
+        name, _, setting = key.removeprefix("submodule.").rpartition(".")
+        sections[name][setting] = value
+    return sections
+
+
+def _pin(manifest: Source, path: str, name: str, settings: dict[str, str]) -> Iterator[Pin]:
+    entry = manifest.tree.entries.get(path)
+    if entry and entry.mode == SUBMODULE_MODE:
+        url, branch = _absolute(manifest.tree, settings.get("url")), settings.get("branch")
+        slots = tuple(_tag_as_branch(manifest, name))
+        followed = None if branch == "." else branch
+        yield Pin(path, 0, NAME, "commit", entry.object_id, url, followed, slots)
+
+
+def _tag_as_branch(manifest: Source, name: str) -> Iterator[Slot]:
+    """`branch = v1.16.0` names the pinned release, so it moves too."""
+    section = rf'"{re.escape(name)}"\s*\][^[]*?^[ \t]*(?i:branch)\s*=\s*"?(v{VERSION})(?![^\s"])'
+    if match := re.search(section, manifest.code, re.MULTILINE):
+        old, write = match[1], tag_writer(match[1])
+        yield manifest.slot(match.span(1), lambda target: write(target) if target.tag else old)
+
+
+def _absolute(tree: Tree, url: str | None) -> str | None:
+    """Git takes ./ and ../ from the origin's URL, or from the checkout if there is no origin."""
+    if not url or not url.startswith(("./", "../")):
+        return url
+    base = tree.git.attempt("config", "--get", "remote.origin.url") or str(tree.git.path)
+    # A password in origin's URL must not reach a report.
+    base = re.sub(r"^(https?://)[^/]*@", r"\1", base)
+    host = re.match(r"\w+://[^/]*|[^/]+:|", base)
+    prefix = host[0] if host else ""
+    return prefix + posixpath.normpath(posixpath.join(base.removeprefix(prefix), url))
+
+
+FORM = Form(re.escape(MANIFEST), find)

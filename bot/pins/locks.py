@@ -1,0 +1,141 @@
+"""Refreshes lock files with their own tools, and runs the configured commands."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import shlex
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from bot.checkout import SUBMODULE_MODE, Checkout, Submodule, Tree
+from bot.config import Dependency
+from bot.pins.finding import read_sources
+from bot.pins.forms import lock
+from bot.pins.pin import same_version
+from bot.pins.source import Source
+from bot.pins.subject import Subject
+from bot.pins.tools import run_tool
+from pipelines.errors import UserError
+from pipelines.git import Git
+from pipelines.revision import Revision
+
+# For each lock file: the files that it is made from, and the commands that move one package.
+_TOOLS = {
+    "uv.lock": (["pyproject.toml"], ["uv lock --upgrade-package {requirement}"]),
+    "poetry.lock": (["pyproject.toml"], ["poetry update --lock --no-interaction {package}"]),
+    "pdm.lock": (
+        ["pyproject.toml"],
+        ["pdm lock --update-reuse", "pdm update --no-sync --update-reuse {package}"],
+    ),
+    "pipfile.lock": (["Pipfile"], ["pipenv upgrade {package}"]),
+    "pixi.lock": (["pixi.toml", "pyproject.toml"], ["pixi update --no-install {package}"]),
+}
+
+
+def refresh(
+    checkout: Checkout,
+    commit: str,
+    edited_paths: Iterable[str],
+    dependency: Dependency,
+    target: Revision,
+) -> dict[str, bytes | Submodule]:
+    """The further edits that `commit`, which has the pins moved, needs."""
+    tree, subject, edited = Tree(checkout.git, commit), Subject(dependency), set(edited_paths)
+    stale = list(_stale_locks(tree, edited, subject))
+    if not stale and not dependency.regenerate:
+        return {}
+    from pipelines.worktree import worktree
+
+    with worktree(checkout.root, commit) as folder:
+        # An exported requirements file is made from uv.lock, so it comes after it.
+        for source in sorted(stale, key=lambda source: source.name not in _TOOLS):
+            _run_lock_tool(source, folder, subject, target)
+        facts = {"BOT_VERSION": target.version or "", "BOT_COMMIT": target.commit or ""}
+        for command in dependency.regenerate:
+            run_tool(command, folder, env=facts)
+        edits = _changes(tree, folder, everything=bool(dependency.regenerate))
+        for source in stale:
+            content = (folder / source.path).read_bytes()
+            _check(Source(tree, source.path, content), subject, target)
+    return edits
+
+
+def _stale_locks(tree: Tree, edited: set[str], subject: Subject) -> Iterator[Source]:
+    """Lock files that are pins themselves, or are made from an edited file."""
+    named = (path for path in tree.entries if path.endswith(".lock"))
+    paths = {*edited, *(path for path in named if _is_made_from(tree, path, edited))}
+    paths |= {path.removesuffix(".in") + ".txt" for path in edited if path.endswith(".in")}
+    for source in read_sources(tree, sorted(paths)):
+        if lock.is_lock(source) and any(word in source.text.lower() for word in subject.needles):
+            yield source
+
+
+def _is_made_from(tree: Tree, lock_path: str, edited: set[str]) -> bool:
+    home, name = posixpath.split(lock_path)
+    manifests = _TOOLS[name.lower()][0] if name.lower() in _TOOLS else []
+    for path in edited:
+        folder, manifest = posixpath.split(path)
+        # A uv workspace member has no lock file of its own.
+        while name == "uv.lock" and folder and f"{folder}/{name}" not in tree.entries:
+            folder = posixpath.dirname(folder)
+        if manifest in manifests and folder == home:
+            return True
+    return False
+
+
+def _run_lock_tool(source: Source, root: Path, subject: Subject, target: Revision) -> None:
+    package, path = subject.package_for(target), root / source.path
+    requirement = f"{package}=={target.version}" if target.version else package
+    if command := lock.compile_command(source):
+        _compile(command, path, root, requirement)
+    else:
+        for step in _TOOLS[source.name][1]:
+            run_tool(step.format(package=package, requirement=requirement).split(), path.parent)
+    if "\r\n" in source.text:
+        path.write_bytes(path.read_bytes().replace(b"\r\n", b"\n").replace(b"\n", b"\r\n"))
+
+
+def _compile(command: list[str], path: Path, root: Path, requirement: str) -> None:
+    """Run the header's command again, from the folder where its file names make sense."""
+    names = [word.rpartition("=")[2] for word in command[1:]]
+    folders = [folder for folder in path.parents if folder.is_relative_to(root)]
+    home = max(folders, key=lambda folder: sum(os.path.isfile(folder / name) for name in names))  # noqa: PTH113
+    header = shlex.join(command)
+    if not any(word.startswith(("-o", "--output-file")) for word in command):
+        # Without the old output to read, the tool would upgrade every other package too.
+        command = [*command, "--output-file", str(path.relative_to(home))]
+    if command[1:2] != ["export"]:
+        command = [*command, "--upgrade-package", requirement]
+    run_tool(
+        command, home, env={"UV_CUSTOM_COMPILE_COMMAND": header, "CUSTOM_COMPILE_COMMAND": header}
+    )
+
+
+def _check(source: Source, subject: Subject, target: Revision) -> None:
+    locked = [pin.value for pin in lock.find(source, subject)]
+    if target.version and locked and not any(same_version(target.version, v) for v in locked):
+        raise UserError(
+            f"Its tool left {source.path} at {subject.package} {', '.join(locked)}, not "
+            f"{target.version}, so nothing moved. Allow that version in the file that it is made "
+            "from, or pin it there with ==."
+        )
+
+
+def _changes(tree: Tree, folder: Path, *, everything: bool) -> dict[str, bytes | Submodule]:
+    """What changed in the worktree, as git would store it. Only commands may add files."""
+    git = Git(folder)
+    git.run("add", "--all" if everything else "--update")
+    listing = git.raw("diff-index", "--cached", "--no-renames", "-z", tree.commit)
+    fields = os.fsdecode(listing).split("\0")
+    rows = {path: facts.split() for facts, path in zip(fields[:-1:2], fields[1::2], strict=True)}
+    if deleted := [path for path, facts in rows.items() if facts[4] == "D"]:
+        raise UserError(
+            f"A `regenerate` command deleted {deleted[0]}, so nothing moved. Such commands may "
+            "only change and add files."
+        )
+    blobs = git.read_objects(facts[3] for facts in rows.values() if facts[1] != SUBMODULE_MODE)
+    return {
+        path: Submodule(facts[3]) if facts[1] == SUBMODULE_MODE else blobs[facts[3]]
+        for path, facts in rows.items()
+    }

@@ -1,0 +1,110 @@
+"""A pin, and the pieces of text that change when it moves."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from pipelines.revision import Kind, Revision
+
+VERSION = r"\d+(?:\.\d+){1,3}(?:[-.]?(?:a|b|rc)\d+)?(?:\.post\d+)?(?:\.dev\d+)?"
+COMMIT = r"[0-9a-fA-F]{7,40}"
+# What follows must not make it a longer version, a wildcard or a local version.
+END = r"(?![\w+*]|\.[\w*])"
+
+Span = tuple[int, int]
+Writer = Callable[[Revision], str]
+
+
+class CannotMove(Exception):
+    """The pin has no way to name the target. The message completes "it cannot move: ..."."""
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Characters of a file, and what to put there for a target."""
+
+    path: str
+    span: Span
+    write: Writer
+    downloads: bool = False
+
+
+@dataclass(frozen=True)
+class Pin:
+    path: str
+    line: int
+    form: str
+    kind: Kind
+    value: str
+    upstream: str | None = None
+    branch: str | None = None
+    slots: tuple[Slot, ...] = field(default=(), compare=False, repr=False)
+
+    @property
+    def place(self) -> str:
+        return f"{self.path}:{self.line}" if self.line else self.path
+
+    @property
+    def version(self) -> str | None:
+        """The version, without the prefix that a tag may have."""
+        return None if self.kind == "commit" else version_in(self.value)
+
+
+def is_commit(ref: str) -> bool:
+    # A short run of digits is more likely a date or a build number.
+    return bool(re.fullmatch(COMMIT, ref)) and (len(ref) == 40 or not ref.isdigit())
+
+
+def version_in(tag: str) -> str | None:
+    match = re.fullmatch(rf"(?:refs/tags/)?(?:[a-z][a-z_-]*)?({VERSION})", tag, re.IGNORECASE)
+    return match[1] if match else None
+
+
+def is_ref(text: str) -> bool:
+    """Whether it names a commit or a release, rather than a branch."""
+    return is_commit(text) or version_in(text) is not None
+
+
+def commit_of(target: Revision) -> str:
+    if target.commit is None:
+        raise CannotMove(f"it holds a commit, and upstream did not say which {target.name} is")
+    return target.commit
+
+
+def release_of(target: Revision) -> str:
+    if target.kind == "weekly" or target.version is None:
+        raise CannotMove("it can only hold a released version")
+    return target.version
+
+
+def ref_writer(old: str) -> Writer:
+    """Writes any git ref: a commit for a commit, and a tag for a tag where the target has one."""
+
+    def write(target: Revision) -> str:
+        if is_commit(old):
+            return commit_of(target)[: len(old)]
+        if target.kind == "weekly" or target.version is None:
+            return commit_of(target)
+        return tag_writer(old)(target)
+
+    return write
+
+
+def tag_writer(old: str) -> Writer:
+    """Writes a release, spelt with the prefix that the old one had."""
+    prefix = old.removesuffix(version_in(old) or "")
+
+    def write(target: Revision) -> str:
+        version = release_of(target)
+        # Upstream's own spelling wins: release 2.0.0 may be tagged v2.0.
+        return prefix + (version_in(target.tag or "") or version if prefix else version)
+
+    return write
+
+
+def same_version(first: str, second: str) -> bool:
+    from packaging.version import Version
+
+    return Version(first) == Version(second)

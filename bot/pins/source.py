@@ -1,0 +1,93 @@
+"""A file as the pin forms see it, and the shape of a form."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from bot.checkout import Tree
+from bot.pins.pin import Pin, Slot, Span, Writer, is_commit
+from bot.pins.subject import Subject
+from pipelines.revision import Kind
+
+# PowerShell's `pip freeze > requirements.txt` writes UTF-16, and pip reads it.
+_WIDE_ENCODINGS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+_KEPT = r"""\\.|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+'"""
+_LINE_COMMENT = r"(?<![\w$/{=&%-])#.*"
+_BLOCK_COMMENTS = {
+    (".py", ".bzl", ".bazel", "workspace"): r'"{3}(?s:.*?)(?:"{3}|\Z)' r"|'{3}(?s:.*?)(?:'{3}|\Z)",
+    (".cmake", "cmakelists.txt"): r"#\[=*\[(?s:.*?)(?:\]=*\]|\Z)",
+    (".ps1",): r"<#(?s:.*?)(?:#>|\Z)",
+    (".bat", ".cmd"): r"(?im:^[ @]*(?:rem\b|::).*)",
+    (".ini", ".cfg", ".gitmodules"): r"(?m:^[ \t]*;.*)",
+    ("jenkinsfile",): r"(?<!\S)//.*",
+}
+
+
+class Source:
+    def __init__(self, tree: Tree, path: str, content: bytes, *, configured: bool = False) -> None:
+        self.tree, self.path, self.configured = tree, path, configured
+        self.name = path.rpartition("/")[2].lower()
+        self._encoding = _WIDE_ENCODINGS.get(content[:2], "utf-8")
+        self._errors = "surrogateescape" if self._encoding == "utf-8" else "replace"
+        self.text = content.decode(self._encoding, self._errors)
+
+    def encode(self, text: str) -> bytes:
+        return text.encode(self._encoding, self._errors)
+
+    @cached_property
+    def plain(self) -> str:
+        """The text with LF line ends and no BOM, each character still at its offset."""
+        return self.text.replace("\r\n", " \n").replace("\r", "\n").replace("\ufeff", " ")
+
+    @cached_property
+    def code(self) -> str:
+        """`plain` with its comments blanked out."""
+        blocks = [block for ends, block in _BLOCK_COMMENTS.items() if self.name.endswith(ends)]
+        comment = "|".join([*blocks, _LINE_COMMENT])
+        return re.sub(
+            f"({comment})|{_KEPT}",
+            lambda match: (
+                "\n".join(" " * len(row) for row in match[0].split("\n")) if match[1] else match[0]
+            ),
+            self.plain,
+        )
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(match.end() for match in re.finditer("\n", self.plain))]
+
+    @cached_property
+    def _statement_starts(self) -> list[int]:
+        ends = re.finditer(r"[\\`^] *\n|(\n)", self.code)
+        return [0, *(match.end() for match in ends if match[1]), len(self.code) + 1]
+
+    def line_at(self, offset: int) -> int:
+        return bisect_right(self._line_starts, offset)
+
+    def statement_at(self, offset: int) -> Span:
+        """The line at this offset, with the lines that continuation marks join to it."""
+        index = bisect_right(self._statement_starts, offset)
+        return self._statement_starts[index - 1], self._statement_starts[index] - 1
+
+    def slot(self, span: Span, write: Writer, *, downloads: bool = False) -> Slot:
+        return Slot(self.path, span, write, downloads)
+
+    def pin(
+        self, form: str, value: str, offset: int, slots: Iterable[Slot], upstream: str | None = None
+    ) -> Pin:
+        kind: Kind = "commit" if is_commit(value) else "weekly" if ".dev" in value else "release"
+        line = self.line_at(offset)
+        return Pin(self.path, line, form, kind, value, upstream, slots=tuple(slots))
+
+
+@dataclass(frozen=True)
+class Form:
+    """One way of pinning. `files` is a regular expression for a whole lower-case file name."""
+
+    files: str
+    find: Callable[[Source, Subject], Iterable[Pin]]
