@@ -63,19 +63,21 @@ def _uv_environment() -> tuple[dict[str, str], list[str]]:
     return env, ["--no-index"] if pip.get("no-index", "").lower() in ("1", "true", "yes") else []
 
 
-def run_uv(*args: str | Path, stdin: str = "") -> str:
+def uv_command(*args: str | Path) -> tuple[list[str | Path], dict[str, str]]:
+    """The command line, and an environment with no secrets in it."""
     from uv import find_uv_bin
 
     env, options = _uv_environment()
-    own = {name: value for name, value in os.environ.items() if name.startswith("UV_INDEX_")}
-    uses_index = args[:2] in (("pip", "compile"), ("pip", "install"))
+    uses_index = args[0] == "build" or args[:2] in (("pip", "compile"), ("pip", "install"))
+    command = [find_uv_bin(), *args, *(options if uses_index else [])]
+    return command, {**environment_without_secrets(), **env}
+
+
+def run_uv(*args: str | Path, stdin: str = "") -> str:
+    command, env = uv_command(*args)
+    logins = {name: value for name, value in os.environ.items() if name.startswith("UV_INDEX_")}
     done = subprocess.run(
-        [find_uv_bin(), *args, *(options if uses_index else [])],
-        input=stdin,
-        capture_output=True,
-        text=True,
-        errors="replace",
-        env={**environment_without_secrets(), **own, **env},
+        command, input=stdin, capture_output=True, text=True, errors="replace", env=env | logins
     )
     if done.returncode:
         raise UvError(done.stderr)

@@ -7,6 +7,8 @@ import sysconfig
 from pathlib import Path
 
 from pipelines.cache import cached_folder, digest
+from pipelines.environments.host import Host
+from pipelines.progress import working
 from pipelines.uv import run_uv
 
 
@@ -20,3 +22,13 @@ def install_alone(requirement: str) -> Path:
     """A folder with the package and what it needs, for this Python's `PYTHONPATH`."""
     key = digest(requirement, sysconfig.get_config_var("SOABI"))
     return cached_folder("wheels", key, lambda folder: install_into(folder, requirement))
+
+
+def install_release(requirement: str, host: Host) -> Path:
+    """A folder with just this package."""
+
+    def install(folder: Path) -> None:
+        with working(f"Installing {requirement}"):
+            install_into(folder, "--no-deps", requirement, python=host.executable)
+
+    return cached_folder("wheels", digest(requirement, host.abi, "no dependencies"), install)

@@ -1,0 +1,101 @@
+"""Builds a source tree through its own PEP 517 back end."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+from pipelines.cache import cache_root, cached_folder, digest
+from pipelines.environments.host import Host
+from pipelines.environments.wheels import install_into
+from pipelines.errors import UserError
+from pipelines.shell import run_logged
+from pipelines.uv import uv_command
+
+_TIMEOUT_SECONDS = 3 * 3600
+#: With these at hand, ONNX's CMake clones no binding library and accepts the CMake it is given.
+_CMAKE_TOOLS = ("cmake>=3.26,<4", "ninja", "nanobind>=2.8,<3", "pybind11>=2.12,<3")
+_SETTING_PREFIXES = ("CMAKE_ARGS", "CFLAGS", "CXXFLAGS", "LDFLAGS", "ONNX_", "DEBUG")
+
+
+class BuildError(UserError):
+    """The source does not build. That is a finding about it, unlike a missing tool."""
+
+    def __init__(self, cause: str, log: bytes = b"") -> None:
+        super().__init__(cause)
+        self.log = log
+
+
+def build_settings() -> dict[str, str]:
+    """The user's variables that change what a build produces."""
+    return {name: text for name, text in os.environ.items() if name.startswith(_SETTING_PREFIXES)}
+
+
+def build_into(folder: Path, source: Path, host: Host) -> None:
+    if not any((source / name).exists() for name in ("pyproject.toml", "setup.py")):
+        raise BuildError("it has neither a pyproject.toml nor a setup.py")
+    with tempfile.TemporaryDirectory(prefix="bot-wheel-") as scratch:
+        log = Path(scratch, "build.log")
+        command, env = uv_command("build", "--wheel", "-p", host.executable, "-o", scratch, source)
+        if (source / "CMakeLists.txt").exists():
+            env |= _cmake_environment(source, host)
+        status = run_logged(command, cwd=source, env=env, log=log, timeout_seconds=_TIMEOUT_SECONDS)
+        if status != 0:
+            cause = "it ran for over 3 hours" if status is None else first_cause(log)
+            raise BuildError(cause, log.read_bytes())
+        install_into(folder, "--no-deps", *Path(scratch).glob("*.whl"), python=host.executable)
+
+
+def first_cause(log: Path) -> str:
+    from pipelines.results.logs import explain_log
+
+    causes = explain_log(log)
+    return causes[0].text.strip() if causes else "its log shows no error"
+
+
+def _cmake_environment(source: Path, host: Host) -> dict[str, str]:
+    compilers = (*os.environ.get("CXX", "").split()[:1], "c++", "g++", "clang++")
+    if not any(map(shutil.which, compilers)):
+        raise UserError(
+            "building this commit needs a C++ compiler. Install one (Debian and Ubuntu: "
+            "apt install g++ ccache protobuf-compiler libprotobuf-dev)"
+        )
+    tools = cached_folder(
+        "wheels",
+        digest(_CMAKE_TOOLS, host.abi),
+        lambda folder: install_into(folder, *_CMAKE_TOOLS, python=host.executable),
+    )
+    # Unoptimised code compiles in half the time, and tests spend little of theirs in it.
+    options = ["-DCMAKE_CXX_FLAGS_RELEASE=-DNDEBUG"]
+    if _has_shared_protobuf():  # distributions' static one cannot be linked into a module
+        options.append("-DONNX_USE_PROTOBUF_SHARED_LIBS=ON")
+    env = {
+        "PATH": _prepend("PATH", tools / "cmake/data/bin", tools / "bin"),
+        "CMAKE_PREFIX_PATH": _prepend("CMAKE_PREFIX_PATH", tools / "nanobind", tools / "pybind11"),
+        "CMAKE_GENERATOR": os.environ.get("CMAKE_GENERATOR", "Ninja"),
+        "CMAKE_ARGS": " ".join([*options, os.environ.get("CMAKE_ARGS", "")]).strip(),
+    }
+    if launcher := shutil.which("ccache") or shutil.which("sccache"):
+        env |= {
+            "CMAKE_CXX_COMPILER_LAUNCHER": launcher,
+            "CCACHE_DIR": os.environ.get("CCACHE_DIR", str(cache_root() / "compiler/ccache")),
+            "CCACHE_BASEDIR": str(source),
+            "CCACHE_NOHASHDIR": "1",
+            # Every file of a fresh export is new, which ccache would take as "still being written".
+            "CCACHE_SLOPPINESS": "include_file_mtime,include_file_ctime",
+        }
+    return env
+
+
+def _prepend(variable: str, *folders: Path) -> str:
+    return os.pathsep.join(filter(None, [*map(str, folders), os.environ.get(variable)]))
+
+
+def _has_shared_protobuf() -> bool:
+    protoc = shutil.which("protoc")
+    if protoc is None:
+        return False
+    patterns = ("lib*/libprotobuf.so", "lib/*/libprotobuf.so", "lib/libprotobuf.dylib")
+    return any(any(Path(protoc).resolve().parents[1].glob(pattern)) for pattern in patterns)

@@ -1,0 +1,112 @@
+"""The package at a commit, compiling only when no cached build has the same native content."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Protocol
+
+from pipelines.cache import cached_folder, digest
+from pipelines.environments.build import build_into, build_settings
+from pipelines.environments.content import files_with_role, import_name, installed_path, role_of
+from pipelines.environments.host import Host
+from pipelines.environments.wheels import install_release
+from pipelines.progress import working
+from pipelines.revision import Revision
+from pipelines.uv import UvError
+
+
+class Source(Protocol):
+    def tree_listing(self, commit: str) -> Mapping[str, str]: ...
+
+    def export(self, commit: str, folder: Path) -> object: ...
+
+
+def install_commit(package: str, revision: Revision, source: Source, host: Host) -> Path:
+    listing = source.tree_listing(revision.name)
+    python_files = files_with_role(listing, "python", package)
+    native_files = files_with_role(listing, "native", package)
+    # A build may read any of these, so without them the commit is not the same to build.
+    present = sorted(path for path in listing if "/" not in path and path.endswith((".md", ".rst")))
+    native_key = digest(package, native_files, present, host.abi, build_settings())
+
+    def build(folder: Path) -> None:
+        (folder / "python-files.json").write_text(json.dumps(python_files))
+        if published := _published_wheel(package, revision, listing, host):
+            _link_tree(published, folder / "site")
+            return
+        message = f"Building {package} at {revision.short_name} (minutes, the first time)"
+        with working(message), _exported(source, revision.name) as tree:
+            build_into(folder / "site", tree, host)
+
+    built = cached_folder("builds", native_key, build)
+    built_files = json.loads((built / "python-files.json").read_text())
+    if built_files == python_files:
+        return built / "site"
+
+    def lay_python_over_build(folder: Path) -> None:
+        _link_tree(built / "site", folder)
+        for path, _ in built_files.items() - python_files.items():
+            _remove(folder / installed_path(path))
+        with _exported(source, revision.name) as tree:
+            for path, _ in python_files.items() - built_files.items():
+                target = folder / installed_path(path)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                target.unlink(missing_ok=True)  # it may be a hard link into the build
+                shutil.copyfile(tree / path, target, follow_symlinks=False)
+
+    return cached_folder("packages", digest(native_key, python_files), lay_python_over_build)
+
+
+@contextmanager
+def _exported(source: Source, commit: str) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="bot-source-") as scratch:
+        tree = Path(scratch).resolve()
+        source.export(commit, tree)
+        yield tree
+
+
+def _link_tree(source: Path, target: Path) -> None:
+    ignore = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(source, target, ignore=ignore, copy_function=os.link, dirs_exist_ok=True)
+
+
+def _remove(path: Path) -> None:
+    path.unlink(missing_ok=True)
+    # An empty folder would still import, as a namespace package.
+    for parent in path.parents:
+        if parent.exists():
+            if any(parent.iterdir()):
+                return
+            parent.rmdir()
+
+
+def _published_wheel(
+    package: str, revision: Revision, listing: Mapping[str, str], host: Host
+) -> Path | None:
+    """A tagged commit's wheel, if its files are this commit's: a fork can reuse a tag's name."""
+    if not revision.version or build_settings().keys() - {"CMAKE_ARGS"}:
+        return None
+    try:
+        site = install_release(f"{package}=={revision.version}", host)
+    except UvError:
+        return None
+    compared = 0
+    for path, blob in listing.items():
+        shipped = site / installed_path(path)
+        if not shipped.is_relative_to(site / import_name(package)):
+            continue
+        if shipped.is_file():
+            content = shipped.read_bytes()
+            if hashlib.sha1(b"blob %d\0%b" % (len(content), content)).hexdigest() != blob:
+                return None
+            compared += 1
+        elif path.endswith(".py") and role_of(path, package) == "python":
+            return None
+    return site if compared else None

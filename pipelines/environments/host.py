@@ -1,0 +1,80 @@
+"""The user's Python environment, which jobs see and never change."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from pipelines.cache import digest
+from pipelines.errors import UserError
+from pipelines.secrets import environment_without_secrets
+
+
+@dataclass(frozen=True)
+class Host:
+    executable: str
+    python_version: str
+    abi: str
+    sites: list[str]
+    site_times: list[float]
+    versions: dict[str, str]
+    scripts: dict[str, str]
+    editable_urls: list[str]
+
+    def version_of(self, name: str) -> str | None:
+        return self.versions.get(canonicalize_name(name))
+
+    def needs(self, requirement: Requirement) -> bool:
+        """Whether the requirement's marker selects this Python."""
+        minor = ".".join(self.python_version.split(".")[:2])
+        facts = {"python_version": minor, "python_full_version": self.python_version, "extra": ""}
+        return requirement.marker is None or requirement.marker.evaluate(facts)
+
+    def satisfies(self, requirement: Requirement) -> bool:
+        version = self.version_of(requirement.name)
+        return version is not None and requirement.specifier.contains(version, prereleases=True)
+
+    def fingerprint(self, checkout: Path) -> str:
+        """Changes with anything installed, and with editable code from outside `checkout`."""
+        folders = [Path(unquote(urlsplit(url).path)).resolve() for url in self.editable_urls]
+        outside = [folder for folder in folders if not folder.is_relative_to(checkout)]
+        return digest(asdict(self), [_last_edit(folder) for folder in outside])
+
+
+def _last_edit(folder: Path) -> float:
+    latest = 0.0
+    for parent, children, files in os.walk(folder):
+        children[:] = [name for name in children if name.isidentifier()]
+        sources = (Path(parent, name) for name in files if name.endswith((".py", ".so")))
+        latest = max([latest, *(path.lstat().st_mtime for path in sources)])
+    return latest
+
+
+def python_on_path() -> str:
+    return shutil.which("python") or shutil.which("python3") or sys.executable
+
+
+@functools.cache
+def describe(python: str) -> Host:
+    script = Path(__file__).with_name("describe_host.py").read_text()
+    done = subprocess.run(
+        [python, "-E", "-c", f"import sys; del sys.path[0]; exec({script!r})"],
+        capture_output=True,
+        text=True,
+        env=environment_without_secrets(),
+    )
+    if done.returncode:
+        raise UserError(f"{python} cannot list its packages: {done.stderr.strip()[-300:]}")
+    facts = json.loads(done.stdout.splitlines()[-1])
+    versions = {canonicalize_name(name): version for name, version in facts["versions"].items()}
+    return Host(**facts | {"versions": versions})
