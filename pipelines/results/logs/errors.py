@@ -1,0 +1,225 @@
+"""Lines that explain a failure other than a test's. The first rule that matches decides."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from pipelines.results.logs.cause import Kind
+from pipelines.results.logs.rule import COLOURS, Rule
+
+#: How much a line says. A WRAPPER only reports that something below it failed.
+NOISE, WRAPPER, HINT, LIKELY, CLEAR, CERTAIN = range(6)
+
+
+@dataclass(frozen=True)
+class Sign(Rule):
+    kind: Kind = "error"
+    weight: int = CLEAR
+    #: In a cascade the first line is the cause; otherwise the one nearest the end is.
+    cascade: bool = False
+    #: Unrelated failures print the same words.
+    generic: bool = False
+
+
+def _sign(kind: Kind, weight: int, *parts: str, cue: str | None = None, **how: bool) -> Sign:
+    return Sign("|".join(parts), cue, kind, weight, **how)
+
+
+_ERROR = rf"[^a-zW_-](?:fatal )?error{COLOURS}(?::| [A-Z]+\d|\[)"
+_SOURCE = r"\S+\.\w+"
+_OUTAGE = r"(?:\b(?:50[0234]|429)\b|(?i:timed out|connection reset|temporary failure))"
+
+#: A Python exception, found through the heading of its traceback.
+EXCEPTION = Sign(r"Traceback \(most recent call last\):$", r"Traceback \(most", "error", CLEAR)
+#: A line that the workflow marked with ##[error].
+ANNOTATION = Sign("", None, "error", LIKELY, cascade=True)
+#: A match of one of the user's patterns.
+CUSTOM = Sign("", None, "error", CERTAIN + 1, cascade=True)
+#: The last thing that a failed step printed.
+LAST_WORDS = Sign("", None, "error", WRAPPER, generic=True)
+
+SIGNS = [
+    _sign(
+        "error",
+        NOISE,
+        r"^\++ |^\$ |^\[command\]|^##\[(?:warning|debug|command|notice|group)",
+        r"^\s*(?:\[?(?:WARN(?:ING)?|[Ww]arn(?:ing)?|DEPRECATION|npm (?:WARN|warn))\b|hint: |note: )",
+        r"^\S+ (?:warning|note)(?: \w+)?: |^\S+ \w+Warning: ",
+        r"\(ignored\)$|^\s*(?:checking |-- (?:Performing|Looking|Check))",
+        r"pip's dependency resolver does not currently",
+        r"^\s*(?:✓|✔|ok \d|PASS\b)|^\s+at \S+ ?\(|^\s*File \".*\", line \d+, in ",
+    ),
+    # Proof that the machine or a service failed. A 404, a refused login or an unknown host can
+    # come from the change itself, so those are "dependency" below.
+    _sign(
+        "infrastructure",
+        CERTAIN,
+        r"^The runner has received a shutdown signal",
+        r"^The (?:self-hosted |hosted )?runner.* lost communication with the server",
+        r"^The hosted runner encountered an error while running your job",
+        cue="runner (?:has received|lost|encountered)|lost communication",
+    ),
+    _sign("infrastructure", CLEAR, r"(?i)no space left on device|not enough space on the disk"),
+    _sign(
+        "infrastructure",
+        CLEAR,
+        rf"^(?:Action '.*' download|Failed to (?:download|resolve) action).*{_OUTAGE}",
+        rf"^\s*(?:ERROR: HTTP error|ERROR: Could not install packages.*(?:Pool|url:)).*{_OUTAGE}",
+        r"^pip\._vendor\.urllib3\.exceptions\.ReadTimeoutError",
+        r"^\s*Caused by: HTTP status server error \(50[0234]",
+        r"^CondaHTTPError: HTTP (?:50[0234]|429)",
+        r"^npm (?:ERR!|error) (?:code )?(?:E?50[0234]|E?429|ECONNRESET)\b",
+        rf"^E: Failed to fetch \S+ +{_OUTAGE}",
+        r"toomanyrequests: |^(?:docker: )?Error response from daemon: .*HTTP status: 50[0234]",
+        r"^fatal: unable to access .* returned error: (?:50[0234]|429)",
+        r"Could not transfer artifact .*(?:status code|Return code is|status): (?:50[0234]|429)",
+    ),
+    _sign(
+        "memory",
+        CLEAR,
+        r"CUDA (?:error: )?out of memory|\bOutOfMemoryError\b|^\S*MemoryError\b|std::bad_alloc",
+        r"Killed signal terminated program|internal compiler error: Killed|heap out of memory",
+        r"^fatal error: (?:runtime: )?out of memory|Out of memory: Kill|OOMKilled",
+        r"virtual memory exhausted|Cannot allocate memory",
+        cue="out of memory|MemoryError|bad_alloc|Killed|memory exhausted",
+        generic=True,
+    ),
+    _sign(
+        "crash",
+        CERTAIN,
+        r"(?:ERROR|WARNING): (?:Address|Leak|Thread|Memory)Sanitizer|^\S+:\d+:\d+: runtime error: ",
+        r"^panic: |^fatal error: (?:all goroutines|concurrent map|unexpected signal)",
+        r": Assertion [`'].*' failed|^Assertion failed: |^\s*what\(\):  ",
+        r"^F\d{4} [\d:.]+ .*\] ",
+        cue="Sanitizer|runtime error: |panic: |Assertion [`'f]|what\\(\\):|Check failed",
+        cascade=True,
+    ),
+    _sign(
+        "crash",
+        CLEAR,
+        r"Fatal Python error: |Windows fatal exception: |Segmentation fault|\(core dumped\)",
+        r"terminate called |(?:Bus error|Illegal instruction|Abort trap)(?:: \d+)?(?:$|  )",
+        r"(?i:signal):? \(?(?:\d+,? \(?)?SIG(?:SEGV|ABRT|BUS|ILL|FPE|IOT|KILL)\b|^SIGSEGV",
+        r"^Killed$|\d+ Killed  |^Aborted$|double free or corruption|stack smashing detected",
+        r"A fatal error has been detected by the Java Runtime",
+        cue="Fatal Python|fatal exception|Segmentation f|core dumped|terminate called|SIG[SABIFK]",
+        cascade=True,
+        generic=True,
+    ),
+    _sign(
+        "timeout",
+        CERTAIN,
+        r"has exceeded the maximum (?:execution )?time|^The job exceeded the maximum",
+        r"^The action .*has timed out|^No output has been received in the last",
+        r"^Too long with no output|^\++ Timeout \++$|^Timeout \(\d+:\d\d:\d\d\)!",
+        r"^The log length has exceeded|^Timeout \(\d+ minutes\) reached",
+        cue=r"exceeded the max|has timed out|No output has|\+ Timeout \+|Timeout \(\d",
+        generic=True,
+    ),
+    _sign(
+        "cancelled",
+        LIKELY,
+        r"^The operation was cancell?ed|^!+ KeyboardInterrupt|received SIG(?:INT|TERM)$",
+        cue="! KeyboardInterrupt",
+        generic=True,
+    ),
+    _sign(
+        "error",
+        WRAPPER,
+        r"^\s*(?:\w*make(?:\.exe)?(?:\[\d+\])?: \*\*\* (?:\[|Waiting)|ninja: build stopped)",
+        r"recipe for target .* failed|^collect2(?:\.exe)?: error|linker command failed",
+        r"^\s*error: (?:subprocess-exited|metadata-generation|legacy-install|command .* failed)",
+        r"^error: (?:could not compile|Could not compile|aborting due|build failed|test failed)",
+        r"^error: Bad exit status|^RPM build errors|^\s*Bad exit status|^ERROR: Exception\(",
+        r"^npm (?:ERR!|error)(?:$| (?:code ELIFE|errno|Exit status|Failed at|This is|A complete))",
+        r"^npm ERR! (?:Test failed|\S+@\S+ \S+: `|\s+\S+\.log)|^error Command failed",
+        r"(?i)(?:exit(?:ed)?|returned)(?: with)?(?: non-zero| error)?(?: exit)? (?:code|status):? -?[1-9]",
+        r"InvocationError|: commands failed|: FAIL code \d|evaluation failed :\(|: exit \d+ \(",
+        r"(?i)^\W*(?:\[\w+\] )?(?:FAILURE: )?(?:build|tests?) fail(?:ed|ure)\b.{0,30}$",
+        r"^(?:FAIL(?:ED|URES)?[!.:]?|FAIL\t.*|FAILED \(.*\)|rake aborted!)$",
+        r"Configuring incomplete, errors|^Errors while running CTest|errors? generated\.$",
+        r"Failed (?:building wheel for|to build) |Could not build wheels|did not run successfully",
+        r"^\[ERROR\](?:$| (?:-> |To see|Re-run|For more|\[Help|After corr|  mvn|Please refer))",
+        r"CalledProcessError|^ERROR: Command (?:failed|errored)|^ERROR: Job failed",
+        r"^Executing the custom container implementation failed",
+        cue=r": \*\*\* |InvocationError|: exit [1-9]",
+        generic=True,
+    ),
+    # Compilers, linkers and build systems
+    _sign(
+        "lint",
+        CLEAR,
+        r"^\S+\.pyi?:\d+(?::\d+)?: (?:error: |\[?[A-Z]{1,4}\d{3,4}\b)",
+        r"^\s*\S+\.pyi?:\d+:\d+ - error: |^[A-Z]{1,5}\d{3,4} (?:\[\*\] )?[A-Z`]",
+        r"^(?:[Ww]ould reformat:? |ERROR: \S+ Imports are incorrectly)|\.{3}Failed$",
+        r"^\s+\d+:\d+ +error  |^\S+:\d+:\d+: [CWEF]: |^ *\d+ \| ERROR +\| |^Diff in \S+",
+        r"^ERROR: \S+[:\[]\d+[:,] ?\d+|^\[warn\] \S+\.\w+$|^\s*Error \([A-Z]\w+\) ",
+        r"^(?:FAIL Required test coverage|ERROR: Coverage failure|Coverage failure)",
+        cue=rf"{_ERROR}|:\d+{COLOURS}:{COLOURS} {COLOURS}[A-Z]{{1,4}}\d{{3}}|ould reformat|\.\.{COLOURS}Failed",
+        cascade=True,
+    ),
+    _sign(
+        "build",
+        CERTAIN,
+        rf"{_SOURCE}(?::\d+(?::\d+)?|\(\d+(?:,\d+)*\)) ?(?::| -) (?:fatal )?(?i:error)(?: \w+)?:",
+        r"undefined reference to |multiple definition of |^Undefined symbols for ",
+        r"\b(?:ld|lld|ld\.\w+)(?:\.exe)?: (?:error: |cannot find|library not found)|error LNK\d+",
+        r"^error\[E\d+\]|^\s*CMake Error\b|^nvcc fatal|^configure: error: |^ninja: error: ",
+        rf"^\[(?:ERROR|error)\] {_SOURCE}:\[?\d+[,:]|^e: \S+\.kts?:|^\S+\.go:\d+:\d+: ",
+        r"^\S*meson\.build:\d+:\d+: ERROR|^\S+\.pyx:\d+:\d+: |^\*\* \(\w*(?:Compile|Syntax)Error\)",
+        r"\*\*\* (?:No rule to make|missing separator|No targets)|^\S+: (?:fatal )?error: unrecog",
+        r"^ERROR in \S|^! (?:LaTeX Error|Undefined control|Package \w+ Error)|^❌ ",
+        r"^(?:PHP )?(?:Parse|Fatal) error: ",
+        cue=rf"{_ERROR}|ERROR|undefined reference|multiple definition|Undefined symbols|CMake Error"
+        r"|ld: (?:cannot|library)|nvcc fatal|\.go:\d+:\d+: ",
+        cascade=True,
+    ),
+    _sign("build", LIKELY, r"^\s*FAILED: \S", cue="FAIL", cascade=True, generic=True),
+    _sign(
+        "dependency",
+        CLEAR,
+        r"Could not find a version that satisfies|No matching distribution found",
+        r"^ERROR: (?:Cannot install |Package .* requires a different Python|Invalid requirement)",
+        r"No solution found when|^(?:Unsatisfiable|PackagesNotFound|CondaHTTP)Error",
+        r"^ResolvePackageNotFound|Could not solve for environment|version solving failed",
+        r"^E: (?:Unable to|Package|Failed to fetch|Version)|have unmet dependencies",
+        r"nothing provides |^No match(?:ing package to install| for argument)|is needed by ",
+        r"Could not (?:resolve|find) (?:dependencies|artifact|all \w+|gem|compatible)",
+        r"^npm (?:ERR!|error) (?:404|notarget|ERESOLVE)|requirements could not be resolved",
+        r"^curl: \(\d+\)|^(?:docker: )?Error response from daemon|cannot find package ",
+        cue="Could not find a version|No solution found|nothing provides|No match for",
+        cascade=True,
+    ),
+    EXCEPTION,
+    _sign(
+        "error",
+        LIKELY,
+        r"^\s*(?:Uncaught |Caused by: |Exception in thread \S+ |\*\* \()?[\w.:$]*(?:Error|Exception)"
+        r"(?: \[\w+\])?[:)]",
+        r"^INTERNALERROR> [\w.]+(?:Error|Exception)\b|^thread '.*' (?:\(\d+\) )?panicked at",
+        r"^\S+:\d+:in [`'].*\(\S+\)$|^E   +[\w.]+(?:Error|Exception)\b",
+        r": (?:command )?not found$|: No such file or directory$|: Permission denied$",
+        r"is not recognized as an internal|error while loading shared libraries",
+    ),
+    _sign(
+        "error",
+        LIKELY,
+        r"^\s*(?:\[?(?:ERROR|FATAL|[Ee]rror|[Ff]atal)(?:\]|:| -)|npm (?:ERR!|error) |error |× )",
+        r"^\S+: (?:fatal )?(?:error|ERROR): |^Execution failed for task|^Warning, treated as error",
+        r"^\s*(?:✖|✗|✘|✕) ",
+        cascade=True,
+    ),
+    _sign(
+        "timeout",
+        HINT,
+        r"(?i)\btimed out\b|\btimeout (?:exceeded|reached|expired)|\b(?:code|status|returning) 124\b",
+        generic=True,
+    ),
+    _sign(
+        "error",
+        HINT,
+        r"(?i)(?:^|[\s(\[])(?:errors?|fail(?:ed|ure|ing|s)?|fatal|cannot|can't|could ?n[o']t|unable to"
+        r"|not found|denied|refus(?:ed|ing)|invalid|missing|unexpected|aborted|no such)(?:$|[\s:!.,)\]])",
+        generic=True,
+    ),
+]

@@ -1,0 +1,119 @@
+"""Puts a log's failed tests and other signs in order."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+
+import re2
+
+from pipelines.errors import UserError
+from pipelines.results.logs.cause import Cause
+from pipelines.results.logs.errors import CUSTOM
+from pipelines.results.logs.lines import Line, blocks, clean_block, options
+from pipelines.results.logs.reader import Reader, sign_of
+from pipelines.results.logs.steps import Finding, Step, likeness
+
+#: For one step, beside its failed tests.
+MAX_OTHER_CAUSES = 40
+_MERGE = re.compile(rb"HEAD is now at [0-9a-f]+ Merge ([0-9a-f]{40}) into ([0-9a-f]{40})\b")
+
+
+def explain_log(
+    path: Path, *, green: Path | None = None, patterns: Sequence[str] = ()
+) -> list[Cause]:
+    """Why the job failed: most likely first, and one cause for each failed test.
+
+    The log may be gzipped. Lines that `green`, a passing log of the same job, also has are not
+    blamed. Lines that match one of `patterns` (RE2) come before all others but failed tests.
+    Raises `UserError` for a damaged or oversized file and for a bad pattern.
+    """
+    custom = _matches(path, patterns)
+    log = Reader(path)
+    steps = log.failed or log.doubtful
+    candidates = [step.candidates(sign_of) + _within(step, custom) for step in steps]
+    if green:
+        usual = _seen_in(green, {likeness(one.line.text) for some in candidates for one in some})
+        candidates = [
+            [x for x in some if likeness(x.line.text) not in usual] for some in candidates
+        ]
+    tests: dict[int, list[Cause]] = {}
+    for failure in sorted(log.failures.by_name.values(), key=lambda failure: failure.number):
+        tests.setdefault(failure.step, []).append(failure.cause())
+    causes = []
+    for step, findings in zip(steps, candidates, strict=True):
+        own = tests.pop(step.index, [])
+        causes += own + _other_causes(step, findings, bool(own))
+    # A step can run tests, swallow their status and leave it to a later one to fail.
+    elsewhere = [cause for some in tests.values() for cause in some]
+    causes = causes + elsewhere if causes and not causes[0].generic else elsewhere + causes
+    return [*causes, *log.failures.gaps.values()]
+
+
+def merged_commits(path: Path) -> tuple[str, str] | None:
+    """The (head, base) that a pull request's job merged and tested, from its checkout step."""
+    for block in islice(blocks(path), 8):
+        if match := _MERGE.search(block):
+            return match[1].decode(), match[2].decode()
+    return None
+
+
+def _other_causes(step: Step, findings: list[Finding], has_tests: bool) -> list[Cause]:
+    distinct: dict[str, Finding] = {}
+    for finding in step.ranked(findings, has_tests):
+        distinct.setdefault(finding.line.text.strip(), finding)
+    causes = [finding.cause() for finding in islice(distinct.values(), MAX_OTHER_CAUSES)]
+    if len(distinct) > MAX_OTHER_CAUSES:
+        number = list(distinct.values())[MAX_OTHER_CAUSES].line.number
+        text = f"A step has more than {MAX_OTHER_CAUSES} errors; the rest are not listed."
+        causes.append(Cause(number, text, kind="limit", generic=True))
+    if step.end and not causes and (step.unfinished_tests or (step.failed and not has_tests)):
+        end = step.end if step.end.text else next(step.end.preceding())
+        if step.unfinished_tests:
+            text = "The tests stopped before they finished."
+            return [Cause(end.number, end.text, None, end.excerpt(10, 0), text, "crash", True)]
+        return [Cause(end.number, end.text, context=end.excerpt(10, 0), generic=True)]
+    return causes
+
+
+def _matches(path: Path, patterns: Sequence[str]) -> list[Finding]:
+    """The user's patterns have no cue, so every line is cleaned for them."""
+    for pattern in patterns:
+        try:
+            if re2.compile(pattern, options()).search(""):
+                raise UserError(f"The error pattern {pattern!r} matches an empty line. Narrow it.")
+        except re2.error as error:
+            reason = error.args[0].decode(errors="replace")
+            raise UserError(f"The error pattern {pattern!r} is not valid RE2: {reason}") from error
+    if not patterns:
+        return []
+    settings = options()
+    settings.never_nl = True
+    search = re2.compile("|".join(f"(?m:{one})" for one in patterns), settings).search
+    found: list[Finding] = []
+    number = 1
+    for block in blocks(path):
+        text, counted, end = clean_block(block).encode(), 0, 0
+        while len(found) < 1000 and end < len(text) and (match := search(text, end)):
+            start = text.rfind(b"\n", 0, match.start()) + 1
+            end = text.find(b"\n", match.end()) + 1 or len(text) + 1
+            number, counted = number + text.count(b"\n", counted, start), start
+            shown = text[start : end - 1].decode().removeprefix("##[error]")
+            found.append(Finding(Line(number, shown, text, start, end - 1).kept(), CUSTOM))
+        number += text.count(b"\n", counted)
+    return found
+
+
+def _within(step: Step, findings: list[Finding]) -> list[Finding]:
+    last = step.end.number if step.end else 0
+    return [one for one in findings if step.first_line < one.line.number <= last]
+
+
+def _seen_in(green: Path, wanted: set[str]) -> set[str]:
+    seen: set[str] = set()
+    for block in blocks(green):
+        lines = clean_block(block).replace("##[error]", "").encode().translate(None, b"0123456789")
+        seen |= wanted.intersection(map(str.strip, lines.decode().split("\n")))
+    return seen

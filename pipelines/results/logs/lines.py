@@ -1,0 +1,202 @@
+"""Streams a log in blocks, and decodes only the lines that someone asks for."""
+
+from __future__ import annotations
+
+import codecs
+import gzip
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import re2
+
+from pipelines.errors import UserError
+
+MAX_LOG_BYTES = 8 << 30
+BLOCK_BYTES = 1 << 20
+#: How much of the neighbouring blocks a line can see.
+_MARGIN = 1 << 16
+_MAX_LINE = 1 << 13
+_SHOWN_WIDTH = 240
+
+_COLOUR = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\(B|\]8;[^\x07\x1b\n]{0,999}(?:\x07|\x1b\\))"
+# What CI systems and wrappers put before a tool's own output.
+_PREFIX = (
+    r"\ufeff?(?:(?:[^\t\n]{1,200}\t[^\t\n]{1,200}\t\ufeff?)?"  # gh run view --log
+    r"\[?\d{4}-\d\d-\d\dT[\d:.]{8,18}Z\]?(?: \d\d[OE][ +]| |(?=\r?$)))?"
+    r"(?:#\d+ \d+\.\d+ "  # BuildKit
+    r"|DEBUG(?: util\.py:\d+: |:) "  # mock
+    r"|\[rank\d+\]: ?"  # torchrun
+    r"|\d{1,4}: (?=\[|\S+: Failure)"  # ctest -V
+    r"|(?:[A-Z][a-z]{2} \d\d )?\d\d:\d\d:\d\d |\[\d\d:\d\d:\d\d\] )?"
+)
+_colours = re.compile(_COLOUR).sub
+_prefix: Any = re.compile(_PREFIX).match
+_prefixes = re.compile("\n" + _PREFIX, re.MULTILINE).sub
+_line_break = re.compile(rb"[\r\n]").search
+
+
+def clean(raw: bytes) -> str:
+    """One line as its tool printed it."""
+    text = raw.decode(errors="replace")
+    if "\x1b" in text:
+        text = _colours("", text)
+    return text[_prefix(text).end() :].rstrip()
+
+
+def clean_block(raw: bytes) -> str:
+    """The same for many lines at once; every LF stays."""
+    text = _prefixes("\n", "\n" + _colours("", raw.decode(errors="replace")))
+    return text[1:].replace("\r\n", "\n")
+
+
+def shorten(text: str, width: int = _SHOWN_WIDTH) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def _overwritten(raw: bytes) -> bytes:
+    """What a terminal would show of a line that holds lone CRs."""
+    return raw.rstrip(b"\r").rpartition(b"\r")[2][:_MAX_LINE]
+
+
+class Line:
+    """A line, or the part of one between CRs, with a view of its neighbours."""
+
+    __slots__ = ("buffer", "end", "number", "start", "text")
+
+    def __init__(self, number: int, text: str, buffer: bytes, start: int, end: int) -> None:
+        self.number, self.text = number, text
+        self.buffer, self.start, self.end = buffer, start, end
+
+    def following(self) -> Iterator[Line]:
+        buffer, number = self.buffer, self.number
+        start = buffer.find(b"\n", self.end) + 1
+        while 0 < start < len(buffer):
+            end = buffer.find(b"\n", start)
+            end = len(buffer) if end < 0 else end
+            number += 1
+            yield Line(number, clean(_overwritten(buffer[start:end])), buffer, start, end)
+            start = end + 1
+
+    def preceding(self) -> Iterator[Line]:
+        """Nearest first."""
+        buffer, number = self.buffer, self.number
+        end = buffer.rfind(b"\n", 0, self.start)
+        while end >= 0:
+            start = buffer.rfind(b"\n", 0, end) + 1
+            number -= 1
+            yield Line(number, clean(_overwritten(buffer[start:end])), buffer, start, end)
+            end = start - 1
+
+    def after(self, count: int) -> list[str]:
+        """The text of the next `count` lines, less the blank ones."""
+        return [line.text for line in islice(self.following(), count) if line.text]
+
+    def before(self, count: int) -> list[str]:
+        return [line.text for line in islice(self.preceding(), count) if line.text]
+
+    def kept(self, before: int = 1024, after: int = 2048) -> Line:
+        """A copy that holds on to a few bytes around it, not to the whole block."""
+        low = max(0, self.start - before)
+        if low:
+            low = self.buffer.find(b"\n", low, self.start) + 1 or self.start
+        end = min(self.end, self.start + 512)
+        buffer = self.buffer[low:end] + self.buffer[self.end : self.end + after]
+        return Line(self.number, shorten(self.text, 1000), buffer, self.start - low, end - low)
+
+    def excerpt(self, before: int = 4, after: int = 8) -> str:
+        lines = [*reversed(self.before(before)), self.text, *self.after(after)]
+        return "\n".join(map(shorten, lines))
+
+
+def _pieces(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        packed = file.peek(2)[:2] == b"\x1f\x8b"
+        stream = gzip.GzipFile(fileobj=file) if packed else file
+        pieces: Iterable[bytes] = iter(lambda: stream.read(BLOCK_BYTES), b"")
+        try:
+            mark = stream.peek(4)[:4]
+            if mark == b"PK\x03\x04":
+                raise UserError(f"{path} is a zip archive. Unpack it and name one job's log.")
+            if mark[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):  # PowerShell's `>`
+                pieces = map(str.encode, codecs.iterdecode(pieces, "utf-16", "replace"))
+            for count, piece in enumerate(pieces):
+                if count * BLOCK_BYTES >= MAX_LOG_BYTES:
+                    raise UserError(f"{path} holds more than {MAX_LOG_BYTES >> 30} GiB of text.")
+                yield piece
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise UserError(f"{path} is a damaged gzip file ({error}). Fetch it again.") from error
+
+
+def blocks(path: Path) -> Iterator[bytes]:
+    """The log in blocks of whole lines. Only a line longer than a block is split."""
+    rest = b""
+    for piece in _pieces(path):
+        cut = piece.rfind(b"\n") + 1
+        if not cut and len(piece) + len(rest) >= BLOCK_BYTES:
+            cut = piece.rfind(b"\r") + 1 or len(piece)
+        if cut:
+            yield b"".join((rest, memoryview(piece)[:cut]))
+            rest = b""
+        rest += piece[cut:]
+    if rest:
+        yield rest
+
+
+def options() -> Any:
+    settings = re2.Options()
+    settings.max_mem = 32 << 20
+    settings.log_errors = False
+    return settings
+
+
+class Scanner:
+    """Yields the lines that hold a cue; afterwards, `end` stands just past the last line."""
+
+    def __init__(self, path: Path, cues: Iterable[str]) -> None:
+        settings = options()
+        settings.encoding = re2.Options.Encoding.LATIN1
+        settings.never_capture = True
+        self._find = re2.compile(f"(?:{'|'.join(cues)})".encode(), settings).finditer
+        self._path = path
+        self.end = Line(1, "", b"", 0, 0)
+
+    def __iter__(self) -> Iterator[Line]:
+        number, behind, block = 1, b"", b""
+        for ahead in chain(blocks(self._path), [b""]):
+            if block:
+                buffer = b"".join((behind, block, ahead[:_MARGIN] if ahead else b"\n"))
+                low, high = len(behind), len(behind) + len(block)
+                number = yield from self._hits(buffer, low, high + (not ahead), number)
+                behind = buffer[max(0, high - _MARGIN) : high]
+            block = ahead
+        if behind.endswith(b"\n"):
+            number -= 1  # for the LF added to the last block
+        else:
+            behind += b"\n"
+        self.end = Line(number, "", behind, len(behind), len(behind))
+
+    def _hits(self, buffer: bytes, low: int, high: int, number: int) -> Any:
+        counted = done = low
+        count, rfind = buffer.count, buffer.rfind
+        # From one byte early, so that a cue can begin with the line break before it.
+        for match in self._find(buffer, max(0, low - 1), high):
+            at = match.start() + 1
+            if at < done:
+                continue
+            start = rfind(b"\n", done, at) + 1 or done
+            start = rfind(b"\r", start, at) + 1 or start
+            found = _line_break(buffer, at, high)
+            done = found.start() if found else high
+            number += count(b"\n", counted, start)
+            counted = start
+            if done - start <= _MAX_LINE:
+                raw = buffer[start:done]
+            else:
+                first = start if at - start < _MAX_LINE // 2 else at - 256
+                raw = buffer[first : min(done, first + _MAX_LINE)]
+            yield Line(number, clean(raw), buffer, start, done)
+        return number + count(b"\n", counted, high)

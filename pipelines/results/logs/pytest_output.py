@@ -1,0 +1,240 @@
+"""pytest names a failure up to three times: as it runs, in its report and in the summary."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict, deque
+from dataclasses import dataclass, field
+
+from pipelines.results.logs.failures import (
+    MAX_TESTS,
+    Failure,
+    Failures,
+    bounded_error,
+    bounded_name,
+)
+from pipelines.results.logs.lines import Line
+from pipelines.results.logs.rule import COLOURS, START, Rule
+
+_OUTCOMES = "failed|passed|skipped|deselected|xfailed|xpassed|warnings?|errors?|rerun"
+_NODE = r"[^\s:\[]+(?: [^\s:\[]+){0,3}\.\w+::\S"
+_BAD = r"(?:FAILED|ERROR|SUBFAIL(?:ED)?)"
+
+BEGIN = Rule(r"=+ test session starts =+$|^Test session starts \(", "est session starts")
+END = Rule(
+    rf"^=* ?(?:no tests ran|\d+ (?:subtests )?(?:{_OUTCOMES})(?:, \d+ [a-z -]+)*)"
+    r" in [\d.]+(?:s| seconds)",
+    rf"(?:{_OUTCOMES}|ran){COLOURS} in \d",
+)
+SECTION = Rule(r"^=+ [A-Za-z].* =+$", r"== [A-Za-z]")
+CAPTURED = Rule(r"^-+ Captured \w+.* -+$", "- Captured ")
+HEADING = Rule(r"^(?:_+ .*[^_ ].* _+|―+ .+ ―+)$", r"[^_] _+[\r\n\x1b]|― [A-Za-z]")
+DETAIL = Rule(r"^E(?:   |$)", rf"{START}E   ")
+SUMMARY = Rule(
+    rf"^(?:FAILED|FAIL|ERROR) (?:\[[\d.]+s\] )?(?:{_NODE}|\S+\.py(?: - |$))"
+    rf"|^(?:\S.* )?SUBFAIL(?:ED)?(?:[(\[].*[)\]])? {_NODE}",
+    "FAIL|ERROR",
+)
+PROGRESS = Rule(
+    rf"\[gw\d+\] (?:\[[ \d%/]+\] )?{_BAD}\b.*::|^\.*{_NODE}.* {_BAD}(?:$|[ (\[])", "FAIL|ERROR"
+)
+RULES = [BEGIN, END, SECTION, CAPTURED, HEADING, DETAIL, SUMMARY, PROGRESS]
+
+_REPORTS = {"FAILURES", "ERRORS"}
+_SECTIONS = re.compile(
+    r"FAILURES|ERRORS|PASSES|RERUNS|XFAILURES|XPASSES|short test summary info"
+    r"|(?:pytest-)?warnings? summary.*|slowest .*|rerun test summary info|tests coverage"
+)
+_PHASE = re.compile(r"ERROR (?:at (?:setup|teardown|call) of|collecting) |\[doctest\] ")
+_SUMMARY_LEAD = re.compile(
+    r"(?:FAILED|FAIL|ERROR) (?:\[[\d.]+s\] )?|.*?SUBFAIL\w*(?:.*?[)\]])? (?=\S+::)"
+)
+_WORKER_LEAD = re.compile(rf".*?\[gw\d+\] (?:\[[ \d%/]+\] )?{_BAD}(?:[(\[].*?[)\]])? (?=[^(])")
+_OUTCOME = re.compile(rf" (?:<- \S+ )?{_BAD}(?:$|[ (\[])")
+_NOT_A_FAILURE = re.compile(r" (?:PASSED|SKIPPED|XFAIL|XPASS)\b(?![^\[]*\] (?:FAILED|ERROR))")
+_SUBTEST = re.compile(r"(?: \[.*\])?(?: \(.*\))?$")
+_TEST_FILE = re.compile(rb"(?<![\w./\\-])([\w./\\-]{1,300}\.py)(?:\x1b\[\d*m)?:\d+: ")
+_EXCEPTION = re.compile(r"assert |[A-Za-z_][\w.]*(?:: |:?$)")
+_BAD_COUNT = re.compile(r"(\d+) (?:failed|error)")
+
+
+def _split_node(text: str) -> tuple[str, str]:
+    """A node id and the message after it. A parameter can hold " - " too."""
+    node, _, message = text.partition(" - ")
+    if "[" in node and not node.endswith("]"):
+        end = text.find("] - ")
+        return (text, "") if end < 0 else (text[: end + 1], text[end + 4 :])
+    return node, message
+
+
+def _title(node: str) -> str:
+    """What a report's heading calls this test."""
+    name, bracket, parameters = node.partition("[")
+    parts = [part for part in name.split("::") if part != "()"]
+    return ".".join(parts[1:] or parts) + bracket + parameters
+
+
+@dataclass
+class _Session:
+    section: str | None = None
+    #: Inside the output that a test printed, which proves nothing.
+    captured: bool = False
+    progress: list[Failure] = field(default_factory=list)
+    #: Each with the file that its traceback starts in.
+    reports: list[tuple[Failure, str]] = field(default_factory=list)
+    summary: list[Failure] = field(default_factory=list)
+    titles: dict[int, str] = field(default_factory=dict)
+    #: Sessions that its tests ran and printed.
+    inner: list[_Session] = field(default_factory=list)
+    report: Failure | None = None
+    last_detail: int = 0
+    named_error: bool = False
+
+
+class PytestOutput:
+    def __init__(self, failures: Failures) -> None:
+        self._failures = failures
+        self._outer: _Session | None = None
+        self._session = _Session()
+        self._held = 0
+        #: Whether a session has begun and not yet printed its totals.
+        self.running = False
+
+    @property
+    def reporting(self) -> bool:
+        return self._session.section is not None or self._outer is not None
+
+    def read(self, rule: Rule, line: Line) -> None:
+        session = self._session
+        if rule is DETAIL:
+            self._detail(line)
+        elif rule is BEGIN:
+            self._begin()
+        elif rule is END:
+            self._end(line)
+        elif rule is SECTION:
+            if _SECTIONS.fullmatch(title := line.text.strip("= ")):
+                session.section, session.captured, session.report = title, False, None
+        elif rule is CAPTURED:
+            session.captured = True
+        elif self._held >= 3 * MAX_TESTS:
+            self._failures.overflow(line.number)
+        elif rule is HEADING:
+            self._heading(line)
+        elif not (session.captured and session.section):
+            self._held += 1
+            self._summary(line) if rule is SUMMARY else self._progress(line)
+
+    def exception(self, line: Line, message: str) -> None:
+        """With --tb=native, a report is a plain traceback."""
+        report = self._session.report
+        if report and not self._session.captured and not self._session.last_detail:
+            report.error, report.around = bounded_error(message), self._failures.keep(line)
+
+    def close(self) -> None:
+        """Record what is known. If the totals never came, inner sessions may be real ones."""
+        outer = self._outer or self._session
+        for session in (outer, *outer.inner):
+            self._record(session)
+        self._outer, self._session, self._held, self.running = None, _Session(), 0, False
+
+    def _begin(self) -> None:
+        outer = self._outer or self._session
+        if outer.captured and outer.section and len(outer.inner) < MAX_TESTS:
+            self._outer, self._session = outer, _Session()
+            outer.inner.append(self._session)
+        else:
+            self.close()
+            self.running = True
+
+    def _end(self, line: Line) -> None:
+        session = self._session
+        if self._outer:
+            self._outer, self._session = None, self._outer
+            return
+        counted = sum(map(int, _BAD_COUNT.findall(line.text[:200])))
+        if session.captured and session.section in _REPORTS and not counted:
+            return  # a quiet inner run: a session with reports has failures
+        named = max(len(session.progress), len(session.reports), len(session.summary))
+        if counted > named:
+            gap = f"pytest counted {counted:,} failures and errors, and the log names {named:,}."
+            self._failures.gap(line.number, gap)
+        session.inner.clear()
+        self.close()
+
+    def _heading(self, line: Line) -> None:
+        session = self._session
+        title = line.text.strip("_―").strip()
+        # --instafail and pytest-sugar print reports early, and an excerpt may lack the section.
+        early = session.section is None and re.match(r"ERROR |(?:\w+\.)*test\w*(?:\[|$)", title)
+        if not (early or session.section in _REPORTS) or title.startswith(("summary", "coverage:")):
+            return
+        if session.captured and " " in title and not re.search(r"[(\[]|^ERROR ", title):
+            return
+        self._held += 1
+        name = _PHASE.sub("", title, count=1)
+        report = session.report = self._failures.mention(name, line, detail=1)
+        report.around = self._failures.keep(line)
+        session.captured, session.last_detail = False, 0
+        at = line.buffer.find(b".py", line.end, line.end + 8192)
+        found = at > 0 and _TEST_FILE.search(line.buffer, max(line.end, at - 300), line.end + 8192)
+        session.reports.append((report, found[1].decode() if found else ""))
+
+    def _detail(self, line: Line) -> None:
+        session, text = self._session, line.text[1:].strip()
+        report = session.report
+        if report is None or session.captured:
+            return
+        # Of chained exceptions the last one failed the test, and each has its own run of lines.
+        fresh = line.number > session.last_detail + 2
+        session.last_detail = line.number
+        if fresh or (not session.named_error and _EXCEPTION.match(text)):
+            session.named_error = bool(_EXCEPTION.match(text))
+            report.error, report.around = bounded_error(text), self._failures.keep(line)
+        elif report.error and report.error.endswith(":"):
+            report.error = bounded_error(f"{report.error} {text}")
+
+    def _summary(self, line: Line) -> None:
+        lead = _SUMMARY_LEAD.match(line.text)
+        node, message = _split_node(line.text[lead.end() if lead else 0 :])
+        self._session.summary.append(self._named(node, line, message, detail=2))
+
+    def _progress(self, line: Line) -> None:
+        text = line.text
+        if lead := _WORKER_LEAD.match(text):
+            node = text[lead.end() :].partition(" <- ")[0]
+        elif _NOT_A_FAILURE.search(text):
+            return
+        else:
+            node = text.partition(" ")[0]
+            if ("[" in node and not node.endswith("]")) or "::" not in node:
+                outcomes = list(_OUTCOME.finditer(text))
+                node = text[: outcomes[-1].start()] if outcomes else node
+        self._session.progress.append(self._named(node, line, None, detail=0))
+
+    def _named(self, node: str, line: Line, message: str | None, detail: int) -> Failure:
+        failure = self._failures.mention(node, line, message, detail)
+        if failure.test != node:
+            self._session.titles[line.number] = bounded_name(_title(node))
+        return failure
+
+    def _record(self, session: _Session) -> None:
+        """Give each report to the node id with its title; namesakes come in the same order."""
+        summarised = {failure.test for failure in session.summary}
+        named = session.summary + [one for one in session.progress if one.test not in summarised]
+        owners: dict[str, deque[Failure]] = defaultdict(deque)
+        # The summary lists failures before errors, and the reports come the other way round.
+        for failure in sorted(named, key=lambda one: "ERROR" not in one.text):
+            owners[session.titles.get(failure.number) or _title(failure.test)].append(failure)
+        for report, file in session.reports:
+            title = report.test if report.test in owners else _SUBTEST.sub("", report.test, 1)
+            if queue := owners.get(title):
+                owner = queue.popleft() if len(queue) > 1 else queue[0]
+                report.test = owner.test
+                if not owner.around:
+                    owner.error, owner.around = report.error or owner.error, report.around
+            elif "test" in file and "ERROR collecting" not in report.text:
+                name, bracket, parameters = report.test.partition("[")
+                report.test = f"{file}::{name.replace('.', '::')}{bracket}{parameters}"
+        for failure in (*named, *(report for report, _ in session.reports)):
+            self._failures.add(failure)
