@@ -1,0 +1,142 @@
+"""What changed upstream between two revisions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from bot.checkout import Tree
+from bot.upstream.history import Commit, cancel_reverts, load_files, match_backports, read_commits
+from bot.upstream.snapshot import GitSnapshot, Snapshot, WheelSnapshot, prefetch
+from bot.upstream.source import Upstream
+from bot.upstream.spec import SPEC_FILES, SpecDiff, diff_specs
+from bot.upstream.urls import is_onnx
+from bot.upstream.versions import parse_version
+from pipelines.errors import UserError
+from pipelines.revision import Revision
+
+
+@dataclass
+class Changes:
+    name: str
+    old: Revision
+    new: Revision
+    web_url: str | None = None
+    #: In `new` and not in `old`, newest first.
+    commits: list[Commit] = field(default_factory=list)
+    #: In `old`, with no cherry-pick of them in `new`.
+    only_in_old: list[Commit] = field(default_factory=list)
+    merge_base: str | None = None
+    backwards: bool = False
+    #: No branch or tag upstream leads to the old commit any more.
+    rewritten: bool = False
+    commits_unavailable: str | None = None
+    spec: SpecDiff = field(default_factory=SpecDiff)
+    spec_from_wheels: bool = False
+    spec_unavailable: str | None = None
+
+    def steps(self) -> list[Commit]:
+        """The line of first parents from the merge base to `new`, oldest first, for a bisect."""
+        by_sha, sha, line = {commit.sha: commit for commit in self.commits}, self.new.commit, []
+        while sha in by_sha:
+            line.append(by_sha[sha])
+            sha = next(iter(line[-1].parents), None)
+        return line[::-1]
+
+    def to_json(self) -> dict[str, object]:
+        return {
+            "from": self.old.name,
+            "to": self.new.name,
+            "commits": list(map(_commit_json, self.commits)),
+            "only_in_old": list(map(_commit_json, self.only_in_old)),
+            "backwards": self.backwards,
+            "rewritten": self.rewritten,
+            "commits_unavailable": self.commits_unavailable,
+            "spec": self.spec.to_json(),
+            "spec_unavailable": self.spec_unavailable,
+            "impact": [],
+        }
+
+
+def _commit_json(commit: Commit) -> dict[str, object]:
+    return {
+        "sha": commit.sha,
+        "subject": commit.subject,
+        "author": commit.author,
+        "cancelled_by": commit.cancelled_by,
+        "backported": commit.backported,
+        "docs_or_ci": commit.is_docs_or_ci,
+    }
+
+
+def compare(upstream: Upstream, old: Revision, new: Revision, tree: Tree | None = None) -> Changes:
+    """With `tree`, also what the changes mean for the repository that it belongs to."""
+    old, new = upstream.complete(old), upstream.complete(new)
+    changes = Changes(upstream.dependency.name, old, new, upstream.web_url)
+    versions = [parse_version(side.version or "") for side in (old, new)]
+    changes.backwards = bool(versions[0] and versions[1] and versions[1] < versions[0])
+    sides: list[Snapshot]
+    if old.commit and new.commit and upstream.mirror.has_commits(old.commit, new.commit):
+        _read_history(upstream, changes, old.commit, new.commit)
+        sides = [GitSnapshot(upstream, old.commit), GitSnapshot(upstream, new.commit)]
+    else:
+        sides = _without_history(upstream, changes)
+    if sides and is_onnx(upstream.dependency) | any(map(_has_spec, sides)):
+        _read_spec(changes, sides)
+    return changes
+
+
+def _has_spec(side: Snapshot) -> bool:
+    return isinstance(side, GitSnapshot) and "onnx/defs/schema.h" in side.listing
+
+
+def _read_history(upstream: Upstream, changes: Changes, old: str, new: str) -> None:
+    mirror = upstream.mirror
+    changes.commits = read_commits(mirror, new, f"^{old}")
+    old_side = read_commits(mirror, old, f"^{new}")
+    load_files(mirror, [*changes.commits, *old_side], also=[old, new])
+    cancel_reverts(changes.commits)
+    changes.merge_base = mirror.attempt("merge-base", old, new) if old_side else old
+    if not old_side:
+        return
+    changes.only_in_old = match_backports(changes.commits, old_side)
+    tips = {*upstream.refs.branches.values(), *upstream.refs.tags.values()}
+    if not changes.commits:
+        changes.backwards = True
+    elif tips and old not in tips and mirror.has_commits(*tips):
+        others = "".join(f"^{tip}\n" for tip in tips).encode()
+        changes.rewritten = bool(mirror.run("rev-list", "-1", old, "--stdin", stdin=others))
+
+
+def _without_history(upstream: Upstream, changes: Changes) -> list[Snapshot]:
+    """Say why there is no commit list, and find what else can be compared."""
+    revisions = (changes.old, changes.new)
+    lacking = [r for r in revisions if not (r.commit and upstream.mirror.has_commits(r.commit))]
+    if upstream.url is None:
+        changes.commits_unavailable = "no upstream repository is configured"
+    elif upstream.failure:
+        changes.commits_unavailable = "upstream could not be reached"
+    else:
+        what = {"commit": "commit", "release": "tag for", "weekly": "commit for"}
+        names = " and ".join(f"no {what[r.kind]} {r.short_name}" for r in lacking)
+        changes.commits_unavailable = f"upstream has {names}"
+        changes.rewritten = changes.old.kind == "commit" and changes.old in lacking
+    if all(revision.version for revision in revisions):
+        return [WheelSnapshot(upstream, revision) for revision in revisions]
+    if all(revision.version for revision in lacking):
+        return [
+            WheelSnapshot(upstream, r) if r in lacking else GitSnapshot(upstream, r.commit or "")
+            for r in revisions
+        ]
+    changes.spec_unavailable = changes.commits_unavailable
+    return []
+
+
+def _read_spec(changes: Changes, sides: list[Snapshot]) -> None:
+    prefetch(sides, SPEC_FILES)
+    changes.spec_from_wheels = any(isinstance(side, WheelSnapshot) for side in sides)
+    try:
+        changes.spec = diff_specs(*(side.spec() for side in sides))
+    except UserError as error:
+        if not changes.spec_from_wheels:
+            raise
+        changes.spec_unavailable = " ".join(str(error).split())

@@ -1,0 +1,154 @@
+"""The commits between two pins, and which of them a reader can pass over."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from bot.upstream.mirror import Mirror
+
+Area = Literal["code", "tests", "docs", "ci"]
+
+_FIELDS = "%x00".join(["%H", "%T", "%P", "%an", "%s", "%b", ""])
+_PULL_REQUEST = re.compile(r"\s*\(#(\d+)\)")
+_REVERTED_COMMIT = re.compile(r"This reverts commit ([0-9a-f]{7,40})")
+_REVERTED_SUBJECT = re.compile(r'Revert "(.+)"')
+_CI = re.compile(
+    r"\.(github|azure-pipelines|circleci|travis|jenkins|ci)/|workflow_scripts/|\.lintrunner"
+    r"|\.?(travis|appveyor|codecov|pre-commit-config|gitlab-ci)\.ya?ml$"
+)
+_DOCS = re.compile(r"(docs?|community|LICENSES)/|.*\.(md|rst)$|(LICENSE|NOTICE|CODEOWNERS)$")
+_TESTS = re.compile(r"([^/]+/)?tests?/")
+
+
+class FileChange(NamedTuple):
+    """Blob ids; None where the file is absent, or is a submodule."""
+
+    before: str | None
+    after: str | None
+
+
+def area_of(path: str) -> Area:
+    if _CI.match(path):
+        return "ci"
+    if _DOCS.match(path):
+        return "docs"
+    return "tests" if _TESTS.match(path) else "code"
+
+
+@dataclass(eq=False)
+class Commit:
+    sha: str
+    tree: str
+    parents: list[str]
+    author: str
+    subject: str
+    body: str
+    #: Against the first parent.
+    files: dict[str, FileChange] = field(default_factory=dict)
+    #: The commit in the same range that undoes this one, or that this one undoes.
+    cancelled_by: str | None = None
+    #: The old pin has it already, as a cherry-pick.
+    backported: bool = False
+
+    @property
+    def paths(self) -> list[str]:
+        return list(self.files)
+
+    @cached_property
+    def areas(self) -> set[Area]:
+        return set(map(area_of, self.files))
+
+    @property
+    def is_docs_or_ci(self) -> bool:
+        return bool(self.areas) and self.areas <= {"docs", "ci"}
+
+
+def read_commits(mirror: Mirror, *span: str) -> list[Commit]:
+    """Newest first, without their files."""
+    options = ("--topo-order", "--no-commit-header", "--encoding=UTF-8", f"--format={_FIELDS}")
+    values = mirror.run("rev-list", *options, *span).split("\0")
+    rows = zip(*(values[column::6] for column in range(6)), strict=False)
+    return [
+        Commit(sha.strip(), tree, parents.split(), author, subject, body)
+        for sha, tree, parents, author, subject, body in rows
+    ]
+
+
+def load_files(mirror: Mirror, commits: Sequence[Commit], also: Iterable[str] = ()) -> None:
+    """Fill in each commit's files. The trees of the commits in `also` join the same fetch."""
+    by_sha = {commit.sha: commit for commit in commits}
+    outside = {*also, *(c.parents[0] for c in commits if c.parents)} - by_sha.keys()
+    edge = read_commits(mirror, "--no-walk", *outside) if outside else []
+    mirror.need_trees(commit.tree for commit in (*commits, *edge))
+    request = "".join(" ".join([c.sha, *c.parents[:1]]) + "\n" for c in commits).encode()
+    options = ("--stdin", "-r", "-z", "--root", "--no-renames", "--ignore-submodules=none")
+    output = mirror.raw("diff-tree", *options, stdin=request)
+    values, files = iter(os.fsdecode(output).split("\0")[:-1]), {}
+    for value in values:
+        if value.startswith(":"):
+            old_mode, new_mode, before, after, _ = value[1:].split()
+            files[next(values)] = FileChange(_blob(old_mode, before), _blob(new_mode, after))
+        else:
+            files = by_sha[value].files
+
+
+def _blob(mode: str, object_id: str) -> str | None:
+    return object_id if mode.startswith(("10", "12")) else None
+
+
+def _title(subject: str) -> str:
+    return _PULL_REQUEST.sub("", subject).strip()
+
+
+def cancel_reverts(commits: Sequence[Commit]) -> None:
+    """Pair each revert with what it undoes. Newest first, so a reverted revert leaves one."""
+    for index, revert in enumerate(commits):
+        shas = tuple(_REVERTED_COMMIT.findall(revert.body))
+        quoted = _REVERTED_SUBJECT.match(revert.subject)
+        if revert.cancelled_by or not (shas or quoted):
+            continue
+        title = _title(quoted[1]) if quoted else None
+        for commit in commits[index + 1 :]:
+            named = commit.sha.startswith(shas) or _title(commit.subject) == title
+            if named and not commit.cancelled_by and _undoes(revert, commit):
+                revert.cancelled_by, commit.cancelled_by = commit.sha, revert.sha
+                break
+
+
+def _undoes(revert: Commit, commit: Commit) -> bool:
+    """A message can claim more than its commit does, so the files must agree with it."""
+    if revert.files.keys() != commit.files.keys():
+        return False
+    # Where nothing else touched a file in between, it has to be back as it was.
+    return all(
+        change.after == commit.files[path].before
+        for path, change in revert.files.items()
+        if change.before == commit.files[path].after
+    )
+
+
+def match_backports(commits: Sequence[Commit], old_side: Sequence[Commit]) -> list[Commit]:
+    """Mark the commits that the old side has as cherry-picks, and return what only it has.
+
+    Patch ids would need every file's content, and miss cherry-picks that were adapted.
+    """
+    by_title = {_title(commit.subject): commit for commit in commits}
+    by_sha = {commit.sha: commit for commit in commits}
+    by_patch = {frozenset(commit.files.items()): commit for commit in commits if commit.files}
+    only_old = []
+    for old in old_side:
+        picked = re.findall(r"cherry picked from commit ([0-9a-f]{40})", old.body)
+        twins = [by_sha.get(sha) for sha in picked] + [by_patch.get(frozenset(old.files.items()))]
+        namesake = by_title.get(_title(old.subject))
+        if namesake and namesake.files.keys() == old.files.keys():
+            twins.append(namesake)
+        for twin in filter(None, twins):
+            twin.backported = True
+        if not any(twins):
+            only_old.append(old)
+    return only_old

@@ -1,0 +1,225 @@
+"""One dependency's upstream: its revisions by any name, and their files."""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from packaging.version import Version
+
+from bot.checkout import SUBMODULE_MODE, Entry, Tree
+from bot.config import ONNX_UPSTREAM, Dependency
+from bot.upstream.index import newest_on_index
+from bot.upstream.mirror import Mirror, Refs, Unreachable, open_mirror
+from bot.upstream.target import newest_revision
+from bot.upstream.urls import is_onnx, web_address, without_credentials
+from bot.upstream.versions import parse_version, weekly_date
+from pipelines.errors import UserError
+from pipelines.revision import Revision
+
+_COMMIT = re.compile(r"[0-9a-f]{4,40}")
+
+
+class Upstream:
+    """Lazy: nothing is asked of git or the package index until an answer needs it."""
+
+    def __init__(self, dependency: Dependency, url: str | None) -> None:
+        self.dependency, self.url = dependency, url
+        self.package = re.sub(r"[-_]weekly$", "", dependency.package)
+        self._entries: dict[str, dict[str, Entry]] = {}
+
+    @cached_property
+    def mirror(self) -> Mirror:
+        if self.url is None:
+            raise UserError(
+                f"No repository is known for {self.dependency.name}. Set `upstream` under "
+                f"[dependency.{self.dependency.name}], or pass --upstream URL."
+            )
+        return open_mirror(self.url)
+
+    @cached_property
+    def _answer(self) -> Refs | Unreachable:
+        try:
+            return self.mirror.list_refs() if self.url else Refs()
+        except Unreachable as error:
+            return error
+
+    @property
+    def failure(self) -> Unreachable | None:
+        return self._answer if isinstance(self._answer, Unreachable) else None
+
+    @property
+    def refs(self) -> Refs:
+        """Empty where upstream cannot be reached; `failure` then says why."""
+        return self._answer if isinstance(self._answer, Refs) else Refs()
+
+    @cached_property
+    def releases(self) -> dict[Version, Revision]:
+        """Tagged versions, lowest first."""
+        found = {}
+        for tag, commit in self.refs.tags.items():
+            if version := parse_version(tag.removeprefix(f"{self.package}-")):
+                found[version] = Revision("release", str(version), commit, tag)
+        return dict(sorted(found.items(), key=lambda item: item[0]))
+
+    def requirement(self, revision: Revision) -> str:
+        suffix = "-weekly" if revision.kind == "weekly" else ""
+        return f"{self.package}{suffix}=={revision.version}"
+
+    def resolve(self, ref: str) -> Revision:
+        """A commit, short commit, branch, tag, version or weekly version, under all its names."""
+        ref = ref.strip()
+        name = re.sub(r"^refs/(heads|tags)/", "", ref)
+        tagged = next((r for r in self.releases.values() if r.tag == name), None)
+        if found := tagged or self._named_commit(name) or self._version(name):
+            return found
+        if self.failure:
+            raise self.failure
+        where = without_credentials(self.url or "The package index")
+        newest = (
+            f" Its newest tag is {self.releases[max(self.releases)].tag}." if self.releases else ""
+        )
+        raise UserError(f"{where} has no commit, branch, tag or version {ref!r}.{newest}")
+
+    def complete(self, revision: Revision) -> Revision:
+        """Fill in the names that a pin does not give. One that upstream lacks stays None."""
+        if revision.commit:
+            tagged = [r for r in self.releases.values() if r.commit == revision.commit]
+            if revision.version or not tagged:
+                return revision
+            return Revision(revision.kind, tagged[-1].version, revision.commit, tagged[-1].tag)
+        version = parse_version(revision.version or "")
+        if version is None:
+            return revision
+        if revision.kind == "weekly":
+            return Revision("weekly", revision.version, self._weekly_commit(version))
+        return self.releases.get(version, revision)
+
+    def _named_commit(self, name: str) -> Revision | None:
+        commit = {"HEAD": self.refs.head, **self.refs.branches, **self.refs.tags}.get(name)
+        if commit is None and self.url and _COMMIT.fullmatch(name.lower()):
+            commit = self._find_commit(name.lower())
+        tag = name if name in self.refs.tags else None
+        return self.complete(Revision("commit", commit=commit, tag=tag)) if commit else None
+
+    def _find_commit(self, digits: str) -> str | None:
+        tips = {*self.refs.branches.values(), *self.refs.tags.values()}
+        if digits in tips:
+            return digits
+        if len(digits) == 40:
+            return self.mirror.commit_of(digits) if self.mirror.has_commits(digits) else None
+        for wanted in (filter(None, [self.refs.head]), tips):
+            self.mirror.has_commits(*wanted)
+            if commit := self.mirror.commit_of(digits):
+                return commit
+        return None
+
+    def _version(self, text: str) -> Revision | None:
+        version = parse_version(text)
+        if version is None or version in self.releases:
+            return version and self.releases[version]
+        weekly = weekly_date(version) is not None
+        package = f"{self.package}-weekly" if weekly else self.package
+        listed = newest_on_index(package, f"=={version}", prereleases=True)
+        return (
+            self.complete(Revision("weekly" if weekly else "release", listed)) if listed else None
+        )
+
+    def _weekly_commit(self, version: Version) -> str | None:
+        """No wheel records its commit: it is the last one before the version's date began."""
+        head, midnight = self.refs.head, weekly_date(version)
+        if not (head and midnight and self.mirror.has_commits(head)):
+            return None
+        before = f"--before={midnight:%Y-%m-%d %H:%M:%S +0000}"
+        commit = self.mirror.run("rev-list", "-1", "--first-parent", before, head)
+        if commit == head:  # either nothing has landed since, or this clone is out of date
+            declared = parse_version(self.version_at(commit) or "")
+            if declared and declared.release != version.release:
+                return None
+        return commit or None
+
+    def newest(
+        self,
+        current: Revision,
+        *,
+        needs_wheel: bool,
+        needs_commit: bool = False,
+        skip: Iterable[str] = (),
+    ) -> Revision | None:
+        """Where the pin should go next, or None. `skip` names targets that people turned down."""
+        return newest_revision(self, current, needs_wheel, needs_commit, list(skip))
+
+    def version_at(self, commit: str) -> str | None:
+        """The release that this commit is, else the version that its files declare."""
+        if tagged := self.complete(Revision("commit", commit=commit)).version:
+            return tagged
+        for content in self.read(commit, ["VERSION_NUMBER"]).values():
+            return content.decode("utf-8-sig", "replace").strip() or None
+        return None
+
+    def need_commits(self, *commits: str) -> None:
+        if not self.mirror.has_commits(*commits):
+            names = " or ".join(commit[:10] for commit in commits)
+            raise self.failure or UserError(
+                f"{without_credentials(self.mirror.url)} has no commit {names}."
+            )
+
+    def is_ancestor(self, ancestor: str, descendant: str) -> bool:
+        known = self.mirror.has_commits(ancestor, descendant)
+        return known and self.mirror.is_ancestor(ancestor, descendant)
+
+    @cached_property
+    def web_url(self) -> str | None:
+        """A clone on this machine borrows the address of what it mirrors."""
+        if address := web_address(self.url or ""):
+            return address
+        if self.url and self.mirror.url == str(self.mirror.path):
+            with suppress(UserError):
+                address = web_address(self.mirror.run("config", "--get", "remote.origin.url"))
+        return address or (ONNX_UPSTREAM if is_onnx(self.dependency) else None)
+
+    def commit_url(self, sha: str) -> str | None:
+        return self.web_url and f"{self.web_url}/commit/{sha}"
+
+    def entries(self, commit: str) -> dict[str, Entry]:
+        if commit not in self._entries:
+            self.need_commits(commit)
+            root = self.mirror.run("rev-list", "-1", "--no-commit-header", "--format=%T", commit)
+            self.mirror.need_trees([root])
+            self._entries[commit] = Tree(self.mirror, commit).entries
+        return self._entries[commit]
+
+    def tree_listing(self, commit: str) -> dict[str, str]:
+        """Object ids by path. A nested submodule's is its commit."""
+        return {path: entry.object_id for path, entry in self.entries(commit).items()}
+
+    def read(self, commit: str, paths: Iterable[str]) -> dict[str, bytes]:
+        """Contents by path, fetched in one batch. Missing paths are left out."""
+        entries = self.entries(commit)
+        blobs = {path: entries[path].object_id for path in paths if path in entries}
+        contents = self.mirror.read_blobs(blobs.values())
+        return {path: contents[blob] for path, blob in blobs.items()}
+
+    def export(self, commit: str, folder: Path) -> None:
+        """Write the commit's files into `folder`. Nested submodules come out as empty folders."""
+        files = [e.object_id for e in self.entries(commit).values() if e.mode != SUBMODULE_MODE]
+        self.mirror.need_blobs(files)
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory() as scratch:
+            # A scratch repository over the same objects: none of the mirror's settings apply.
+            objects = self.mirror.run(
+                "rev-parse", "--path-format=absolute", "--git-path", "objects"
+            )
+            self.mirror.run("init", "-q", "--bare", "--template=", env={"GIT_DIR": scratch})
+            env = {
+                "GIT_DIR": scratch,
+                "GIT_OBJECT_DIRECTORY": objects,
+                "GIT_WORK_TREE": str(folder.absolute()),
+                "GIT_CONFIG_GLOBAL": os.devnull,
+            }
+            self.mirror.run("read-tree", "--reset", "-u", commit, env=env)
