@@ -3,6 +3,8 @@ import os
 import pytest
 from hypothesis import settings
 
+from tests.support.github import StandIn
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
@@ -22,3 +24,12 @@ def isolated_environment(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("GITHUB_API_URL", "http://127.0.0.1:0")
     cache = tmp_path_factory.getbasetemp() / f"cache-{os.urandom(6).hex()}"
     monkeypatch.setenv("BOT_CACHE_DIR", str(cache))
+
+
+@pytest.fixture
+def github(isolated_environment, monkeypatch, tmp_path_factory):
+    """The GitHub stand-in, with its token, address and repository in the environment."""
+    with StandIn(tmp_path_factory.mktemp("github")) as stand_in:
+        for name, value in stand_in.env.items():
+            monkeypatch.setenv(name, value)
+        yield stand_in

@@ -1,0 +1,119 @@
+"""The repository, its people, branches, commits and commit statuses."""
+
+from tests.support.github import views
+from tests.support.github.routing import Refusal, Reply, check_length, one, paged, route
+from tests.support.github.state import Status
+
+
+def _resolve(hub, ref, status=404):
+    if not (sha := hub.bare.commit_of(ref)):
+        raise Refusal(status, f"No commit found for SHA: {ref}")
+    return sha
+
+
+@route("GET", "/user")
+def get_user(hub, call):
+    if call.login.endswith("[bot]"):
+        raise Refusal(403, "Resource not accessible by integration")
+    return views.user(call.login)
+
+
+@route("GET", "~")
+def get_repository(hub, call):
+    names = {"merge": "merge_commit", "squash": "squash_merge", "rebase": "rebase_merge"}
+    allowed = {f"allow_{name}": method in hub.merge_methods for method, name in names.items()}
+    return views.repository(hub) | allowed
+
+
+@route("GET", "~/collaborators/{username}/permission")
+def get_permission(hub, call, login):
+    role = hub.permissions.get(login, "none" if hub.private else "read")
+    permission = {"maintain": "write", "triage": "read"}.get(role, role)
+    return {"permission": permission, "role_name": role, "user": views.user(login)}
+
+
+@route("GET", "~/branches/{branch}")
+def get_branch(hub, call, branch):
+    rules = hub.protection.get(branch)
+    checks = {"contexts": rules.checks if rules else [], "checks": []}
+    return {
+        "name": branch,
+        "commit": get_commit(hub, call, _resolve(hub, f"refs/heads/{branch}")),
+        "protected": bool(rules),
+        "protection": {"enabled": bool(rules), "required_status_checks": checks},
+    }
+
+
+@route("GET", "~/git/ref/{ref}")
+def get_ref(hub, call, ref):
+    sha = one(sha for name, sha in hub.bare.refs().items() if name == f"refs/{ref}")
+    return {
+        "ref": f"refs/{ref}",
+        "object": {"sha": sha, "type": hub.bare.git("cat-file", "-t", sha)},
+    }
+
+
+@route("GET", "~/commits")
+def list_commits(hub, call):
+    tip = _resolve(hub, call.query.get("sha", hub.default_branch))
+    return paged(call, views.commits(hub, tip), dict)
+
+
+@route("GET", "~/commits/{ref}")
+def get_commit(hub, call, ref):
+    return views.commits(hub, "-1", _resolve(hub, ref, 422))[0]
+
+
+@route("GET", "~/compare/{basehead}")
+def compare(hub, call, basehead):
+    base, head = (_resolve(hub, ref) for ref in basehead.split("..."))
+    ahead = views.commits(hub, "--reverse", f"{base}..{head}")
+    behind = int(hub.bare.git("rev-list", "--count", f"{head}..{base}"))
+    status = (("identical", "behind"), ("ahead", "diverged"))[bool(ahead)][bool(behind)]
+    reply = paged(call, ahead, dict) if call.query else Reply(200, ahead[-250:])
+    reply.body = {
+        "status": status,
+        "ahead_by": len(ahead),
+        "behind_by": behind,
+        "total_commits": len(ahead),
+        "commits": reply.body,
+        "base_commit": get_commit(hub, call, base),
+        "merge_base_commit": get_commit(hub, call, hub.bare.git("merge-base", base, head)),
+        "files": views.changed_files(hub, base, head)[:300],
+    }
+    return reply
+
+
+def _status_json(status):
+    names = ("id", "context", "state", "description", "target_url", "created_at")
+    return {name: getattr(status, name) for name in names} | {"updated_at": status.created_at}
+
+
+def _full_status_json(status):
+    return _status_json(status) | {"creator": views.user(status.author)}
+
+
+@route("POST", "~/statuses/{sha}")
+def create_status(hub, call, sha):
+    check_length("description", call.body.get("description"), 140)
+    if any(ord(character) > 0xFFFF for character in call.body.get("description") or ""):
+        raise Refusal(422, "Validation Failed", "description doesn't accept 4-byte Unicode")
+    status = Status(**{"context": "default", **call.body}, author=call.login)
+    hub.statuses.setdefault(_resolve(hub, sha, 422), []).append(status)
+    return Reply(201, _full_status_json(status))
+
+
+@route("GET", "~/commits/{ref}/statuses")
+def list_statuses(hub, call, ref):
+    return paged(call, hub.statuses.get(_resolve(hub, ref), [])[::-1], _full_status_json)
+
+
+@route("GET", "~/commits/{ref}/status")
+def combined_status(hub, call, ref):
+    sha = _resolve(hub, ref)
+    latest = list({status.context: status for status in hub.statuses.get(sha, [])}.values())
+    states = {status.state for status in latest}
+    state = "success" if states == {"success"} else "pending"
+    reply = paged(call, latest, _status_json, "statuses")
+    reply.body |= {"sha": sha, "state": "failure" if states & {"failure", "error"} else state}
+    return reply
