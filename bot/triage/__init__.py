@@ -1,0 +1,1 @@
+"""Head results, base results and history become verdicts."""

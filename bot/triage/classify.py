@@ -1,0 +1,96 @@
+"""Gives each failure of one job its category, and the evidence for it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from bot.report.model import Category
+from bot.triage.changes import is_uncollected
+from bot.triage.reasons import reason_of, says_nothing, unmatched
+from pipelines.results.model import WHOLE_JOB, Fault, JobResult, Results
+
+
+@dataclass
+class Finding:
+    job: JobResult
+    test: str
+    #: The faults that decided the category.
+    faults: list[Fault]
+    category: Category
+    evidence: str
+    resolved: bool = False
+    inherited_from: int | None = None
+
+
+def classify(job: JobResult, base: Results | None, old_names: dict[str, str]) -> Iterator[Finding]:
+    for test, faults in job.faults.items():
+        yield _against_base(job, test, faults, base, old_names.get(test, test))
+    for test, faults in job.flaky.items():
+        if test in job.faults:
+            continue
+        if _is_infrastructure(faults):
+            yield Finding(job, test, faults, "infrastructure", "A re-run passed.", resolved=True)
+        else:
+            yield Finding(job, test, faults, "flaky", "Both passed and failed on this commit.")
+
+
+def _is_infrastructure(faults: list[Fault]) -> bool:
+    return all(fault.kind == "infrastructure" for fault in faults)
+
+
+def _against_base(
+    job: JobResult, test: str, faults: list[Fault], base: Results | None, old_name: str
+) -> Finding:
+    def finding(category: Category, evidence: str, shown: list[Fault] = faults) -> Finding:
+        return Finding(job, test, shown, category, evidence)
+
+    if _is_infrastructure(faults):
+        return finding("infrastructure", "The machine or a service failed, not the code.")
+    if base is None:
+        return finding("unknown", "There are no base results to compare with.")
+    before = base.jobs.get(job.key)
+    if before is None:
+        return finding("new", _elsewhere(base, old_name) or "The base did not run this job.")
+    if known := before.faults.get(old_name) or before.flaky.get(old_name):
+        different = unmatched(faults, _renamed(known, old_name, test))
+        if any(map(says_nothing, faults)) and old_name in before.faults:
+            return finding("unknown", "Fails at the base too, but gives no reason to compare.")
+        if not different and old_name in before.faults:
+            return finding("broken-at-base", "Fails at the base for the same reason.")
+        if not different and not any(map(says_nothing, faults)):
+            return finding("flaky", "Both passed and failed at the base, with the same error.")
+        if _is_infrastructure(known) and old_name in before.faults:
+            return finding("unknown", "At the base, the machine failed before this could be seen.")
+        if (faults[0].log_line is None) != (known[0].log_line is None):
+            return finding("unknown", "Fails at the base too, but only one side left a report.")
+        if old_name in before.faults:
+            was = " ".join(reason_of(known[0]).split())[:200]
+            return finding("new", f"Fails at the base for a different reason: {was}", different)
+    if before.passes(old_name) or (before.succeeded and not before.files):
+        return finding("new", _elsewhere(base, old_name) or "Passes at the base.")
+    if old_name in before.skipped:
+        return finding("new", "Is skipped at the base.")
+    if before.gaps:
+        return finding("unknown", f"At the base, this job {before.gaps[0].what}.")
+    if test != WHOLE_JOB and WHOLE_JOB in before.faults:
+        return finding("unknown", "At the base, this job failed before it could report this test.")
+    if before.faults and is_uncollected(test, before.uncollected):
+        return finding("unknown", "At the base, its module could not be imported.")
+    return finding("new", _elsewhere(base, old_name) or "Does not occur at the base.")
+
+
+def _elsewhere(base: Results, test: str) -> str | None:
+    if test != WHOLE_JOB and any(test in job.faults for job in base.jobs.values()):
+        return "Fails at the base only in another job or on another platform."
+    return None
+
+
+def _renamed(faults: list[Fault], old: str, new: str) -> list[Fault]:
+    if old == new:
+        return faults
+    old, new = old.partition("::")[2], new.partition("::")[2]
+    return [
+        replace(fault, message=fault.message.replace(old, new), text=fault.text.replace(old, new))
+        for fault in faults
+    ]

@@ -1,0 +1,186 @@
+"""Judges the head's results against the base's."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator
+from fnmatch import fnmatchcase
+
+from bot.report.model import CATEGORIES, Counts, Failure, Problem, Report, Side
+from bot.report.text import plural
+from bot.triage.changes import Changes, compare_tests
+from bot.triage.classify import Finding, classify
+from bot.triage.reasons import cause_of, reason_of
+from bot.triage.reproduce import reproduce
+from pipelines.cache import digest
+from pipelines.results.model import WHOLE_JOB, JobKey, Outcome, Results, all_of
+
+
+def judge(
+    head: Results,
+    base: Results | None = None,
+    *,
+    bump: bool = False,
+    optional: Collection[str] = (),
+    expected: Collection[str] = (),
+    refine: Callable[[Finding], Finding] | None = None,
+) -> Report:
+    """The report on `head`.
+
+    In a `bump`, which different pins imply, tests must not vanish or start to skip. `optional`
+    holds names or glob patterns of jobs that do not block. The `expected` jobs must be there, as
+    must those of the base. `refine` may revise each finding with further evidence.
+    """
+    base = base if base and base.jobs else None
+    changes = compare_tests(head, base) if base else Changes()
+    jobs = _Jobs(head, base, optional)
+    findings: Iterable[Finding] = (
+        finding for job in head.jobs.values() for finding in classify(job, base, changes.old_names)
+    )
+    report = Report(
+        head=_side(head, jobs),
+        base=_side(base, jobs) if base else None,
+        failures=_failures(map(refine, findings) if refine else findings, jobs),
+        added=sorted(changes.added),
+        removed=sorted(changes.removed),
+        newly_skipped=sorted(changes.newly_skipped),
+        fixed=sorted(changes.fixed),
+        notes=_notes(head, jobs),
+        bump=bump or bool(base and head.pins and base.pins and head.pins != base.pins),
+        bundled_only=bool(head.jobs)
+        and all(job.record and job.record.bundled for job in head.jobs.values()),
+    )
+    report.problems += _unfinished_jobs(head, base, expected, jobs)
+    if base:
+        report.problems += _lost_tests(head, base, changes, report.bump, jobs)
+    return report
+
+
+class _Jobs:
+    """What the report calls each job, and which jobs do not block."""
+
+    def __init__(self, head: Results, base: Results | None, optional: Collection[str]) -> None:
+        self._platforms = Counter(name for name, _ in {*head.jobs, *(base.jobs if base else ())})
+        self._optional = optional
+
+    def label(self, key: JobKey) -> str:
+        name, platform = key
+        return f"{name} ({platform})" if self._platforms[name] > 1 else name
+
+    def is_optional(self, key: JobKey) -> bool:
+        # On GitHub, a job's name has its workflow's in front.
+        names = (key[0], self.label(key), key[0].partition(" / ")[2] or key[0])
+        return any(
+            name == pattern or fnmatchcase(name, pattern)
+            for pattern in self._optional
+            for name in names
+        )
+
+    def problem(self, key: JobKey, what: str) -> Problem:
+        return Problem(self.label(key), what, optional=self.is_optional(key))
+
+
+def _failures(findings: Iterable[Finding], jobs: _Jobs) -> list[Failure]:
+    failures: dict[tuple[object, ...], Failure] = {}
+    for finding in findings:
+        job, test, fault = finding.job, finding.test, finding.faults[0]
+        cause, optional = cause_of(test, fault), jobs.is_optional(job.key)
+        key = (test, finding.category, cause, optional, finding.resolved, finding.inherited_from)
+        if key not in failures:
+            failures[key] = Failure(
+                test=test,
+                category=finding.category,
+                jobs=[],
+                reason=reason_of(fault),
+                details="\n\n".join(dict.fromkeys(_details(finding))),
+                evidence=finding.evidence,
+                cause=digest(cause)[:12],
+                reproduce=reproduce(job, test, fault),
+                url=fault.url or job.url,
+                log_line=fault.log_line,
+                optional=optional,
+                resolved=finding.resolved,
+                inherited_from=finding.inherited_from,
+            )
+        failures[key].jobs.append(jobs.label(job.key))
+    return sorted(failures.values(), key=lambda f: (CATEGORIES.index(f.category), f.test))
+
+
+def _details(finding: Finding) -> Iterator[str]:
+    for fault in finding.faults:
+        said = all(line.strip() in fault.text for line in fault.message.split("\n", 20)[:20])
+        yield fault.text if said else f"{fault.message}\n{fault.text}".strip()
+
+
+def _unfinished_jobs(
+    head: Results, base: Results | None, expected: Collection[str], jobs: _Jobs
+) -> Iterator[Problem]:
+    for key, job in head.jobs.items():
+        for gap in job.gaps:
+            url, optional = gap.url or job.url, jobs.is_optional(key)
+            yield Problem(jobs.label(key), gap.what, gap.excerpt, url, optional, gap.pending)
+    missing = [key for key in (base.jobs if base else ()) if key not in head.jobs]
+    yield from (jobs.problem(key, "ran at the base, but is missing here") for key in missing)
+    accounted_for = {name for name, _ in (*head.jobs, *missing)}
+    for name in expected:
+        if name not in accounted_for:
+            yield jobs.problem((name, "linux"), "is expected, but left no results")
+    if not head.jobs:
+        yield Problem("", "There are no test results.")
+    elif all(map(jobs.is_optional, head.jobs)):
+        yield Problem("", "Only optional jobs ran.")
+
+
+def _lost_tests(
+    head: Results, base: Results, changes: Changes, bump: bool, jobs: _Jobs
+) -> Iterator[Problem]:
+    for key, job in head.jobs.items():
+        before = base.jobs.get(key)
+        if before is None or job.gaps:
+            continue
+        vanished, skipped = changes.vanished.get(key), changes.skipped.get(key)
+        # Shards that do not say how many they are can lose their last one unnoticed.
+        uncounted = not any(shard.count for shard in job.shards)
+        if vanished and uncounted and len(job.shards) < len(before.shards):
+            what = f"has fewer shards than at the base, and lacks {plural(len(vanished), 'test')}"
+            yield jobs.problem(key, what)
+        elif bump:
+            for tests, verb in ((vanished, "no longer has"), (skipped, "now skips")):
+                if tests:
+                    what = f"{verb} {plural(len(tests), 'test')} that ran on the old pin"
+                    problem = jobs.problem(key, what)
+                    problem.excerpt = "\n".join(sorted(tests)[:10])
+                    yield problem
+
+
+def _notes(head: Results, jobs: _Jobs) -> list[str]:
+    said_by: dict[str, dict[str, None]] = {}
+    for key, job in head.jobs.items():
+        for note in job.notes:
+            said_by.setdefault(note, {})[jobs.label(key)] = None
+    return [f"{', '.join(names)}: {note}" for note, names in said_by.items()]
+
+
+def _side(results: Results, jobs: _Jobs) -> Side:
+    every = results.jobs.values()
+    broken = all_of(job.faults for job in every if job.files) - {WHOLE_JOB}
+    errors = broken & {
+        test
+        for job in every
+        for test, faults in job.faults.items()
+        if any(fault.kind == "error" for fault in faults)
+    }
+    passed = all_of(job.passed for job in every) - broken
+    skipped = all_of(job.skipped for job in every) - broken - passed
+    runs: Counter[Outcome] = sum((job.runs for job in every), Counter())
+    outcomes = (len(passed), len(skipped), len(broken - errors), len(errors))
+    return Side(
+        commit=results.commit,
+        pin=", ".join(sorted(results.pins)) or None,
+        jobs=[jobs.label(key) for key in results.jobs],
+        files=sum(job.files for job in every),
+        suites=sum(job.suites for job in every),
+        seconds=round(sum(job.seconds for job in every), 3),
+        tests=Counts(sum(outcomes), *outcomes),
+        runs=Counts(runs.total(), runs["passed"], runs["skipped"], runs["failed"], runs["errors"]),
+    )

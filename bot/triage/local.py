@@ -1,0 +1,41 @@
+"""Triage of results folders on this machine."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from pathlib import Path
+
+from bot.config import Config
+from bot.report.model import Report
+from bot.triage.judge import judge
+from pipelines.results.folder import read_results
+
+
+def optional_jobs(config: Config) -> list[str]:
+    return [
+        *config.triage.optional_jobs,
+        *(job.name for job in config.job.values() if job.optional),
+    ]
+
+
+def triage_folders(
+    head: Path,
+    base: Path | None = None,
+    *,
+    config: Config | None = None,
+    bump: bool = False,
+    expected: Collection[str] = (),
+) -> Report:
+    config = config or Config()
+    patterns = config.triage.error_patterns
+    after = read_results(head, patterns=patterns)
+    before = read_results(base, patterns=patterns) if base else None
+    if base and before and head.is_file() and base.is_file():
+        # Two files named on the command line are one job, whatever they are called.
+        before.jobs = dict(zip(after.jobs, before.jobs.values(), strict=False))
+        for (name, _), job in before.jobs.items():
+            job.name = name
+    report = judge(after, before, bump=bump, optional=optional_jobs(config), expected=expected)
+    if base and report.base is None:
+        report.notes.append(f"{base} holds no results, so nothing was compared.")
+    return report

@@ -1,0 +1,123 @@
+"""Says why a test failed, and whether two failures are the same one."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from bot.triage.noise import LIBRARY_ROOT, without_noise
+from pipelines.results.model import COLLECTION_FAILURE, Fault
+
+_MAX_REASON = 2_000
+
+_PYTEST_ERROR = re.compile(r"^E {3}(.*)", re.MULTILINE)
+_PYTEST_SHORT_FRAME = re.compile(r"(\S.*?):\d+: in \S+$")
+_PYTEST_LONG_FRAME_END = re.compile(r"(\S+\.py\w?|<[^>]*>):\d+:(?: [\w.]*)?$")
+_PYTEST_ARGUMENT = re.compile(r"\w+ += ")
+_PYTHON_FRAME = re.compile(r'\s*File "(.+?)", line \d+')
+_DECORATION = re.compile(r"[\s^~_]*$")
+_EXCEPTION = re.compile(r"^[\w.]*(?:Error|Exception|Exit|Failure|Failed)\b.*", re.MULTILINE)
+#: Messages that many unrelated failures share.
+_GENERIC = re.compile(
+    r"(?:[\w.]+:? *)?(?:|assert\b.*|None|False is not true|True is not false|.* != .*)", re.DOTALL
+)
+_SAYS_NOTHING = re.compile(
+    r"\W*(?:|(?:test )?fail(?:ed|ure)?|error|(?:\w+ ){0,4}exit(?:ed)?"
+    r"(?: with)?(?: error| exit| non-zero)*(?: code| status)?:? -?\d+)\W*",
+    re.IGNORECASE,
+)
+
+
+def reason_of(fault: Fault) -> str:
+    """The error in a few lines: its message, or the telling part of its text."""
+    message = fault.message.strip()
+    if message == COLLECTION_FAILURE or " " not in message or _SAYS_NOTHING.fullmatch(message[:99]):
+        errors = _PYTEST_ERROR.findall(fault.text) or _EXCEPTION.findall(fault.text)[-1:]
+        message = "\n".join(errors).strip() or f"{message}\n{fault.text.strip()}".strip()
+    return message[:_MAX_REASON] or "The report gives no reason."
+
+
+def says_nothing(fault: Fault) -> bool:
+    """Whether the fault is too bare to be recognised again."""
+    return all(_SAYS_NOTHING.fullmatch(text[:99]) for text in (fault.message, fault.text))
+
+
+def unmatched(faults: Sequence[Fault], known: Sequence[Fault]) -> list[Fault]:
+    """The faults that are not among the known ones."""
+    verbatim = {(fault.message, fault.text) for fault in known}
+    others = [fault for fault in faults if (fault.message, fault.text) not in verbatim]
+    signatures = set(map(signature, known)) if others else set()
+    return [fault for fault in others if signature(fault) not in signatures]
+
+
+def signature(fault: Fault) -> tuple[str, ...]:
+    """Equal for two runs of one failure: its message, its errors and the way there."""
+    message = fault.message.splitlines()
+    # A bump rewrites the inside of a library, so that counts only where the message says little.
+    with_libraries = _is_generic(fault.message)
+    lines = (line for line, inside in _traceback(fault.text) if with_libraries or not inside)
+    return tuple(filter(None, map(without_noise, (*message, *lines))))
+
+
+def cause_of(test: str, fault: Fault) -> str:
+    """Equal for tests that one cause broke. Looser than `signature`, and used only for display."""
+    reason = reason_of(fault)
+    first, *rest = [line for line in reason.splitlines() if line.strip()] or [""]
+    headline = without_noise(f"{first} {rest[0]}" if rest and first.strip()[-1] == ":" else first)
+    name, _, parameters = test.rpartition("::")[2].rstrip("]").partition("[")
+    own_words = {name, parameters, *parameters.split("-")}
+    headline = re.sub(r"\w+", lambda word: "…" if word[0] in own_words else word[0], headline)
+    headline = re.sub(r"(?<=_)\d+\b", "…", headline)
+    if _is_generic(reason) and (statement := _failing_statement(fault.text)):
+        return f"{re.sub(r'[-+.0-9]+', '…', headline)} at {statement}"
+    return headline
+
+
+def _is_generic(message: str) -> bool:
+    return bool(_GENERIC.fullmatch(message.strip()[:500]))
+
+
+def _failing_statement(text: str) -> str:
+    marked = re.findall(r'^(?:>|\S+:\d+: in \S+\n| *File ".*\n) +(.*)', text, re.MULTILINE)
+    return marked[-1] if marked else ""
+
+
+def _traceback(text: str) -> Iterator[tuple[str, bool]]:
+    """Each line that matters, and whether it is a frame inside an installed library.
+
+    Only what is known not to matter is left out: the arguments and the surrounding source that
+    pytest prints. A format that is not recognised counts in full.
+    """
+    lines = text.splitlines()
+    is_pytest = bool(_PYTEST_ERROR.search(text))
+    statements: list[str] = []
+    frame: str | None = None  # the path of the frame whose source comes next
+    before_statement = True
+    for line in lines:
+        if _DECORATION.match(line):
+            continue
+        if header := _PYTHON_FRAME.match(line) or _PYTEST_SHORT_FRAME.match(line[:1000]):
+            frame = header[1]
+            yield line, _is_library(frame)
+        elif frame and line.startswith("    "):
+            yield line, _is_library(frame)
+            frame = None if not is_pytest else frame
+        elif not is_pytest:
+            frame = None
+            yield line, False
+        elif end := _PYTEST_LONG_FRAME_END.match(line[:1000]):
+            yield from ((kept, _is_library(end[1])) for kept in (*statements, line))
+            frame, statements, before_statement = None, [], True
+        elif line.startswith(">"):
+            frame, before_statement = None, False
+            statements.append(" ".join(line.split()))
+        elif line.startswith("    ") and not before_statement:
+            statements.append(line)
+        elif not line.startswith("    ") and not _PYTEST_ARGUMENT.match(line):
+            frame = None
+            yield line, False
+    yield from ((kept, False) for kept in statements)
+
+
+def _is_library(path: str) -> bool:
+    return path.startswith("<frozen") or bool(LIBRARY_ROOT.search(path.replace("\\", "/")))

@@ -1,0 +1,129 @@
+"""What a job's reports and logs say, whoever ran it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from pipelines.results.record import JobRecord
+
+#: Stands for the test when a job fails as a whole, as a build or a linter does.
+WHOLE_JOB = ""
+#: What pytest calls a module that it could not import.
+COLLECTION_FAILURE = "collection failure"
+#: What pytest calls a module that skipped itself.
+COLLECTION_SKIP = "collection skipped"
+
+Outcome = Literal["passed", "skipped", "failed", "errors"]
+JobKey = tuple[str, str]
+
+
+@dataclass(slots=True)
+class Fault:
+    """One error of one test."""
+
+    message: str
+    text: str = ""
+    kind: Literal["failure", "error", "infrastructure"] = "failure"
+    #: Where a log is the source, its line.
+    log_line: int | None = None
+    url: str | None = None
+
+
+@dataclass
+class Gap:
+    """Why a job's results are not the whole truth."""
+
+    what: str
+    excerpt: str = ""
+    pending: bool = False
+    url: str | None = None
+
+
+@dataclass(frozen=True)
+class Shard:
+    index: int
+    count: int | None = None
+
+
+@dataclass
+class JobResult:
+    """One execution of a job, or all its shards and attempts together."""
+
+    name: str
+    platform: str = "linux"
+    attempt: int = 1
+    shards: set[Shard] = field(default_factory=set)
+    record: JobRecord | None = None
+    url: str | None = None
+    #: Test ids. A test with several runs can be in several of these; its worst outcome counts.
+    passed: set[str] = field(default_factory=set)
+    skipped: set[str] = field(default_factory=set)
+    faults: dict[str, list[Fault]] = field(default_factory=dict)
+    #: Errors of tests that also passed, on the same commit and in the same job.
+    flaky: dict[str, list[Fault]] = field(default_factory=dict)
+    #: Modules that failed or skipped on import, so that their tests are in no report.
+    uncollected: set[str] = field(default_factory=set)
+    runs: Counter[Outcome] = field(default_factory=Counter)
+    files: int = 0
+    suites: int = 0
+    seconds: float = 0.0
+    gaps: list[Gap] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    logs: list[Path] = field(default_factory=list)
+    coverage: list[Path] = field(default_factory=list)
+    #: Its CI service says that it succeeded.
+    succeeded: bool = False
+
+    @property
+    def key(self) -> JobKey:
+        return self.name, self.platform
+
+    def passes(self, test: str) -> bool:
+        """Whether there is evidence that the test ran and did not fail."""
+        if test in self.faults:
+            return False
+        return self.succeeded if test == WHOLE_JOB else test in self.passed
+
+    def absorb(self, other: JobResult) -> None:
+        """Add the results of another file or shard."""
+        self.passed |= other.passed
+        self.skipped |= other.skipped
+        self.uncollected |= other.uncollected
+        for ours, theirs in ((self.faults, other.faults), (self.flaky, other.flaky)):
+            for test, faults in theirs.items():
+                ours.setdefault(test, []).extend(faults)
+        self.shards |= other.shards
+        self.runs += other.runs
+        self.files += other.files
+        self.suites += other.suites
+        self.seconds += other.seconds
+        self.gaps += other.gaps
+        self.notes += other.notes
+        self.logs += other.logs
+        self.coverage += other.coverage
+
+
+@dataclass
+class Results:
+    """All jobs of one commit."""
+
+    jobs: dict[JobKey, JobResult] = field(default_factory=dict)
+    commit: str | None = None
+    #: Coverage reports that belong to no job.
+    coverage: list[Path] = field(default_factory=list)
+
+    @property
+    def records(self) -> list[JobRecord]:
+        return [job.record for job in self.jobs.values() if job.record]
+
+    @property
+    def pins(self) -> set[str]:
+        return {record.pin for record in self.records if record.pin}
+
+
+def all_of(groups: Iterable[Iterable[str]]) -> set[str]:
+    return set().union(*groups)

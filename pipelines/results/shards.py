@@ -1,0 +1,121 @@
+"""Puts the shards and attempts of each job together."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+from pipelines.results.model import WHOLE_JOB, Gap, JobKey, JobResult, Results, Shard
+
+_NUMBER = r"(?<![\d.])(\d{1,4})(?!\d|\.\d)"
+_NAMED = re.compile(
+    rf"(?<![a-z])shard[-_ =:]*{_NUMBER}(?:(?:\s*/\s*|[-_ ]?of[-_ ]?){_NUMBER})?", re.IGNORECASE
+)
+_FRACTION = re.compile(rf"(?<![^\W_]){_NUMBER}(?:/|[-_ ]?of[-_ ]?){_NUMBER}(?![^\W_])")
+_PAIR = re.compile(r"(?<=[(,])\s*(\d{1,3}),\s*(\d{1,3})\s*(?=[,)])")
+#: "test (11, 17)" more likely names two versions, unless an early shard stands beside it.
+_EARLY_SHARD = 4
+
+
+def parse_shard(text: str) -> Shard | None:
+    """A shard written as "2/4"."""
+    match = _FRACTION.fullmatch(text.strip())
+    return Shard(int(match[1]), int(match[2])) if match else None
+
+
+def split_shards(names: Iterable[str]) -> dict[str, tuple[str, Shard | None]]:
+    """Each name's job and shard."""
+    split = {name: _split(name) for name in names}
+    sharded = {
+        job
+        for name, (job, shard) in split.items()
+        if shard and (shard.index <= _EARLY_SHARD or not _PAIR.search(name))
+    }
+    return {name: found if found[0] in sharded else (name, None) for name, found in split.items()}
+
+
+def _split(name: str) -> tuple[str, Shard | None]:
+    for pattern in (_NAMED, _FRACTION, _PAIR):
+        for match in pattern.finditer(name):
+            shard = Shard(int(match[1]), int(match[2]) if match[2] else None)
+            if shard.count is None or (shard.count and shard.index <= shard.count):
+                before, after = name[: match.start()].rstrip("-_ ,."), name[match.end() :]
+                if not before or before[-1] in "([":
+                    after = after.lstrip("-_ ,.")
+                job = re.sub(r" ?(\(\)|\[\])", "", before + after).strip()
+                return job or "tests", shard
+    return name, None
+
+
+def name_shards(parts: Iterable[JobResult]) -> None:
+    """Move the shard out of the name of each part that no job.json describes."""
+    unnamed = [part for part in parts if part.record is None]
+    split = split_shards(part.name for part in unnamed)
+    for part in unnamed:
+        part.name, shard = split[part.name]
+        part.shards |= {shard} if shard else set()
+
+
+def combine(parts: list[JobResult]) -> Results:
+    """One result a job, from one part for each of its shards and attempts. Uses up the parts."""
+    name_shards(parts)
+    by_job: dict[JobKey, dict[frozenset[Shard], list[JobResult]]] = defaultdict(dict)
+    for part in parts:
+        by_job[part.key].setdefault(frozenset(part.shards), []).append(part)
+    results = Results()
+    for key, shards in sorted(by_job.items()):
+        job = results.jobs[key] = _together([_over_attempts(same) for same in shards.values()])
+        job.gaps += _missing_shards(job.shards)
+    results.commit = next((record.commit for record in results.records if record.commit), None)
+    return results
+
+
+def _tested(part: JobResult) -> tuple[str | None, str | None] | None:
+    return (part.record.commit, part.record.pin) if part.record else None
+
+
+def _together(parts: list[JobResult]) -> JobResult:
+    job = parts[0]
+    if len(set(filter(None, map(_tested, parts)))) > 1:
+        job.gaps.append(Gap("mixes results of different commits or pins"))
+    for part in parts[1:]:
+        job.absorb(part)
+        job.succeeded &= part.succeeded
+        job.record = job.record or part.record
+    return job
+
+
+def _over_attempts(parts: list[JobResult]) -> JobResult:
+    attempts = sorted({part.attempt for part in parts}, reverse=True)
+    latest, *earlier = (_together([p for p in parts if p.attempt == n]) for n in attempts)
+    for old in earlier:
+        if None not in (_tested(old), _tested(latest)) and _tested(old) != _tested(latest):
+            continue
+        for test in [test for test in latest.faults if test != WHOLE_JOB and old.passes(test)]:
+            latest.flaky.setdefault(test, []).extend(latest.faults.pop(test))
+            latest.passed.add(test)
+        for test, faults in old.faults.items():
+            # A job that only its log speaks for has passed every test if it succeeded.
+            if latest.passes(test) or (latest.succeeded and not latest.files):
+                latest.flaky.setdefault(test, []).extend(faults)
+            elif test != WHOLE_JOB and not old.uncollected:
+                latest.faults.setdefault(test, faults)
+        for test, faults in old.flaky.items():
+            latest.flaky.setdefault(test, []).extend(faults)
+        if old.gaps and not latest.gaps:
+            latest.notes.append(f"Attempt {old.attempt} {old.gaps[0].what}; a later one finished.")
+    return latest
+
+
+def _missing_shards(shards: set[Shard]) -> list[Gap]:
+    gaps = []
+    for count in sorted({shard.count for shard in shards}, key=lambda count: count or 0):
+        present = {shard.index for shard in shards if shard.count == count}
+        first = min(1, *present)
+        last = count + first - 1 if count else max(present)
+        if missing := [str(index) for index in range(first, last + 1) if index not in present]:
+            listed = ", ".join(missing[:10]) + (", ..." if missing[10:] else "")
+            noun = "shards" if missing[1:] else "shard"
+            gaps.append(Gap(f"lacks {noun} {listed}" + (f" of {count}" if count else "")))
+    return gaps

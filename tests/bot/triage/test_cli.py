@@ -1,0 +1,70 @@
+from tests.support.cli import run_bot
+from tests.support.results import PASS, fail, write_job
+
+BASE, HEAD = "a" * 40, "b" * 40
+
+
+def test_the_json_and_the_text(tmp_path):
+    old = fail("ValueError: old")
+    write_job(tmp_path / "base/unit", {"a": PASS, "b": old}, commit=BASE, pin="1.18.0")
+    new = fail("KeyError: 'x'", ">   load()\nE   KeyError: 'x'\n\ntests/test_a.py:3: KeyError")
+    write_job(tmp_path / "head/unit", {"a": new, "b": old, "c": PASS}, commit=HEAD, pin="1.19.0")
+    arguments = ("-C", tmp_path, "triage", "--head", "head", "--base", "base")
+
+    data = run_bot(*arguments, "--json", status=1).json
+    assert data["verdict"] == "fail"
+    assert {
+        "test": "tests.test_a::a",
+        "jobs": ["unit"],
+        "reason": "KeyError: 'x'",
+        "suspects": [],
+        "category": "new",
+    }.items() <= data["failures"][0].items()
+    assert data["head"]["tests"] == {
+        "total": 3,
+        "passed": 1,
+        "skipped": 0,
+        "failed": 2,
+        "errors": 0,
+    }
+    assert data["base"]["runs"]["total"] == 2
+    assert (data["added"], data["removed"], data["fixed"]) == (["tests.test_a::c"], [], [])
+    assert data["markdown"].startswith("### ❌ Do not merge: 1 new failure, 1 already broken")
+
+    assert run_bot(*arguments, status=1).stdout == (
+        """\
+Do not merge: 1 new failure, 1 already broken at merge base aaaaaaa.
+
+New failures (1)
+  tests.test_a::a  [unit]
+    Passes at the base.
+    | >   load()
+    | E   KeyError: 'x'
+    | tests/test_a.py:3: KeyError
+    $ bot test --onnx 1.19.0 --job unit --only tests.test_a::a
+
+Already broken at the base (1)
+  tests.test_a::b  [unit]
+    Fails at the base for the same reason.
+    | ValueError: old
+
+1 added
+  tests.test_a::c
+
+        Total  Passed  Skipped  Failed  Errors
+Tests  3 (+1)       1        0  2 (+1)       0
+Runs   3 (+1)       1        0  2 (+1)       0
+1 file, 1 suite, 2s
+
+Compared bbbbbbb (pin 1.19.0) with base aaaaaaa (pin 1.18.0).
+"""
+    )
+
+
+def test_green_exits_0(tmp_path):
+    write_job(tmp_path / "unit", {"a": PASS})
+    assert run_bot("triage", "--head", tmp_path).stdout.startswith("Safe to merge: 1 test passed.")
+
+
+def test_a_missing_folder_is_one_message(tmp_path):
+    assert "does not exist" in run_bot("triage", "--head", tmp_path / "none", status=2).stderr
