@@ -1,0 +1,92 @@
+"""Finds the repository's path for one that a report wrote on another machine."""
+
+from __future__ import annotations
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+
+from pipelines.results.coverage.readers import Report
+
+Parts = tuple[str, ...]
+_INSTALLED = {"site-packages", "dist-packages"}
+_MAX_ROOTS = 50
+
+
+def _parts(path: str) -> Parts:
+    return tuple(filter(None, posixpath.normpath(path.replace("\\", "/")).split("/")))
+
+
+def _is_absolute(path: str) -> bool:
+    return path.startswith(("/", "\\")) or path[1:2] == ":"
+
+
+class RepositoryPaths:
+    def __init__(self, files: Iterable[str]) -> None:
+        self._files = set(files)
+
+    @cached_property
+    def _by_ending(self) -> dict[str, list[str]]:
+        endings = defaultdict(list)
+        for path in self._files:
+            ending = path
+            while ending := ending.partition("/")[2]:
+                endings[ending].append(path)
+        return endings
+
+    def of(self, report: Report) -> dict[str, str]:
+        """A path that is not the repository's, or could be either of two, is left out."""
+        matches = {name: self._matches(name, report.roots[:_MAX_ROOTS]) for name in report.files}
+        checkouts = {above for found in matches.values() for above in found.values() if above}
+        paths = {}
+        for name, found in matches.items():
+            # <checkout>/build/setup.py ends like the top-level setup.py, and is not that file.
+            likely = [
+                path
+                for path, above in found.items()
+                if "/" in path or not any(above[:end] in checkouts for end in range(len(above)))
+            ]
+            if len(likely) == 1:
+                paths[name] = likely[0]
+        return paths
+
+    def _matches(self, name: str, roots: list[str]) -> dict[str, Parts]:
+        """The repository paths that `name` may mean, each with the folder above it."""
+        places = [name] if _is_absolute(name) or not roots else [f"{x}/{name}" for x in roots]
+        found = dict(match for place in places for match in self._at(place))
+        if len(found) > 1:
+            # A root that lacks the file matches too, but only by the name itself.
+            found.pop("/".join(_parts(name)), None)
+        return found or dict.fromkeys(self._ending_with(_parts(name)), ())
+
+    def _at(self, place: str) -> list[tuple[str, Parts]]:
+        parts = _parts(place)
+        installed = _below_installation(parts)
+        if installed or not _is_absolute(place):
+            paths = self._ending_with(installed or parts)
+            if paths or installed:
+                return [(path, ()) for path in paths]
+        for start in range(len(parts))[-64:]:
+            if (path := "/".join(parts[start:])) in self._files:
+                return [(path, parts[:start])]
+        return []
+
+    def _ending_with(self, parts: Parts) -> list[str]:
+        """For a file measured in a subfolder, or installed from one such as src/."""
+        path = "/".join(parts)
+        if path in self._files:
+            return [path]
+        return self._by_ending.get(path, [])
+
+
+def _below_installation(parts: Parts) -> Parts | None:
+    places = [index for index, part in enumerate(parts) if part in _INSTALLED]
+    return parts[places[-1] + 1 :] if places else None
+
+
+def as_reported(report: Report) -> dict[str, str]:
+    """With no list of files, drop what differs between two machines: the folder above them."""
+    absolute = [_parts(name)[:-1] for name in report.files if _is_absolute(name)]
+    shared = len(posixpath.commonprefix(absolute))
+    return {name: "/".join(_parts(name)[shared * _is_absolute(name) :]) for name in report.files}
