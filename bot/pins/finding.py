@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 
 from bot.checkout import SUBMODULE_MODE, Tree
 from bot.config import CONFIG_PATH, Dependency
-from bot.pins.forms import FORMS, lock, submodule, whole_file
+from bot.pins.forms import FORMS, lock, pattern, submodule, whole_file
 from bot.pins.pin import Pin
 from bot.pins.source import Form, Source
 from bot.pins.subject import Subject
@@ -24,8 +24,9 @@ _NOT_OURS = re.compile(
 # These endings are mostly source code and data, so the path has to suggest more.
 _NEEDS_HINT = {
     (".py",): re.compile(
-        r"(?:^|[/_])(?:setup|noxfile|conanfile|install|deps|dependencies|requirements|versions)"
-        r"(?<!test_setup)[^/]*$"
+        r"^(?!(?:.*/)?tests?[/_])(?:.*/)?(?:"
+        r"(?:\.?ci|\.github|docker|scripts?|tools|utils)/(?:[^/]+/)?[^/]+"
+        r"|(?:setup|noxfile|conanfile|install|build|dep|requirements|_?version|const)[^/]*)$"
     ),
     (".txt", ".in"): re.compile(r"req|constraint|dep|pin|pip|lock|freeze|packages|cmakelists"),
 }
@@ -37,8 +38,11 @@ def find_pins(tree: Tree, dependency: Dependency) -> list[Pin]:
     if dependency.files:
         found = [pin for name in dependency.files for pin in _configured(tree, name, subject)]
     else:
-        sources = read_sources(tree, _candidates(tree.entries, subject))
-        found = [pin for source in sources for pin in _discovered(source, subject)]
+        usual = set(_candidates(tree.entries, subject))
+        found = []
+        for source in read_sources(tree, sorted(usual | _for_patterns(tree, subject))):
+            known = source.path in usual
+            found += _discovered(source, subject) if known else pattern.find(source, subject)
     if not found:
         raise _no_pin(tree, dependency, subject)
     return list(dict.fromkeys(found)) if dependency.files else found
@@ -81,6 +85,17 @@ def _candidates(paths: Iterable[str], subject: Subject) -> Iterator[str]:
             hints = (hint for ends, hint in _NEEDS_HINT.items() if lower.endswith(ends))
             if all(hint.search(lower) for hint in hints) and not _NOT_OURS.search(lower):
                 yield path
+
+
+def _for_patterns(tree: Tree, subject: Subject) -> set[str]:
+    """A configured pattern may be meant for any file that names the dependency."""
+    if not subject.patterns:
+        return set()
+    words = [f"-e{needle}" for needle in subject.needles]
+    listing = tree.git.attempt("grep", "-lziIF", "--no-color", *words, tree.commit, "--") or ""
+    paths = {row.removeprefix(f"{tree.commit}:") for row in listing.split("\0")}
+    paths |= {p for p in tree.entries if any(needle in p.lower() for needle in subject.needles)}
+    return paths - {CONFIG_PATH}
 
 
 def _discovered(source: Source, subject: Subject) -> list[Pin]:

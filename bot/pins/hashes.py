@@ -6,7 +6,7 @@ import hashlib
 import re
 import tempfile
 
-from bot.pins.pin import CannotMove, Slot
+from bot.pins.pin import CannotMove, Slot, without_password
 from bot.pins.source import Source
 from bot.pins.subject import Subject
 from bot.pins.tools import run_tool
@@ -25,7 +25,7 @@ def archive_digest(url: str, algorithm: str) -> bytes:
     if not url.startswith(("https://", "http://", "file://")):
         raise CannotMove(f"its archive {url} is not at an http, https or file URL")
     digest, size = hashlib.new(algorithm), 0
-    shown = re.sub(r"//[^/]*@", "//", url.partition("?")[0])
+    shown = without_password(url.partition("?")[0])
     try:
         with working(f"Hashing {shown}"), urlopen(url, timeout=60) as response:
             while chunk := response.read(1 << 20):

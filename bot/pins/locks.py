@@ -86,7 +86,8 @@ def _is_made_from(tree: Tree, lock_path: str, edited: set[str]) -> bool:
 
 def _run_lock_tool(source: Source, root: Path, subject: Subject, target: Revision) -> None:
     package, path = subject.package_for(target), root / source.path
-    requirement = f"{package}=={target.version}" if target.version else package
+    from_index = target.version and any(lock.find(source, subject))
+    requirement = f"{package}=={target.version}" if from_index else package
     if command := lock.compile_command(source):
         _compile(command, path, root, requirement)
     else:

@@ -79,6 +79,12 @@ def release_of(target: Revision) -> str:
     return target.version
 
 
+def published_version(target: Revision) -> str:
+    if target.version is None:
+        raise CannotMove("it holds a published version, and that commit has none")
+    return target.version
+
+
 def ref_writer(old: str) -> Writer:
     """Writes any git ref: a commit for a commit, and a tag for a tag where the target has one."""
 
@@ -90,6 +96,11 @@ def ref_writer(old: str) -> Writer:
         return tag_writer(old)(target)
 
     return write
+
+
+def plain_writer(old: str) -> Writer:
+    """For a value whose use is unknown: a bare version may be given to pip, so it stays one."""
+    return release_of if old == version_in(old) else ref_writer(old)
 
 
 def tag_writer(old: str) -> Writer:
@@ -108,3 +119,7 @@ def same_version(first: str, second: str) -> bool:
     from packaging.version import Version
 
     return Version(first) == Version(second)
+
+
+def without_password(url: str) -> str:
+    return re.sub(r"^(https?://)[^/]*@", r"\1", url)

@@ -9,10 +9,14 @@ from typing import Protocol
 from packaging.version import InvalidVersion, Version
 
 from bot.config import Dependency
-from bot.pins.forms import lock
+from bot.pins.forms import constant, lock
 from bot.pins.pin import Pin
 from pipelines.errors import UserError
 from pipelines.revision import Revision
+
+# A lock file follows what people pinned, and a constant may mean something else. They decide
+# which state is the newest only where nothing better does.
+_FOLLOWERS = {lock.NAME: 1, constant.NAME: 2}
 
 
 class History(Protocol):
@@ -39,8 +43,9 @@ def select_pins(pins: Sequence[Pin], dependency: Dependency, upstream: History) 
     if not pins:
         raise UserError(f"There is no pin of {dependency.package} to move.")
     states = _states(pins, upstream)
-    # A lock file follows what people pinned, and leads only when they pinned nothing.
-    leaders = [pin for pin in states if pin.form != lock.NAME] or list(states)
+    standing = {pin: 0 if dependency.files else _FOLLOWERS.get(pin.form, 0) for pin in states}
+    best = min(standing.values())
+    leaders = [pin for pin in states if standing[pin] == best]
     current, *others = dict.fromkeys(states[pin] for pin in leaders)
     for state in others:
         if _identity(state) != _identity(current) and _is_newer(state, current, upstream):
@@ -119,6 +124,4 @@ def _reason(pin: Pin, known: bool, current: Revision) -> str:
     if not known:
         return f"upstream has no commit {pin.value[:10]}"
     shown = pin.version or pin.value[:10]
-    if pin.form == lock.NAME:
-        return f"locked at {shown}, not at the pinned {current.short_name}"
-    return f"pinned at {shown}, behind {current.short_name}"
+    return f"pinned at {shown}, and only the pins at {current.short_name} move"

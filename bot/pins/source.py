@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from bot.checkout import Tree
-from bot.pins.pin import Pin, Slot, Span, Writer, is_commit
+from bot.pins.pin import Pin, Slot, Span, Writer, is_commit, without_password
 from bot.pins.subject import Subject
 from pipelines.revision import Kind
 
@@ -82,12 +82,18 @@ class Source:
     ) -> Pin:
         kind: Kind = "commit" if is_commit(value) else "weekly" if ".dev" in value else "release"
         line = self.line_at(offset)
+        if upstream:  # a password in it must not reach a report
+            upstream = without_password(upstream)
         return Pin(self.path, line, form, kind, value, upstream, slots=tuple(slots))
 
 
 @dataclass(frozen=True)
 class Form:
-    """One way of pinning. `files` is a regular expression for a whole lower-case file name."""
+    """One way of pinning.
+
+    `files` is a regular expression for a whole lower-case file name. If it is empty, the form is
+    offered every file that is read for any other reason.
+    """
 
     files: str
     find: Callable[[Source, Subject], Iterable[Pin]]

@@ -39,6 +39,11 @@ class Subject:
         any_spelling = "|".join("[-_.]".join(map(re.escape, s.split("-"))) for s in spellings)
         # Matches the package as the group `name`, and never a part of a longer name.
         self.package_pattern = rf"(?<![\w./$@-])(?P<name>(?i:{any_spelling}))(?![\w.-])"
+        stem = re.escape(self.package)
+        # Other projects' names: onnxruntime, onnx-ir, skl2onnx.
+        self.namesake = re.compile(
+            rf"{stem}(?:[a-z]|-(?!weekly|v?\d)[a-z]|[_ ]runtime)|[a-z0-9]{stem}", re.IGNORECASE
+        )
         # A file without any of these cannot be about the dependency.
         self.needles = {max(name.split("-"), key=len) for name in self.names}
         if self._upstream:

@@ -12,7 +12,11 @@ from bot.pins.subject import Subject
 
 NAME = "lock"
 
-_TOML_ENTRY = r'^name = "{package}" *\nversion = "{version}"'
+# An entry that comes from git has the version that its commit declares, which is no release.
+_TOML_ENTRY = (
+    r'^name = "{package}" *\nversion = "{version}"'
+    r'(?!(?:(?!\[\[package).*+\n)*?(?:source = \{{ git|type = "git"|git = ))'
+)
 _ENTRIES = {
     "uv.lock": _TOML_ENTRY,
     "poetry.lock": _TOML_ENTRY,

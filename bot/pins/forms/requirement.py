@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator
 
 from bot.pins import hashes, places
-from bot.pins.pin import END, VERSION, CannotMove, Pin, Slot, Span
+from bot.pins.pin import END, VERSION, Pin, Slot, Span, published_version
 from bot.pins.source import Form, Source
 from bot.pins.subject import Subject, normalised
-from bot.pins.variables import REFERENCE, Text
+from bot.pins.variables import REFERENCE, Text, name_in
 from pipelines.revision import Revision
 
 NAME = "requirement"
@@ -23,12 +23,21 @@ def find(source: Source, subject: Subject) -> Iterator[Pin]:
     for match in re.finditer(pattern, source.code):
         if not places.is_installed(source, match.start()):
             continue
-        text = Text.of(source, match.span("version" if match["version"] else "variable"))
-        span = text.locate(0, len(text.value))
-        if span and re.fullmatch(VERSION, text.value):
-            slots = package_slots(source, subject, match.span("name"), span)
+        text = Text.expanded(source, match.span("version" if match["version"] else "variable"))
+        slot = text.slot(published_version)
+        if slot and re.fullmatch(VERSION, text.value) and not _is_shared(source, subject, match):
+            slots = package_slots(source, subject, match.span("name"), slot.span)
             slots += hashes.requirement_slots(source, subject, match.end())
-            yield source.pin(NAME, text.value, span[0], slots)
+            yield source.pin(NAME, text.value, slot.span[0], slots)
+
+
+def _is_shared(source: Source, subject: Subject, match: re.Match[str]) -> bool:
+    """Whether its variable is also a namesake's version, which must not move with it."""
+    if not match["variable"]:
+        return False
+    uses = re.findall(rf"(?<![\w-])([\w-]++)==({REFERENCE})", source.code)
+    ours = name_in(match["variable"])
+    return any(name_in(use) == ours and subject.namesake.search(name) for name, use in uses)
 
 
 def package_slots(source: Source, subject: Subject, name: Span, version: Span) -> list[Slot]:
@@ -39,13 +48,7 @@ def package_slots(source: Source, subject: Subject, name: Span, version: Span) -
         wanted = subject.package_for(target)
         return written if normalised(written) == wanted else wanted
 
-    return [source.slot(version, _published_version), source.slot(name, write_name)]
+    return [source.slot(version, published_version), source.slot(name, write_name)]
 
 
-def _published_version(target: Revision) -> str:
-    if target.version is None:
-        raise CannotMove("it holds a published version, and that commit has none")
-    return target.version
-
-
-FORM = Form(f"{places.REQUIREMENTS}|{places.PROJECT_FILES}|{places.SCRIPTS}", find)
+FORM = Form(places.INSTALLERS, find)

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from bot.checkout import SUBMODULE_MODE, Tree
-from bot.pins.pin import VERSION, Pin, Slot, tag_writer
+from bot.pins.pin import VERSION, Pin, Slot, tag_writer, without_password
 from bot.pins.source import Form, Source
 from bot.pins.subject import Subject
 from pipelines.errors import UserError
@@ -71,8 +71,7 @@ def _absolute(tree: Tree, url: str | None) -> str | None:
     if not url or not url.startswith(("./", "../")):
         return url
     base = tree.git.attempt("config", "--get", "remote.origin.url") or str(tree.git.path)
-    # A password in origin's URL must not reach a report.
-    base = re.sub(r"^(https?://)[^/]*@", r"\1", base)
+    base = without_password(base)
     host = re.match(r"\w+://[^/]*|[^/]+:|", base)
     prefix = host[0] if host else ""
     return prefix + posixpath.normpath(posixpath.join(base.removeprefix(prefix), url))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from bot.pins.pin import Pin, is_commit, is_ref, ref_writer, tag_writer
+from bot.pins.pin import Pin, is_ref, plain_writer
 from bot.pins.source import Form, Source
 from bot.pins.subject import Subject
 
@@ -26,9 +26,8 @@ def find(source: Source, subject: Subject) -> Iterator[Pin]:
         return
     match = re.fullmatch(r"\s*+(\S++)\s*", source.code)
     if match and is_ref(ref := match[1]):
-        write = tag_writer(ref) if ref[0].isdigit() and not is_commit(ref) else ref_writer(ref)
-        yield source.pin("file", ref, match.start(1), [source.slot(match.span(1), write)])
+        slot = source.slot(match.span(1), plain_writer(ref))
+        yield source.pin("file", ref, match.start(1), [slot])
 
 
-# No file name marks this form: it is offered every file that is named for the dependency.
 FORM = Form("", find)

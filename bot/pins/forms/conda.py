@@ -1,0 +1,43 @@
+"""Conda's `onnx=1.18.0` and `onnx 1.18.0`, in environment files, recipes and install commands."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from bot.pins import places
+from bot.pins.pin import END, VERSION, CannotMove, Pin, release_of
+from bot.pins.source import Form, Source
+from bot.pins.subject import Subject
+from pipelines.revision import Revision
+
+_LIST_ITEM = re.compile(r"""\s*-\s+["']?(?:[\w/-]+::)?""")
+_COMMAND = re.compile(r"(?:conda|mamba) +(?:install|create)\b[^;&|]*$")
+
+
+def find(source: Source, subject: Subject) -> Iterator[Pin]:
+    spec = (
+        rf"{subject.package_pattern}(?P<operator> *==? *| +)(?P<version>{VERSION}){END}"
+        r"(?P<build>=[\w*]+)?"
+    )
+    for match in re.finditer(spec, source.code):
+        before, operator = places.text_before(source, match.start()), match["operator"].strip()
+        if source.name in ("meta.yaml", "recipe.yaml"):
+            is_spec = bool(_LIST_ITEM.fullmatch(before))
+        elif _COMMAND.search(before):
+            is_spec = bool(operator) and not places.is_message(source, match.start())
+        else:
+            # A bare `==` may as well be pip's, which the requirement form reads.
+            condas_own = operator == "=" or match["build"] or before.endswith("::")
+            listed = _LIST_ITEM.fullmatch(before) if source.name.endswith("ml") else not before
+            is_spec = bool(condas_own and listed and source.name.endswith(("ml", ".txt")))
+        if is_spec:
+            slot = source.slot(match.span("version"), _refuse if match["build"] else release_of)
+            yield source.pin("conda", match["version"], match.start(), [slot])
+
+
+def _refuse(_: Revision) -> str:
+    raise CannotMove("it names one conda build, and the new version's builds have other names")
+
+
+FORM = Form(places.INSTALLERS, find)
