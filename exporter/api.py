@@ -1,0 +1,135 @@
+"""`export`, and `trace`, which also says which lowerings made the model."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import IO, Any
+
+import onnx
+import torch
+
+from exporter import registry
+from exporter.capture import guards
+from exporter.capture.aliases import slot_of
+from exporter.capture.dimensions import declared_axes
+from exporter.capture.program import Call, Program, capture
+from exporter.errors import ExportError
+from exporter.graph import proto, weights
+
+MIN_OPSET = 18
+#: Has Gelu, and every onnxruntime since 1.17 loads it.
+DEFAULT_OPSET = 20
+
+File = str | os.PathLike[str] | IO[bytes] | None
+
+
+@dataclass(frozen=True)
+class Trace:
+    model: onnx.ModelProto
+    #: Each lowering that ran, with the ONNX operators that it left in the model.
+    lowerings: dict[str, set[str]]
+
+
+def export(
+    model: Any,
+    args: Any = (),
+    f: File = None,
+    *,
+    kwargs: Mapping[str, Any] | None = None,
+    opset_version: int | None = None,
+    dynamic_shapes: Any = None,
+    input_names: Sequence[str] | None = None,
+    output_names: Sequence[str] | None = None,
+    custom_opsets: Mapping[str, int] | None = None,
+) -> onnx.ModelProto:
+    """Export a module, a function or an ExportedProgram, and write it to `f` if that is given.
+
+    The arguments mean what they mean to `torch.onnx.export`. Raises `ExportError` for whatever
+    cannot be exported faithfully.
+    """
+    return trace(
+        model,
+        args,
+        f,
+        kwargs=kwargs,
+        opset_version=opset_version,
+        dynamic_shapes=dynamic_shapes,
+        input_names=input_names,
+        output_names=output_names,
+        custom_opsets=custom_opsets,
+    ).model
+
+
+def trace(
+    model: Any,
+    args: Any = (),
+    f: File = None,
+    *,
+    kwargs: Mapping[str, Any] | None = None,
+    opset_version: int | None = None,
+    dynamic_shapes: Any = None,
+    input_names: Sequence[str] | None = None,
+    output_names: Sequence[str] | None = None,
+    custom_opsets: Mapping[str, int] | None = None,
+    fold_constants: bool = True,
+) -> Trace:
+    """Like `export`. With `fold_constants=False`, operators on constants are lowered too."""
+    registry.load_families()
+    opset = DEFAULT_OPSET if opset_version is None else opset_version
+    newest = onnx.defs.onnx_opset_version()
+    if not isinstance(opset, int) or not MIN_OPSET <= opset <= newest:
+        raise ExportError(
+            f"opset_version must be {MIN_OPSET} to {newest} with onnx {onnx.__version__}, not {opset!r}"
+        )
+    call = Call.of(model, args if isinstance(args, tuple | list) else (args,), kwargs or {})
+    program = capture(call, declared_axes(call.arguments, dynamic_shapes), opset, fold_constants)
+    g, assumptions = program.recorder.g, program.recorder.sizes.assumptions
+    guards.refuse_fixed(assumptions, program.dimensions)
+    guards.check_at_run_time(g, assumptions, program.dimensions)
+
+    inputs, outputs = _names(program, input_names or (), output_names or ())
+    writer = proto.Writer(g, {d.symbol: d.name for d in program.dimensions})
+    result = writer.model(inputs, outputs, _weight_names(call.model, program), custom_opsets or {})
+    weights.attach(result, writer.initializers, f)
+    emitted: dict[str, set[str]] = {name: set() for name in program.recorder.lowerings_run}
+    for node in proto.all_nodes(g.main):
+        for name in emitted.keys() & node.lowerings:
+            emitted[name].add(f"{node.domain}::{node.op_type}" if node.domain else node.op_type)
+    return Trace(result, emitted)
+
+
+def _names(
+    program: Program, inputs: Sequence[str], outputs: Sequence[str]
+) -> tuple[list[str], list[str]]:
+    """The given names, then default ones that differ from them and from each other."""
+    taken = {*inputs, *outputs}
+    if isinstance(inputs, str) or isinstance(outputs, str) or "" in taken:
+        raise ExportError("input_names and output_names must be lists of names")
+    if len(taken) < len(inputs) + len(outputs):
+        raise ExportError("input_names and output_names must all differ")
+
+    def complete(given: Sequence[str], defaults: list[str], kind: str) -> list[str]:
+        if len(given) > len(defaults):
+            raise ExportError(f"{len(given)} {kind}_names given for {len(defaults)} {kind}s")
+        names = list(given)
+        for stem in defaults[len(given) :]:
+            spellings = itertools.chain([stem], (f"{stem}_{i}" for i in itertools.count(1)))
+            names.append(next(name for name in spellings if name not in taken))
+            taken.add(names[-1])
+        return names
+
+    return complete(inputs, program.input_names, "input"), complete(
+        outputs, program.output_names, "output"
+    )
+
+
+def _weight_names(model: Any, program: Program) -> dict[str, str]:
+    if not isinstance(model, torch.nn.Module):
+        return {}
+    used = program.recorder.weights
+    named = itertools.chain(model.named_parameters(), model.named_buffers())
+    slots = {name: slot_of(used[id(x)]) for name, x in named if id(x) in used}
+    return {slot.value.name: name for name, slot in slots.items() if slot.version == 0}

@@ -1,0 +1,25 @@
+"""Everything that a family of lowerings imports."""
+
+from exporter.capture.sizes import holds, unknown_size
+from exporter.errors import ExportError
+from exporter.graph.builder import END, Graph
+from exporter.graph.dtypes import opmath
+from exporter.graph.values import Size, Value, known, same_shape
+from exporter.registry import by_parts, composite, decompose, lowering
+
+__all__ = [
+    "END",
+    "ExportError",
+    "Graph",
+    "Size",
+    "Value",
+    "by_parts",
+    "composite",
+    "decompose",
+    "holds",
+    "known",
+    "lowering",
+    "opmath",
+    "same_shape",
+    "unknown_size",
+]

@@ -1,0 +1,120 @@
+"""`torch.cond` and `torch.while_loop`, as If and Loop."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from exporter.capture.rules import define_sizes
+from exporter.capture.sizes import unknown_size
+from exporter.errors import ExportError
+from exporter.graph.values import Value, known, same_shape
+from exporter.torch_private import pytree
+
+if TYPE_CHECKING:
+    from exporter.capture.recorder import Recorder
+
+
+def lower(recorder: Recorder, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    if func.name() not in _LOWERINGS:
+        raise ExportError("it has no lowering")
+    return _LOWERINGS[func.name()](recorder, *args, **kwargs)
+
+
+def _run(recorder: Recorder, function: Callable[..., Any], args: Sequence[Any]) -> Any:
+    """Branches and bodies are the model's own code, not part of an operator."""
+    operator, recorder.sizes.operator = recorder.sizes.operator, None
+    try:
+        with recorder:
+            return function(*args)
+    finally:
+        recorder.sizes.operator = operator
+
+
+def _value(recorder: Recorder, item: Any) -> Value:
+    return recorder.read(item) if isinstance(item, torch.Tensor) else recorder.g.const(item)
+
+
+def _truth(recorder: Recorder, predicate: Any) -> Value:
+    g = recorder.g
+    return g.reshape(g.cast(_value(recorder, predicate), torch.bool), [])
+
+
+def _like(recorder: Recorder, example: Any, value: Value) -> Any:
+    """What the model sees of a value that leaves or enters a subgraph."""
+    if isinstance(example, torch.Tensor):
+        tensor = recorder.wrap(value, example.device)
+        define_sizes(recorder.g, tensor, value)
+        return tensor
+    tensor = recorder.wrap(value, torch.device("cpu"))
+    with recorder:
+        return tensor.item()
+
+
+def _cond(recorder: Recorder, predicate: Any, then: Any, otherwise: Any, operands: Any) -> Any:
+    if isinstance(predicate, bool):
+        return _run(recorder, then if predicate else otherwise, operands)
+    traced = []
+
+    def branch(function: Any) -> list[Value]:
+        items, structure = pytree.tree_flatten(_run(recorder, function, operands))
+        values = [_value(recorder, x) for x in items if x is not None]
+        traced.append((items, structure, values))
+        return values
+
+    g = recorder.g
+    defined = set(g.symbols)
+    results = g.cond(_truth(recorder, predicate), lambda: branch(then), lambda: branch(otherwise))
+    (items, structure, first), (_, other_structure, second) = traced
+    kinds = [[(x.dtype, x.rank) for x in values] for values in (first, second)]
+    if structure != other_structure or kinds[0] != kinds[1]:
+        raise ExportError("its branches must return the same number, types and ranks of tensors")
+
+    def merged(a: Any, b: Any) -> Any:
+        is_outer = isinstance(a, int) or a.node.expr.free_symbols <= defined
+        return a if is_outer and known(a == b) else unknown_size()
+
+    shaped = (
+        result.shaped([merged(*pair) for pair in zip(a.shape, b.shape, strict=True)])
+        for result, a, b in zip(results, first, second, strict=True)
+    )
+    outputs = [None if x is None else _like(recorder, x, next(shaped)) for x in items]
+    return pytree.tree_unflatten(outputs, structure)
+
+
+def _while_loop(recorder: Recorder, condition: Any, body: Any, carried: Any, extra: Any) -> Any:
+    def call(function: Any, state: Sequence[Value]) -> Any:
+        arguments = [_like(recorder, *pair) for pair in zip(carried, state, strict=True)]
+        versions = [(x.slot, x.slot.version) for x in arguments if isinstance(x, torch.Tensor)]
+        results = _run(recorder, function, [*arguments, *extra])
+        if any(slot.version != version for slot, version in versions):
+            raise ExportError("its functions must not write to the carried tensors")
+        return results
+
+    def step(_: Value, *state: Value) -> list[Value]:
+        results = [_value(recorder, x) for x in pytree.tree_leaves(call(body, state))]
+        if len(results) != len(state) or not all(
+            new.dtype == old.dtype and same_shape(new.shape, old.shape)
+            for new, old in zip(results, state, strict=True)
+        ):
+            raise ExportError("its body must keep the shapes and types of the carried tensors")
+        return results
+
+    start = [_value(recorder, x) for x in carried]
+    finals = recorder.g.loop(
+        None, step, start, lambda *state: _truth(recorder, call(condition, state))
+    )
+    return tuple(_like(recorder, *pair) for pair in zip(carried, finals, strict=True))
+
+
+def _with_grad_mode(recorder: Recorder, _enabled: bool, function: Any, *args: Any) -> Any:
+    return _run(recorder, function, args)
+
+
+_LOWERINGS: dict[str, Callable[..., Any]] = {
+    "cond": _cond,
+    "while_loop": _while_loop,
+    "wrap_with_set_grad_enabled": _with_grad_mode,
+}

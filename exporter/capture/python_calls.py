@@ -1,0 +1,57 @@
+"""Tensor functions that would bypass the dispatcher, and so bake a value or a size into the graph."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from exporter.capture.schemas import leaves
+from exporter.capture.sizes import DATA_DEPENDENT
+from exporter.errors import ExportError
+from exporter.graph.values import SYMBOLIC
+from exporter.torch_private import outside_capture, tensor_of_symbols
+
+if TYPE_CHECKING:
+    from exporter.capture.recorder import Recorder
+
+_READERS = (torch.Tensor.numpy, torch.Tensor.__array__, torch.Tensor.tolist)
+_SET_DATA = torch.Tensor.data.__set__  # type: ignore[attr-defined]
+
+
+class PythonCalls(TorchFunctionMode):
+    def __init__(self, recorder: Recorder) -> None:
+        super().__init__()
+        self._recorder = recorder
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func in (torch.tensor, torch.as_tensor) and args and _has_graph_values(args[0]):
+            return tensor_of_symbols(*args, **kwargs)
+        if func is torch.Tensor.new_tensor and len(args) > 1 and _has_graph_values(args[1]):
+            return tensor_of_symbols(
+                args[1], **{"dtype": args[0].dtype, "device": args[0].device, **kwargs}
+            )
+        if self._recorder.sizes.operator is None and (func in _READERS or func == _SET_DATA):
+            with outside_capture(), self._recorder.operator(f"Tensor.{func.__name__}"):
+                if func == _SET_DATA:
+                    raise ExportError("assigning to .data is not supported; use copy_")
+                contents = self._recorder.read(args[0]).const
+                if contents is not None:
+                    return func(contents.clone(), *args[1:], **kwargs)
+                if func is not torch.Tensor.tolist:
+                    raise ExportError(DATA_DEPENDENT)
+            return _items(args[0])
+        return func(*args, **kwargs)
+
+
+def _items(tensor: torch.Tensor) -> Any:
+    return [_items(row) for row in tensor] if tensor.ndim else tensor.item()
+
+
+def _has_graph_values(data: Any) -> bool:
+    is_nested = isinstance(data, list | tuple)
+    return any(
+        isinstance(x, (*SYMBOLIC, torch.Tensor) if is_nested else SYMBOLIC) for x in leaves(data)
+    )

@@ -1,0 +1,247 @@
+"""The dispatch mode that sees every operator call and decides how to lower it."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+
+from exporter import registry
+from exporter.capture import aliases, control_flow, mutation, rules
+from exporter.capture.aliases import Slot, View, slot_of
+from exporter.capture.schemas import Operator, describe, leaves, map_arguments, view_form
+from exporter.capture.sizes import DATA_DEPENDENT, Sizes
+from exporter.errors import ExportError, current_location
+from exporter.graph.builder import Graph
+from exporter.graph.nodes import FOLD_LIMIT
+from exporter.graph.values import SYMBOLIC, Value
+from exporter.torch_private import (
+    FakeTensor,
+    FakeTensorMode,
+    GuardOnDataDependentSymNode,
+    HigherOrderOperator,
+    TorchDispatchMode,
+    enable_python_dispatcher,
+    new_fake,
+)
+
+aten = torch.ops.aten
+_QUERIES = frozenset(
+    f"aten::{name}"
+    for name in (
+        "size stride dim numel storage_offset is_contiguous is_contiguous.memory_format sym_size "
+        "sym_stride sym_numel sym_storage_offset sym_is_contiguous is_strides_like_format "
+        "is_non_overlapping_and_dense is_same_size"
+    ).split()
+) | {"prim::layout"}
+
+
+class Recorder(TorchDispatchMode):
+    supports_higher_order_operators = True
+
+    def __init__(self, g: Graph, fold_constants: bool) -> None:
+        super().__init__()
+        self.g = g
+        self.sizes = Sizes()
+        self.fake_mode = FakeTensorMode(shape_env=self.sizes, allow_fallback_kernels=False)
+        self.lowerings_run: set[str] = set()
+        self.serial = itertools.count()
+        #: The fake that stands for each real tensor that the model used, by the real one's id.
+        self.weights: dict[int, torch.Tensor] = {}
+        self.roots_by_storage: dict[int, list[Slot]] = collections.defaultdict(list)
+        self._fold_limit = FOLD_LIMIT if fold_constants else -1
+        g.call = self._call_on_values
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is torch.ops.prim.device.default:
+            return (
+                torch.device("meta") if self.fake_mode.in_kernel_invocation else args[0].fake_device
+            )
+        if self.sizes.operator is not None:
+            return self._dispatch(func, args, kwargs or {})
+        with self.operator(func.name()):
+            return self._dispatch(func, args, kwargs or {})
+
+    @contextlib.contextmanager
+    def operator(self, name: str) -> Iterator[None]:
+        """Whatever goes wrong inside is this operator's refusal, even if the model catches it."""
+        self.sizes.operator = name
+        try:
+            yield
+        except Exception as error:
+            refusal = error if isinstance(error, ExportError) else ExportError(explain(error))
+            refusal.operator = refusal.operator or name
+            refusal.location = refusal.location or current_location()
+            self.sizes.refusal = self.sizes.refusal or refusal
+            if refusal is error:
+                raise
+            raise refusal from error
+        finally:
+            self.sizes.operator = None
+
+    def bind(self, tensor: torch.Tensor, value: Value) -> torch.Tensor:
+        """Make `tensor` a new root that holds `value`."""
+        value = value.shaped(tensor.shape)
+        tensor.constant = None  # type: ignore[attr-defined]
+        tensor.slot = Slot(tensor, value, self.g.scope, next(self.serial))  # type: ignore[attr-defined]
+        return tensor
+
+    def wrap(self, value: Value, device: torch.device, strides: Any = None) -> torch.Tensor:
+        return self.bind(new_fake(self.fake_mode, value.shape, strides, value.dtype, device), value)
+
+    def adopt(self, real: torch.Tensor, value: Value, strides: Any) -> torch.Tensor:
+        """The fake that stands for an input or a weight."""
+        if real.layout != torch.strided or real.is_quantized or real.is_nested:
+            raise ExportError("only dense tensors are supported")
+        slot = slot_of(self.wrap(value, real.device, strides))
+        slot.scope, slot.source = self.g.main, real
+        self.roots_by_storage[real.untyped_storage().data_ptr()].append(slot)
+        return slot.tensor
+
+    def track(self, tensor: torch.Tensor) -> torch.Tensor:
+        if isinstance(tensor, FakeTensor):
+            if tensor.fake_mode is not self.fake_mode or not hasattr(tensor, "slot"):
+                raise ExportError("it uses a fake tensor that this export did not make")
+            return tensor
+        if id(tensor) not in self.weights:
+            if tensor.is_meta:
+                raise ExportError("it uses a tensor on the meta device, which has no values")
+            strides = tensor.stride() if tensor.layout == torch.strided else None
+            self.weights[id(tensor)] = self.adopt(tensor, self.g.weight(tensor.detach()), strides)
+        return self.weights[id(tensor)]
+
+    def read(self, tensor: torch.Tensor) -> Value:
+        return aliases.read(self, self.track(tensor))
+
+    def infer(self, func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """The operator's results as fake tensors."""
+        if not self.sizes.var_to_range:
+            return self.fake_mode.dispatch(func, (), args, kwargs)
+        with enable_python_dispatcher():
+            return self.fake_mode.dispatch(func, (), args, kwargs)
+
+    def _call_on_values(self, function: Any, *args: Any, **kwargs: Any) -> Any:
+        device = self.g.out.device
+        args, kwargs = map_arguments(lambda x: self.wrap(x, device), Value, (args, kwargs))
+        with self:
+            results = function(*args, **kwargs)
+        return map_arguments(self.read, torch.Tensor, results)
+
+    def _dispatch(self, func: Any, given: Any, kwargs: dict[str, Any]) -> Any:
+        if isinstance(func, HigherOrderOperator):
+            return control_flow.lower(self, func, given, kwargs)
+        op = describe(func)
+        if func.namespace == "profiler":
+            return func(*given, **kwargs)
+        if func is aten.lift_fresh.default and not isinstance(given[0], FakeTensor):
+            return self.wrap(self.g.const(given[0].clone()), given[0].device)
+        args = map_arguments(self.track, torch.Tensor, given)
+        kwargs = map_arguments(self.track, torch.Tensor, kwargs)
+        if op.name in _QUERIES:
+            return self.infer(func, args, kwargs)
+        if op.written:
+            return mutation.lower(self, func, given, args, kwargs)
+        if op.is_view and not op.is_composite:
+            return self._view(func, op, args, kwargs)
+        return self.compute(func, op, args, kwargs)
+
+    def _view(self, func: Any, op: Operator, args: Any, kwargs: dict[str, Any]) -> Any:
+        if func is aten.as_strided.default:
+            (x, shape, strides, offset), _ = op.bind(args, kwargs)
+            with self:
+                storage = aliases.storage_of(x)
+            args, kwargs = (
+                (storage, shape, strides, x.storage_offset() if offset is None else offset),
+                {},
+            )
+        results = self.compute(func, op, args, kwargs)
+        parent = slot_of(args[0])
+        single = isinstance(results, torch.Tensor)
+        for position, result in enumerate([results] if single else results):
+            slot = slot_of(result)
+            slot.view = View(
+                parent, parent.root, func, args[1:], kwargs, None if single else position
+            )
+            slot.version = parent.root.version
+        return results
+
+    def compute(self, func: Any, op: Operator, args: Any, kwargs: dict[str, Any]) -> Any:
+        """Lower a call that writes to nothing."""
+        flat = leaves((args, kwargs))
+        tensors = [x for x in flat if isinstance(x, torch.Tensor)]
+        is_complex = any(
+            isinstance(x, complex) or getattr(getattr(x, "dtype", x), "is_complex", False) is True
+            for x in flat
+        )
+        candidates = registry.rules_for(op.name, self.g.opset, is_complex)
+        if (
+            op.is_foldable
+            and (candidates or not op.is_composite)
+            and all(self.read(x).const is not None for x in tensors)
+            and not any(isinstance(x, SYMBOLIC) for x in flat)
+        ):
+            folded = self._fold(func, op, args, kwargs, candidates)
+            if folded is not NotImplemented:
+                return folded
+        for rule in candidates:
+            results = rules.apply(self, rule, func, args, kwargs)
+            if results is not NotImplemented:
+                self.lowerings_run.add(rule.name)
+                return results
+        with self:
+            if op.is_composite:
+                return func.decompose(*args, **kwargs)
+            if (view := view_form(func)) is not None:
+                return map_arguments(_contiguous_copy, torch.Tensor, view(*args, **kwargs))
+        inner = "it" if op.name == self.sizes.operator else f"it needs {op.name}, which"
+        if candidates:
+            raise ExportError(f"{inner} is not supported with these arguments")
+        raise ExportError(f"{inner} has no lowering" + (" for complex tensors" * is_complex))
+
+    def _fold(
+        self, func: Any, op: Operator, args: Any, kwargs: Any, candidates: list[registry.Rule]
+    ) -> Any:
+        """Run a call on constants for real, unless a lowering gives a smaller model."""
+        fakes = None
+        if not op.reads_data or func is aten.index.Tensor:
+            try:
+                fakes = rules.infer(self, candidates[0] if candidates else None, func, args, kwargs)
+            except NotImplementedError:
+                return NotImplemented
+            counts = [x.numel() for x in leaves(fakes) if isinstance(x, torch.Tensor)]
+            if not all(isinstance(count, int) for count in counts):
+                fakes = None
+            elif candidates and sum(counts) > self._fold_limit:
+                return NotImplemented
+        args, kwargs = map_arguments(self._contents, torch.Tensor, (args, kwargs))
+        results = func(*args, **kwargs)
+        if fakes is None:
+            return map_arguments(
+                lambda x: self.wrap(self._constant(x), x.device), torch.Tensor, results
+            )
+        for fake, real in zip(leaves(fakes), leaves(results), strict=True):
+            if isinstance(fake, torch.Tensor):
+                self.bind(fake, self._constant(real))
+        return fakes
+
+    def _contents(self, tensor: torch.Tensor) -> torch.Tensor:
+        return self.read(tensor).const.to(tensor.device).contiguous()  # type: ignore[union-attr]
+
+    def _constant(self, real: torch.Tensor) -> Value:
+        if real.layout != torch.strided:
+            raise ExportError("only dense tensors are supported")
+        return self.g.const(real.resolve_conj().resolve_neg())
+
+
+def _contiguous_copy(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.clone(memory_format=torch.contiguous_format)
+
+
+def explain(error: Exception) -> str:
+    if isinstance(error, GuardOnDataDependentSymNode):
+        return DATA_DEPENDENT
+    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"

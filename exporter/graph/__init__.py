@@ -1,0 +1,1 @@
+"""Builds ONNX graphs; knows nothing of how PyTorch programs are captured."""

@@ -1,0 +1,150 @@
+"""Turns a finished graph into protobuf: drops dead nodes and gives values readable names."""
+
+from __future__ import annotations
+
+import collections
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import onnx
+import sympy
+import torch
+from onnx import helper
+
+from exporter.graph import dtypes, weights
+from exporter.graph.builder import Graph
+from exporter.graph.values import Node, Scope, Value
+from exporter.torch_private import expression
+
+
+def _prune(scope: Scope, needed: set[str]) -> None:
+    """Keep the nodes that the outputs depend on, and add what those read to `needed`."""
+    needed.update(x.name for x in scope.outputs)
+    live = []
+    for node in reversed(scope.nodes):
+        if not needed.isdisjoint(node.outputs):
+            live.append(node)
+            needed.update(x.name for x in node.inputs if x is not None)
+            for body in _bodies(node):
+                _prune(body, needed)
+    scope.nodes = live[::-1]
+
+
+def _bodies(node: Node) -> list[Scope]:
+    return [x for x in node.attributes.values() if isinstance(x, Scope)]
+
+
+def all_nodes(scope: Scope) -> Iterator[Node]:
+    for node in scope.nodes:
+        yield node
+        for body in _bodies(node):
+            yield from all_nodes(body)
+
+
+def _own_outputs(g: Graph, scope: Scope) -> None:
+    """Each output of a graph must be a distinct result of a node in that graph."""
+    seen = set()
+    for position, x in enumerate(scope.outputs):
+        if x.node is None or x.node.scope is not scope or x.name in seen:
+            copy = scope.outputs[position] = g.value(x.dtype, x.sizes)
+            scope.nodes.append(Node("Identity", "", [x], [copy.name], {}, scope, ()))
+        seen.add(x.name)
+
+
+class Writer:
+    """Writes everything but the initializers, which it lists in `initializers`."""
+
+    def __init__(self, g: Graph, dimension_names: Mapping[sympy.Symbol, str]) -> None:
+        self._g = g
+        self._dimensions = {old: sympy.Symbol(name) for old, name in dimension_names.items()}
+        self._names: dict[str, str] = {}
+        self._taken: set[str] = set()
+        self._counters: dict[str, Iterator[int]] = collections.defaultdict(itertools.count)
+        self.initializers: dict[str, torch.Tensor] = {}
+
+    def model(
+        self,
+        input_names: Sequence[str],
+        output_names: Sequence[str],
+        weight_names: Mapping[str, str],
+        custom_opsets: Mapping[str, int],
+    ) -> onnx.ModelProto:
+        g = self._g
+        needed: set[str] = set()
+        _prune(g.main, needed)
+        _own_outputs(g, g.main)
+        ends = zip([*g.main.inputs, *g.main.outputs], [*input_names, *output_names], strict=True)
+        self._names = {x.name: name for x, name in ends}
+        self._taken = set(self._names.values())
+        for name, tensor in g.constants.items():
+            if name in needed:
+                self.initializers[self._name(name, "const", weight_names.get(name))] = tensor
+
+        opsets = [helper.make_opsetid("", g.opset)]
+        model = onnx.ModelProto(
+            ir_version=helper.find_min_ir_version_for(opsets), producer_name="onnx-sync-bot"
+        )
+        domains = sorted({node.domain for node in all_nodes(g.main)} - {""})
+        opsets += [helper.make_opsetid(name, custom_opsets.get(name, 1)) for name in domains]
+        model.opset_import.extend(opsets)
+        self._graph(model.graph, g.main, "main")
+        return model
+
+    def _name(self, key: str, stem: str, preferred: str | None = None) -> str:
+        if key not in self._names:
+            name = preferred
+            while name is None or name in self._taken:
+                name = f"{stem}_{next(self._counters[stem])}"
+            self._names[key] = name
+            self._taken.add(name)
+        return self._names[key]
+
+    def _graph(self, proto: onnx.GraphProto, scope: Scope, name: str) -> None:
+        proto.name = name
+        is_main = scope is self._g.main
+        for x in scope.inputs:
+            self._declare(proto.input.add(name=self._name(x.name, "arg")), x, is_main)
+        for node in scope.nodes:
+            stem = node.op_type.lower()
+            written = proto.node.add(
+                op_type=node.op_type,
+                input=["" if x is None else self._names[x.name] for x in node.inputs],
+                output=[self._name(output, stem) for output in node.outputs],
+            )
+            if node.domain:
+                written.domain = node.domain
+            if node.name:
+                written.name = node.name
+            for key, setting in node.attributes.items():
+                self._attribute(written, key, setting)
+        for x in scope.outputs:
+            self._declare(proto.output.add(name=self._names[x.name]), x, is_main)
+
+    def _attribute(self, node: onnx.NodeProto, name: str, setting: Any) -> None:
+        kinds = onnx.AttributeProto
+        if isinstance(setting, torch.dtype):
+            setting = dtypes.onnx_type(setting)
+        if isinstance(setting, int | torch.SymInt):
+            node.attribute.add(name=name, type=kinds.INT, i=int(setting))
+        elif isinstance(setting, Scope):
+            _own_outputs(self._g, setting)
+            self._graph(node.attribute.add(name=name, type=kinds.GRAPH).g, setting, name)
+        elif isinstance(setting, torch.Tensor):
+            node.attribute.add(name=name, type=kinds.TENSOR, t=weights.inline("", setting))
+        elif isinstance(setting, list | tuple) and all(isinstance(x, int) for x in setting):
+            node.attribute.add(name=name, type=kinds.INTS, ints=setting)
+        else:
+            node.attribute.append(helper.make_attribute(name, setting))
+
+    def _declare(self, info: onnx.ValueInfoProto, x: Value, with_shape: bool) -> None:
+        tensor_type = info.type.tensor_type
+        tensor_type.elem_type = dtypes.onnx_type(x.dtype)
+        if x.sizes is None or not (with_shape or x.sizes == ()):
+            return
+        tensor_type.shape.SetInParent()
+        for size in (*x.sizes, 2) if x.dtype.is_complex else x.sizes:
+            if isinstance(size, int) or (size := expression(size)).is_Integer:
+                tensor_type.shape.dim.add(dim_value=int(size))
+            else:
+                tensor_type.shape.dim.add(dim_param=str(size.xreplace(self._dimensions)))

@@ -1,0 +1,115 @@
+"""The pieces of a graph under construction."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from exporter.torch_private import statically_known_true
+
+if TYPE_CHECKING:
+    from exporter.graph.builder import Graph
+
+#: A length that may be symbolic. Arithmetic on it is free; branching on it records a guard.
+Size = Any
+SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+
+
+def known(condition: Any) -> bool:
+    """True only if a condition on sizes holds at every size. Records no guard."""
+    return condition if isinstance(condition, bool) else statically_known_true(condition)
+
+
+def same_shape(first: Sequence[Size], second: Sequence[Size]) -> bool:
+    return len(first) == len(second) and all(
+        a is b or known(a == b) for a, b in zip(first, second, strict=True)
+    )
+
+
+@dataclass(eq=False, slots=True)
+class Scope:
+    """The main graph, or the body of an If, Loop or Scan."""
+
+    parent: Scope | None = None
+    inputs: list[Value] = field(default_factory=list)
+    outputs: list[Value] = field(default_factory=list)
+    nodes: list[Node] = field(default_factory=list)
+    memo: dict[Any, Any] = field(default_factory=dict)
+    closed: bool = False
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    op_type: str
+    domain: str
+    inputs: Sequence[Value | None]
+    outputs: list[str]
+    attributes: dict[str, Any]
+    scope: Scope
+    lowerings: tuple[str, ...]
+    name: str = ""
+
+
+def _binary(op_type: str, reflected: bool = False) -> Any:
+    def method(self: Value, other: Any) -> Value:
+        return self.graph.op(op_type, *((other, self) if reflected else (self, other)))
+
+    return method
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class Value:
+    """A tensor in the graph.
+
+    Python's operators emit the ONNX operator of that name, so `/` truncates integers, and `&`,
+    `|`, `^` and `~` are for booleans. For equality, use `g.Equal`.
+    """
+
+    graph: Graph
+    name: str
+    dtype: torch.dtype
+    sizes: tuple[Size, ...] | None = None
+    const: torch.Tensor | None = None
+    node: Node | None = None
+
+    @property
+    def shape(self) -> tuple[Size, ...]:
+        """Known for a lowering's arguments, constants and the results of the shape helpers."""
+        if self.sizes is None:
+            raise TypeError(f"the shape of {self.name} is not tracked; give it with .shaped()")
+        return self.sizes
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    def shaped(self, shape: Sequence[Size] | None, dtype: torch.dtype | None = None) -> Value:
+        """The same tensor with its shape declared. `dtype` reads pairs as complex, or back."""
+        dtype = dtype or self.dtype
+        const = self.const if dtype == self.dtype else None
+        sizes = None if shape is None else tuple(shape)
+        return Value(self.graph, self.name, dtype, sizes, const, self.node)
+
+    def __repr__(self) -> str:
+        return f"Value({self.name}, {self.dtype}, {self.sizes})"
+
+    def __bool__(self) -> bool:
+        raise TypeError("a graph value has no truth value; compare it with None")
+
+    def __neg__(self) -> Value:
+        return self.graph.op("Neg", self)
+
+    def __invert__(self) -> Value:
+        return self.graph.op("Not", self)
+
+    __add__, __radd__ = _binary("Add"), _binary("Add", True)
+    __sub__, __rsub__ = _binary("Sub"), _binary("Sub", True)
+    __mul__, __rmul__ = _binary("Mul"), _binary("Mul", True)
+    __truediv__, __rtruediv__ = _binary("Div"), _binary("Div", True)
+    __matmul__ = _binary("MatMul")
+    __lt__, __le__ = _binary("Less"), _binary("LessOrEqual")
+    __gt__, __ge__ = _binary("Greater"), _binary("GreaterOrEqual")
+    __and__, __or__, __xor__ = _binary("And"), _binary("Or"), _binary("Xor")

@@ -1,0 +1,1 @@
+"""Lowerings, one module per operator family. Every module here is imported automatically."""

@@ -1,0 +1,194 @@
+"""Sums, extremes, moments and norms."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from exporter.authoring import (
+    Graph,
+    Size,
+    Value,
+    by_parts,
+    composite,
+    decompose,
+    known,
+    lowering,
+    opmath,
+)
+
+aten = torch.ops.aten
+Dims = int | Sequence[int] | None
+
+
+def axes_of(x: Any, dims: Dims) -> list[int]:
+    """The axes that a reduction covers; no axes means all of them."""
+    rank = len(x.shape)
+    dims = [dims] if isinstance(dims, int) else dims or range(rank)
+    return sorted(dim % rank for dim in dims) if rank else []
+
+
+def count_of(x: Any, axes: list[int]) -> Size:
+    return math.prod(x.shape[axis] for axis in axes)
+
+
+def reduce(g: Graph, op_type: str, x: Value, axes: list[int], keepdim: bool) -> Value:
+    return g.op(op_type, x, axes, keepdims=int(keepdim)) if axes else x
+
+
+@lowering("sum.default|dim_IntList", "prims::sum", promote="result")
+def sum_(g: Graph, x: Value, dims: Dims = None, keepdim: bool = False, **_: Any) -> Value:
+    axes = axes_of(x, dims)
+    if known(count_of(x, axes) == 0):
+        return g.full(g.out.shape, 0, x.dtype)
+    return reduce(g, "ReduceSum", x, axes, keepdim)
+
+
+@lowering("prod.default|dim_int", promote="result")
+def prod(g: Graph, x: Value, dims: Dims = None, keepdim: bool = False) -> Value:
+    axes = axes_of(x, dims)
+    if known(count_of(x, axes) == 0):
+        return g.full(g.out.shape, 1, x.dtype)
+    return reduce(g, "ReduceProd", x, axes, keepdim)
+
+
+@lowering("mean.default|dim", promote="result")
+def mean(g: Graph, x: Value, dims: Dims = None, keepdim: bool = False) -> Value:
+    axes = axes_of(x, dims)
+    count = count_of(x, axes)
+    if known(count > 0):
+        return reduce(g, "ReduceMean", x, axes, keepdim)
+    return sum_(g, g.cast(x, opmath(x.dtype)), dims, keepdim) / count  # NaN for no elements
+
+
+def any_of(g: Graph, x: Value, axes: list[int], keepdim: bool) -> Value:
+    flags = g.cast(x, torch.bool)
+    return reduce(g, "ReduceMax", g.cast(flags, torch.int32), axes, keepdim) > 0 if axes else flags
+
+
+@lowering("any.default|dim|dims")
+def any_(g: Graph, x: Value, dims: Dims = None, keepdim: bool = False) -> Value:
+    axes = [] if dims == [] else axes_of(x, dims)
+    if known(count_of(x, axes) == 0):
+        return g.full(g.out.shape, False, torch.bool)
+    return any_of(g, x, axes, keepdim)
+
+
+@lowering("all.default|dim|dims", "_is_all_true")
+def all_(g: Graph, x: Value, dims: Dims = None, keepdim: bool = False) -> Value:
+    return ~any_(g, (~g.cast(x, torch.bool)).shaped(x.shape), dims, keepdim)
+
+
+def extreme(g: Graph, op_type: str, x: Value, axes: list[int], keepdim: bool) -> Value:
+    """ReduceMax or ReduceMin with NaN winning, which runtimes do not promise."""
+    result = reduce(g, op_type, x, axes, keepdim)
+    if not axes or not x.dtype.is_floating_point:
+        return result
+    return g.Where(any_of(g, g.IsNaN(x), axes, keepdim), math.nan, result)
+
+
+def position(g: Graph, op_type: str, x: Value, dim: int | None, keepdim: bool) -> Value:
+    """Where the first extreme or NaN is."""
+    if dim is None or not x.rank:
+        flat = g.reshape(x, [math.prod(x.shape)])
+        return g.reshape(position(g, op_type, flat, 0, False), g.out.shape)
+    hits = g.Equal(x, extreme(g, op_type, x, [dim % x.rank], True))
+    if x.dtype.is_floating_point:
+        hits = hits | g.IsNaN(x)
+    return g.ArgMax(hits, axis=dim, keepdims=int(keepdim))
+
+
+def _register_extreme(name: str, op_type: str) -> None:
+    @lowering(f"a{name}", name)
+    def value(g: Graph, x: Value, dims: Dims = None, keepdim: bool = False) -> Value:
+        return extreme(g, op_type, x, axes_of(x, dims), keepdim)
+
+    @lowering(f"arg{name}")
+    def index(g: Graph, x: Value, dim: int | None, keepdim: bool) -> Value:
+        return position(g, op_type, x, dim, keepdim)
+
+    @lowering(f"{name}.dim")
+    def both(g: Graph, x: Value, dim: int, keepdim: bool) -> tuple[Value, Value]:
+        return value(g, x, dim, keepdim), index(g, x, dim, keepdim)
+
+
+_register_extreme("max", "ReduceMax")
+_register_extreme("min", "ReduceMin")
+
+
+@lowering("var_mean.correction", promote="opmath")
+def var_mean(g: Graph, x: Value, dims: Dims, *, correction: Any, keepdim: bool) -> list[Value]:
+    axes = axes_of(x, dims)
+    count = count_of(x, axes)
+    if known(count == 0):
+        return [g.full(g.out.shape, math.nan, x.dtype)] * 2
+    centred = x - reduce(g, "ReduceMean", x, axes, True)
+    freedom = g.Relu(g.const(count, x.dtype) - (1 if correction is None else correction))
+    variance = reduce(g, "ReduceSum", centred * centred, axes, keepdim) / freedom
+    return [variance, mean(g, x, dims, keepdim)]
+
+
+@lowering("std_mean.correction", promote="opmath")
+def std_mean(g: Graph, x: Value, dims: Dims, **options: Any) -> list[Value]:
+    variance, average = var_mean(g, x, dims, **options)
+    return [g.Sqrt(variance), average]
+
+
+lowering("var.correction", promote="opmath")(lambda *args, **options: var_mean(*args, **options)[0])
+lowering("std.correction", promote="opmath")(lambda *args, **options: std_mean(*args, **options)[0])
+
+
+@lowering("linalg_vector_norm", "norm.ScalarOpt_dim|ScalarOpt_dim_dtype|Scalar", promote="opmath")
+def vector_norm(g: Graph, x: Value, order: Any, dims: Dims = None, keepdim: bool = False) -> Value:
+    axes, order = axes_of(x, dims), 2 if order is None else order
+    if known(count_of(x, axes) == 0):
+        return g.full(g.out.shape, 0, x.dtype)
+    if order == 2:
+        return g.Sqrt(reduce(g, "ReduceSum", x * x, axes, keepdim))
+    if math.isinf(order):
+        return extreme(g, "ReduceMax" if order > 0 else "ReduceMin", g.Abs(x), axes, keepdim)
+    if order == 0:
+        return reduce(g, "ReduceSum", g.cast(~g.Equal(x, 0), x.dtype), axes, keepdim)
+    if order == 1:
+        return reduce(g, "ReduceSum", g.Abs(x), axes, keepdim)
+    total = reduce(g, "ReduceSum", g.Pow(g.Abs(x), g.const(order, x.dtype)), axes, keepdim)
+    return g.Pow(total, g.const(1 / order, x.dtype))
+
+
+@composite("linalg_vector_norm", complex=True)
+def complex_vector_norm(x: torch.Tensor, *arguments: Any, dtype: Any) -> torch.Tensor:
+    return torch.linalg.vector_norm(x.to(dtype or x.dtype).abs(), *arguments)
+
+
+@lowering("logsumexp", promote="opmath")
+def logsumexp(g: Graph, x: Value, dims: Dims, keepdim: bool) -> Value:
+    axes = axes_of(x, dims)
+    if known(count_of(x, axes) == 0):
+        return g.full(g.out.shape, -math.inf, x.dtype)
+    peak = reduce(g, "ReduceMax", x, axes, True)
+    peak = g.Where(g.IsInf(peak), 0, peak)
+    result = g.Log(reduce(g, "ReduceSum", g.Exp(x - peak), axes, True)) + peak
+    return result if keepdim or not axes else g.Squeeze(result, axes)
+
+
+@composite("aminmax")
+def aminmax(x: torch.Tensor, *, dim: int | None, keepdim: bool) -> tuple[torch.Tensor, ...]:
+    dims = [] if dim is None else [dim]
+    return x.amin(dims, keepdim), x.amax(dims, keepdim)
+
+
+@composite("count_nonzero.default|dim_IntList")
+def count_nonzero(x: torch.Tensor, dims: Dims) -> torch.Tensor:
+    return (x != 0).sum(dims)
+
+
+@composite("trace")
+def trace(x: torch.Tensor) -> torch.Tensor:
+    return x.diagonal().sum()
+
+
+decompose("nansum", "renorm", "dist")
+by_parts("sum.default|dim_IntList", "mean.default|dim", "trace")

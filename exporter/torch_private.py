@@ -1,0 +1,103 @@
+"""Every use of PyTorch's private modules, so that a new PyTorch breaks one file at most."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import sympy
+import torch
+from torch._decomp import decomposition_table
+from torch._dispatch.python import enable_python_dispatcher
+from torch._dynamo.source import ConstantSource
+from torch._export.utils import _compiling_state_context
+from torch._ops import HigherOrderOperator, OpOverload
+from torch._refs import tensor as tensor_of_symbols
+from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
+from torch.fx.experimental.symbolic_shapes import (
+    DimDynamic,
+    GuardOnDataDependentSymNode,
+    ShapeEnv,
+    statically_known_true,
+)
+from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+from torch.utils._sympy.numbers import int_oo
+from torch.utils._sympy.value_ranges import ValueRanges
+
+__all__ = [
+    "FakeTensor",
+    "FakeTensorMode",
+    "GuardOnDataDependentSymNode",
+    "HigherOrderOperator",
+    "OpOverload",
+    "ShapeEnv",
+    "TorchDispatchMode",
+    "decomposition_table",
+    "enable_python_dispatcher",
+    "pytree",
+    "statically_known_true",
+    "tensor_of_symbols",
+]
+
+outside_capture: Callable[[], contextlib.AbstractContextManager[Any]] = _disable_current_modes
+
+
+@contextlib.contextmanager
+def exporting() -> Iterator[None]:
+    """Tell model code that it is being exported, and let composite operators arrive whole."""
+    with (
+        torch.compiler.set_stance("force_eager"),
+        _compiling_state_context(),
+        torch.no_grad(),
+        torch._C._AutoDispatchBelowADInplaceOrView(),
+    ):
+        yield
+
+
+def schema_of(func: OpOverload) -> Any:
+    return func._schema
+
+
+def is_composite(func: OpOverload) -> bool:
+    """Whether PyTorch itself defines the operator by calling other operators."""
+    return func._can_decompose()
+
+
+def new_fake(
+    mode: FakeTensorMode,
+    shape: Sequence[Any],
+    strides: Sequence[Any] | None,
+    dtype: torch.dtype,
+    device: torch.device,
+) -> FakeTensor:
+    with torch._C._DisableTorchDispatch():
+        if strides is None:
+            meta = torch.empty(shape, dtype=dtype, device="meta")
+        else:
+            meta = torch.empty_strided(shape, strides, dtype=dtype, device="meta")
+        return FakeTensor(mode, meta, device)
+
+
+def new_symbol(env: ShapeEnv, name: str, example: int, low: int, high: int | None) -> torch.SymInt:
+    symbol = env.create_symbol(
+        example, ConstantSource(name), DimDynamic.DYNAMIC, do_not_specialize_zero_one=True
+    )
+    env.var_to_range[symbol] = ValueRanges(low, int_oo if high is None else high)
+    return env.create_symintnode(symbol, hint=example)  # type: ignore[return-value]
+
+
+def new_unknown_size(env: ShapeEnv) -> torch.SymInt:
+    size = env.create_unbacked_symint()
+    env.var_to_range[size.node.expr] = ValueRanges(0, int_oo)
+    return size
+
+
+def expression(number: Any) -> sympy.Basic:
+    """The sympy form of a number, with all that is known about its symbols substituted."""
+    return number.node.expr if hasattr(number, "node") else sympy.sympify(number)
+
+
+def original_expression(number: Any) -> sympy.Basic:
+    return number.node._expr
