@@ -43,15 +43,13 @@ def is_message(source: Source, offset: int) -> bool:
 def is_installed(source: Source, offset: int) -> bool:
     """Whether the requirement that starts here is one, and not a part of a sentence."""
     before = text_before(source, offset)
-    if is_message(source, offset):
+    if is_message(source, offset) or _SENTENCE.match(source.code, offset):
         return False
     if before.endswith(("'", '"')):
-        # A requirement ends with its string or goes on to a marker; a sentence goes on with words.
-        return not _SENTENCE.match(source.code, offset)
+        return True
     if source.name.endswith(".py"):
         # A string that starts its line is more often the rest of an error message than a command.
         return bool(_INSTALLER.search(before)) and "(" in before
     if source.name.endswith((".txt", ".in")) and source.name != "cmakelists.txt":
         return before.strip() in ("", "-e", "--editable")
-    listed = _LIST_START.fullmatch(before) and not _SENTENCE.match(source.code, offset)
-    return bool(listed or _INSTALLER.search(before))
+    return bool(_LIST_START.fullmatch(before) or _INSTALLER.search(before))

@@ -1,0 +1,106 @@
+import hashlib
+import io
+import sys
+import threading
+import zipfile
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from bot.checkout import Checkout
+from bot.config import Dependency
+from bot.pins import find_pins, move_pins, refresh, select_pins
+from pipelines.errors import UserError
+from pipelines.revision import Revision
+from tests.support.repos import Repo
+
+
+class TaggedUpstream:
+    """Knows that commit aaa... is v1.17.0 and bbb... is v1.18.0."""
+
+    def resolve(self, ref):
+        for version, commit in (("1.17.0", "a" * 40), ("1.18.0", "b" * 40)):
+            if commit.startswith(ref) or ref == version:
+                return Revision(
+                    "release" if ref == version else "commit", version, commit, f"v{version}"
+                )
+        raise UserError(f"no {ref}")
+
+
+class Project(Repo):
+    def pins(self, name="onnx", **settings):
+        return find_pins(Checkout(self.path).tree(), Dependency(name, **settings))
+
+    def selection(self, name="onnx", **settings):
+        pins = self.pins(name, **settings)
+        return select_pins(pins, Dependency(name, **settings), TaggedUpstream())
+
+    def moved(self, target, **settings):
+        selection = self.selection(**settings)
+        return move_pins(Checkout(self.path).tree(), selection, target, selection.dependency)
+
+    def bumped(self, target, name="onnx", **settings):
+        """The edits of moving and then refreshing."""
+        checkout, edits = Checkout(self.path), self.moved(target, name=name, **settings)
+        commit = checkout.commit(checkout.tree().commit, edits, "Move")
+        return edits | refresh(checkout, commit, edits, Dependency(name, **settings), target)
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project.create(tmp_path / "project")
+
+
+class QuietHandler(SimpleHTTPRequestHandler):
+    def log_message(self, *args):
+        pass
+
+
+@pytest.fixture
+def site(tmp_path):
+    """A folder, and the loopback URL that serves it."""
+    folder = tmp_path / "site"
+    folder.mkdir()
+    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(QuietHandler, directory=folder))
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    yield folder, f"http://127.0.0.1:{server.server_port}"
+    server.shutdown()
+    server.server_close()
+
+
+@pytest.fixture
+def index(site, monkeypatch, tmp_path):
+    """A package index for uv. Returns the hashes of each (package, version)."""
+    folder, url = site
+    hashes = {}
+    for package, versions in {
+        "onnx": ("1.17.0", "1.18.0", "1.19.0"),
+        "other": ("1.0", "2.0"),
+    }.items():
+        page = folder / package
+        page.mkdir()
+        links = []
+        for version in versions:
+            for tag in ("py3-none-any", "py2.py3-none-any"):
+                content, name = wheel(package, version, tag), f"{package}-{version}-{tag}.whl"
+                (page / name).write_bytes(content)
+                digest = hashlib.sha256(content).hexdigest()
+                hashes.setdefault((package, version), []).append(digest)
+                links.append(f'<a href="{name}#sha256={digest}">{name}</a>')
+        (page / "index.html").write_text("\n".join(links))
+    monkeypatch.setenv("UV_DEFAULT_INDEX", url)
+    monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "uv"))
+    monkeypatch.setenv("UV_NO_CONFIG", "1")
+    monkeypatch.setenv("UV_PYTHON", sys.executable)
+    return {key: sorted(digests) for key, digests in hashes.items()}
+
+
+def wheel(package, version, tag):
+    content, info = io.BytesIO(), f"{package}-{version}.dist-info"
+    with zipfile.ZipFile(content, "w") as archive:
+        archive.writestr(
+            f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {package}\nVersion: {version}\n"
+        )
+        archive.writestr(f"{info}/WHEEL", f"Wheel-Version: 1.0\nTag: {tag}\n")
+    return content.getvalue()
