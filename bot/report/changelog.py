@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from bot.report.changelog_impact import impact_lines
 from bot.report.changelog_style import CommitMessage, Markdown, Plain
 from bot.report.text import BODY_LIMIT, plural
 from bot.upstream import Changes, Commit
+from bot.upstream.requirements import Floor
 from bot.upstream.spec import Operator
 
 _COMMIT_MESSAGE_LIMIT = 30_000
@@ -93,18 +95,33 @@ def _warnings(changes: Changes, style: Plain) -> Iterator[str]:
 
 
 def _findings(changes: Changes, style: Plain) -> Iterator[_Listing]:
-    spec = changes.spec
+    spec, lines = changes.spec, impact_lines(changes.impact, style)
+    yield _Listing("What this reaches in this repository", iter(lines), len(lines))
     groups = {"Added": spec.added, "New version": spec.new_version, "Removed": spec.removed}
     lines = [line for label, group in groups.items() for line in _by_opset(label, group, style)]
     lines += [
         f"Changed in place: {style.code(str(operator))} ({style.text('; '.join(how), 200)})"
         for operator, how in spec.altered.items()
     ]
+    if spec.unreleased:
+        names = ", ".join(style.code(str(operator)) for operator in spec.unreleased)
+        if len(spec.unreleased) == len(spec.added) + len(spec.new_version) > 1:
+            names = "all that were added or given a new version"
+        lines.append(f"In no release yet, so they may still change or vanish: {names}")
     yield _Listing("Operators", iter(lines), len(lines), share=1 / 2)
     if spec.prose_only:
         names = ", ".join(style.code(str(operator)) for operator in spec.prose_only)
         heading = f"{plural(len(spec.prose_only), 'operator')} with only the wording edited"
         yield _Listing(heading, iter([names]), 1, folded=True)
+    lines = [_floor(floor, style) for floor in changes.requirements]
+    yield _Listing(f"What {changes.name} requires", iter(lines), len(lines))
+
+
+def _floor(floor: Floor, style: Plain) -> str:
+    if floor.after is None:
+        return f"{style.code(floor.package)} is no longer needed"
+    before = "new" if floor.before is None else f"was {style.code(floor.before or 'any')}"
+    return f"{style.code(floor.package + floor.after)} ({before})"
 
 
 def _by_opset(label: str, operators: Sequence[Operator], style: Plain) -> Iterator[str]:

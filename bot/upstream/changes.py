@@ -2,13 +2,24 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from bot.checkout import Tree
 from bot.upstream.history import Commit, cancel_reverts, load_files, match_backports, read_commits
+from bot.upstream.impact.finding import Impact
+from bot.upstream.requirements import REQUIREMENT_FILES, Floor, diff_requirements
 from bot.upstream.snapshot import GitSnapshot, Snapshot, WheelSnapshot, prefetch
 from bot.upstream.source import Upstream
-from bot.upstream.spec import SPEC_FILES, SpecDiff, diff_specs
+from bot.upstream.spec import (
+    CHANGELOGS,
+    OPSET_FILE,
+    SPEC_FILES,
+    Operator,
+    SpecDiff,
+    diff_specs,
+    read_schemas,
+)
 from bot.upstream.urls import is_onnx
 from bot.upstream.versions import parse_version
 from pipelines.errors import UserError
@@ -33,6 +44,19 @@ class Changes:
     spec: SpecDiff = field(default_factory=SpecDiff)
     spec_from_wheels: bool = False
     spec_unavailable: str | None = None
+    requirements: list[Floor] = field(default_factory=list)
+    impact: list[Impact] = field(default_factory=list)
+
+    def with_lowerings(self, lowerings: Mapping[str, Sequence[str]]) -> Changes:
+        """A copy that also knows which lowerings emit each operator type."""
+        from bot.upstream.impact.operators import operator_changes
+
+        impacts = {(item.kind, item.what, item.change, item.detail): item for item in self.impact}
+        for operator, item in operator_changes(self.spec).items():
+            if names := lowerings.get(operator.name):
+                key = (item.kind, item.what, item.change, item.detail)
+                impacts[key] = replace(impacts.get(key, item), lowerings=sorted(set(names)))
+        return replace(self, impact=list(impacts.values()))
 
     def steps(self) -> list[Commit]:
         """The line of first parents from the merge base to `new`, oldest first, for a bisect."""
@@ -53,7 +77,8 @@ class Changes:
             "commits_unavailable": self.commits_unavailable,
             "spec": self.spec.to_json(),
             "spec_unavailable": self.spec_unavailable,
-            "impact": [],
+            "requirements": [floor._asdict() for floor in self.requirements],
+            "impact": [item.to_json() for item in self.impact],
         }
 
 
@@ -80,13 +105,41 @@ def compare(upstream: Upstream, old: Revision, new: Revision, tree: Tree | None 
         sides = [GitSnapshot(upstream, old.commit), GitSnapshot(upstream, new.commit)]
     else:
         sides = _without_history(upstream, changes)
-    if sides and is_onnx(upstream.dependency) | any(map(_has_spec, sides)):
-        _read_spec(changes, sides)
+    if not sides:
+        return changes
+    changes.spec_from_wheels = any(isinstance(side, WheelSnapshot) for side in sides)
+    try:
+        _read_contents(upstream, changes, sides[0], sides[1], tree)
+    except UserError as error:
+        if not changes.spec_from_wheels:
+            raise
+        changes.spec_unavailable = " ".join(str(error).split())
     return changes
 
 
-def _has_spec(side: Snapshot) -> bool:
-    return isinstance(side, GitSnapshot) and "onnx/defs/schema.h" in side.listing
+def _read_contents(
+    upstream: Upstream, changes: Changes, old: Snapshot, new: Snapshot, tree: Tree | None
+) -> None:
+    prefetch([old, new], [*SPEC_FILES, *REQUIREMENT_FILES])
+    changes.requirements = diff_requirements(old, new)
+    if is_onnx(upstream.dependency) or OPSET_FILE in new.listing:
+        changes.spec = diff_specs(old.spec(), new.spec())
+        if changes.new.kind == "weekly" or not changes.new.version:
+            changes.spec.unreleased = _unreleased(upstream, changes.spec)
+    if tree:
+        from bot.upstream.impact.assess import assess
+
+        changes.impact = assess(upstream, changes, old, new, tree)
+
+
+def _unreleased(upstream: Upstream, spec: SpecDiff) -> list[Operator]:
+    """An operator is never taken out of a release, so the newest one has all that ever were."""
+    operators = sorted([*spec.added, *spec.new_version])
+    tagged = [found for version, found in upstream.releases.items() if not version.is_prerelease]
+    if not (operators and tagged):
+        return []
+    released = read_schemas(b"\n".join(upstream.read(tagged[-1].commit or "", CHANGELOGS).values()))
+    return [operator for operator in operators if operator not in released]
 
 
 def _read_history(upstream: Upstream, changes: Changes, old: str, new: str) -> None:
@@ -129,14 +182,3 @@ def _without_history(upstream: Upstream, changes: Changes) -> list[Snapshot]:
         ]
     changes.spec_unavailable = changes.commits_unavailable
     return []
-
-
-def _read_spec(changes: Changes, sides: list[Snapshot]) -> None:
-    prefetch(sides, SPEC_FILES)
-    changes.spec_from_wheels = any(isinstance(side, WheelSnapshot) for side in sides)
-    try:
-        changes.spec = diff_specs(*(side.spec() for side in sides))
-    except UserError as error:
-        if not changes.spec_from_wheels:
-            raise
-        changes.spec_unavailable = " ".join(str(error).split())

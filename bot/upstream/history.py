@@ -59,6 +59,11 @@ class Commit:
     def paths(self) -> list[str]:
         return list(self.files)
 
+    @property
+    def against_parent(self) -> str:
+        """The line that asks `git diff-tree --stdin` for this commit's own change."""
+        return " ".join([self.sha, *self.parents[:1]]) + "\n"
+
     @cached_property
     def areas(self) -> set[Area]:
         return set(map(area_of, self.files))
@@ -85,7 +90,7 @@ def load_files(mirror: Mirror, commits: Sequence[Commit], also: Iterable[str] = 
     outside = {*also, *(c.parents[0] for c in commits if c.parents)} - by_sha.keys()
     edge = read_commits(mirror, "--no-walk", *outside) if outside else []
     mirror.need_trees(commit.tree for commit in (*commits, *edge))
-    request = "".join(" ".join([c.sha, *c.parents[:1]]) + "\n" for c in commits).encode()
+    request = "".join(commit.against_parent for commit in commits).encode()
     options = ("--stdin", "-r", "-z", "--root", "--no-renames", "--ignore-submodules=none")
     output = mirror.raw("diff-tree", *options, stdin=request)
     values, files = iter(os.fsdecode(output).split("\0")[:-1]), {}
@@ -140,10 +145,16 @@ def match_backports(commits: Sequence[Commit], old_side: Sequence[Commit]) -> li
     by_title = {_title(commit.subject): commit for commit in commits}
     by_sha = {commit.sha: commit for commit in commits}
     by_patch = {frozenset(commit.files.items()): commit for commit in commits if commit.files}
+    by_number = {n: commit for commit in commits for n in _PULL_REQUEST.findall(commit.subject)}
     only_old = []
     for old in old_side:
         picked = re.findall(r"cherry picked from commit ([0-9a-f]{40})", old.body)
         twins = [by_sha.get(sha) for sha in picked] + [by_patch.get(frozenset(old.files.items()))]
+        # A batch of cherry-picks lists their pull requests in its message.
+        message = old.subject + (old.body if "cherry" in (old.subject + old.body).lower() else "")
+        for number in [] if "revert" in old.subject.lower() else re.findall(r"\d{3,}", message):
+            if number in by_number and by_number[number].files.keys() <= old.files.keys():
+                twins.append(by_number[number])
         namesake = by_title.get(_title(old.subject))
         if namesake and namesake.files.keys() == old.files.keys():
             twins.append(namesake)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -43,6 +43,15 @@ class Refs:
     head: str | None = None
     branches: dict[str, str] = field(default_factory=dict)
     tags: dict[str, str] = field(default_factory=dict)
+
+
+def settings_environment(settings: Collection[tuple[str, str]]) -> dict[str, str]:
+    """Variables that give git these settings, after any that the user gives it the same way."""
+    first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+    env = {"GIT_CONFIG_COUNT": str(first + len(settings))}
+    for number, (key, value) in enumerate(settings, first):
+        env[f"GIT_CONFIG_KEY_{number}"], env[f"GIT_CONFIG_VALUE_{number}"] = key, value
+    return env
 
 
 def open_mirror(url: str) -> Mirror:
@@ -90,17 +99,9 @@ class Mirror(Git):
 
     def _remote_settings(self, more: Mapping[str, str] | None = None) -> dict[str, str]:
         """The URL travels in the environment, so it is never an option and never on disk."""
-        settings = {
-            f"remote.{_REMOTE}.url": self.url,
-            "http.lowSpeedLimit": "1",
-            "http.lowSpeedTime": "60",
-            **(more or {}),
-        }
-        first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
-        env = {"GIT_CONFIG_COUNT": str(first + len(settings)), "LC_ALL": "C"}
-        for number, (key, value) in enumerate(settings.items(), first):
-            env[f"GIT_CONFIG_KEY_{number}"], env[f"GIT_CONFIG_VALUE_{number}"] = key, value
-        return env
+        stalled = {"http.lowSpeedLimit": "1", "http.lowSpeedTime": "60"}
+        settings = {f"remote.{_REMOTE}.url": self.url, **stalled, **(more or {})}
+        return {**settings_environment(settings.items()), "LC_ALL": "C"}
 
     def _missing(self, object_ids: Iterable[str]) -> list[str]:
         request = "".join(f"{object_id}\n" for object_id in dict.fromkeys(object_ids)).encode()

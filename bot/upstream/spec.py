@@ -58,6 +58,8 @@ class SpecDiff:
     #: Changed in place in types, attributes or deprecation, with a phrase for each change.
     altered: dict[Operator, list[str]] = field(default_factory=dict)
     prose_only: list[Operator] = field(default_factory=list)
+    #: Added or given a new version, and in no release yet.
+    unreleased: list[Operator] = field(default_factory=list)
 
     def to_json(self) -> dict[str, object]:
         return {
@@ -69,6 +71,7 @@ class SpecDiff:
             "removed": list(map(str, self.removed)),
             "altered": {str(operator): how for operator, how in self.altered.items()},
             "prose_only": list(map(str, self.prose_only)),
+            "unreleased": list(map(str, self.unreleased)),
         }
 
 
