@@ -176,6 +176,9 @@ def score(op: Any, sample: Any, options: Any) -> Record:
                 return record | {"status": "wrong", "detail": f"{detail} for {shapes}"}
     except Exception as error:
         detail = " ".join(str(error).partition("\n  at ")[0].split())
+        detail = detail.replace("Non-zero status code returned while running ", "").rpartition(
+            " : "
+        )[2]
         status = "guarded" if stage == "run" and "'requires " in detail else FAILURES[stage]
         return record | {"status": status, "detail": detail[:300]}
     return record | {"status": "pass"}

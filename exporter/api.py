@@ -82,7 +82,7 @@ def trace(
     newest = onnx.defs.onnx_opset_version()
     if not isinstance(opset, int) or not MIN_OPSET <= opset <= newest:
         raise ExportError(
-            f"opset_version must be {MIN_OPSET} to {newest} with onnx {onnx.__version__}, not {opset!r}"
+            f"opset_version must be {MIN_OPSET} to {newest} with the installed onnx, not {opset!r}"
         )
     call = Call.of(model, args if isinstance(args, tuple | list) else (args,), kwargs or {})
     program = capture(call, declared_axes(call.arguments, dynamic_shapes), opset, fold_constants)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from exporter.capture.python_calls import PythonCalls
 from exporter.capture.rules import define_sizes
 from exporter.capture.sizes import unknown_size
 from exporter.errors import ExportError
@@ -25,12 +26,14 @@ def lower(recorder: Recorder, func: Any, args: Any, kwargs: dict[str, Any]) -> A
 
 def _run(recorder: Recorder, function: Callable[..., Any], args: Sequence[Any]) -> Any:
     """Branches and bodies are the model's own code, not part of an operator."""
-    operator, recorder.sizes.operator = recorder.sizes.operator, None
+    sizes = recorder.sizes
+    outer = sizes.operator, sizes.function
+    sizes.operator = sizes.function = None
     try:
-        with recorder:
+        with PythonCalls(recorder), recorder:
             return function(*args)
     finally:
-        recorder.sizes.operator = operator
+        sizes.operator, sizes.function = outer
 
 
 def _value(recorder: Recorder, item: Any) -> Value:

@@ -36,6 +36,7 @@ def lower(recorder: Recorder, func: Any, given: Any, args: Any, kwargs: dict[str
     if torch.Tag.inplace_view in func.tags:
         return _change_view(recorder, given[0], lambda x: functional(x, *args[1:], **kwargs))
 
+    args, _ = op.bind(args, kwargs)  # the functional form may lack this one's defaults
     outputs = [kwargs.pop(name) for name in op.written if name in kwargs]
     targets = leaves(outputs or args[0])
     if outputs and any(a.name == "dtype" for a in describe(functional).keywords):

@@ -1,4 +1,4 @@
-"""Tensor functions that would bypass the dispatcher, and so bake a value or a size into the graph."""
+"""Tensor functions that bypass the dispatcher, and would bake a value or a size into the graph."""
 
 from __future__ import annotations
 
@@ -20,6 +20,23 @@ _READERS = (torch.Tensor.numpy, torch.Tensor.__array__, torch.Tensor.tolist)
 _SET_DATA = torch.Tensor.data.__set__  # type: ignore[attr-defined]
 
 
+def _equal(x: torch.Tensor, other: torch.Tensor) -> Any:
+    return x.shape == other.shape and (x == other).all().item()
+
+
+def _allclose(*args: Any, **kwargs: Any) -> Any:
+    return torch.isclose(*args, **kwargs).all().item()
+
+
+# The operators return a plain bool, where these return a symbolic one.
+_TO_BOOL: dict[Any, Any] = {
+    torch.equal: _equal,
+    torch.Tensor.equal: _equal,
+    torch.allclose: _allclose,
+    torch.Tensor.allclose: _allclose,
+}
+
+
 class PythonCalls(TorchFunctionMode):
     def __init__(self, recorder: Recorder) -> None:
         super().__init__()
@@ -27,6 +44,8 @@ class PythonCalls(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        if func in _TO_BOOL:
+            return _TO_BOOL[func](*args, **kwargs)
         if func in (torch.tensor, torch.as_tensor) and args and _has_graph_values(args[0]):
             return tensor_of_symbols(*args, **kwargs)
         if func is torch.Tensor.new_tensor and len(args) > 1 and _has_graph_values(args[1]):
@@ -43,7 +62,12 @@ class PythonCalls(TorchFunctionMode):
                 if func is not torch.Tensor.tolist:
                     raise ExportError(DATA_DEPENDENT)
             return _items(args[0])
-        return func(*args, **kwargs)
+        sizes = self._recorder.sizes
+        outer, sizes.function = sizes.function, getattr(func, "__name__", "a PyTorch function")
+        try:
+            return func(*args, **kwargs)
+        finally:
+            sizes.function = outer
 
 
 def _items(tensor: torch.Tensor) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -30,14 +31,11 @@ from exporter.torch_private import (
 )
 
 aten = torch.ops.aten
-_QUERIES = frozenset(
-    f"aten::{name}"
-    for name in (
-        "size stride dim numel storage_offset is_contiguous is_contiguous.memory_format sym_size "
-        "sym_stride sym_numel sym_storage_offset sym_is_contiguous is_strides_like_format "
-        "is_non_overlapping_and_dense is_same_size"
-    ).split()
-) | {"prim::layout"}
+# Questions about a tensor's layout, which compute nothing.
+_QUERIES = re.compile(
+    r"prim::layout|aten::(sym_)?(size|stride|dim|numel|storage_offset|is_contiguous"
+    r"|is_strides_like_format|is_non_overlapping_and_dense|is_same_size)(\.\w+)?"
+)
 
 
 class Recorder(TorchDispatchMode):
@@ -134,15 +132,15 @@ class Recorder(TorchDispatchMode):
     def _dispatch(self, func: Any, given: Any, kwargs: dict[str, Any]) -> Any:
         if isinstance(func, HigherOrderOperator):
             return control_flow.lower(self, func, given, kwargs)
-        op = describe(func)
         if func.namespace == "profiler":
             return func(*given, **kwargs)
         if func is aten.lift_fresh.default and not isinstance(given[0], FakeTensor):
             return self.wrap(self.g.const(given[0].clone()), given[0].device)
         args = map_arguments(self.track, torch.Tensor, given)
         kwargs = map_arguments(self.track, torch.Tensor, kwargs)
-        if op.name in _QUERIES:
+        if _QUERIES.fullmatch(func.name()):
             return self.infer(func, args, kwargs)
+        op = describe(func)
         if op.written:
             return mutation.lower(self, func, given, args, kwargs)
         if op.is_view and not op.is_composite:

@@ -122,7 +122,7 @@ def _stand_in(operand: Any) -> Any:
 
 
 def _needs_float32(operand: Any) -> bool:
-    """PyTorch keeps a scalar in float32 beside a half tensor, so it may lie outside half's range."""
+    """PyTorch keeps a scalar in float32 beside a half tensor, so half may not hold it."""
     if isinstance(operand, torch.Tensor):
         return operand.ndim == 0 and operand.dtype not in dtypes.HALVES
     if isinstance(operand, int | float):

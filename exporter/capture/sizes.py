@@ -43,6 +43,8 @@ class Sizes(ShapeEnv):
     def __init__(self) -> None:
         super().__init__(specialize_zero_one=False, duck_shape=False)
         self.operator: str | None = None
+        #: The function of PyTorch's Python API that is running, which may call operators.
+        self.function: str | None = None
         self.exact = False
         self.assumptions: list[Guard] = []
         self.refusal: ExportError | None = None
@@ -57,7 +59,11 @@ class Sizes(ShapeEnv):
             _CURRENT.reset(token)
 
     def evaluate_expr(self, expr: Any, hint: Any = None, *args: Any, **kwargs: Any) -> Any:
-        if self.operator is not None and not self.exact and expr.is_Boolean | expr.is_Relational:
+        if (
+            (self.operator or self.function)
+            and not self.exact
+            and expr.is_Boolean | expr.is_Relational
+        ):
             if expr not in self._general:
                 atoms = expr.atoms(sympy.Rel)
                 self._general[expr] = expr.xreplace({x: self._in_general(x) for x in atoms})
@@ -81,31 +87,51 @@ class Sizes(ShapeEnv):
     def _noting_guards(self) -> Iterator[None]:
         yield
         for guard in self.guards[len(self.assumptions) :]:
-            self.assumptions.append(Guard(guard.expr, self.operator, current_location()))
+            self.assumptions.append(
+                Guard(guard.expr, self.operator or self.function, current_location())
+            )
 
     def _in_general(self, relation: Any) -> sympy.Basic:
         """The truth of a comparison between a size and 0 or 1 when the size is larger."""
-        size, bound = relation.args[::-1] if relation.lhs.is_number else relation.args
-        symbols = size.free_symbols
-        if not bound.is_number or not symbols or not size.is_integer:
+        symbols = relation.free_symbols
+        if not all(x.is_integer for x in relation.args) or not symbols:
             return relation
         if any(self.var_to_range[symbol].lower < 0 for symbol in symbols):
             return relation  # a value read from a tensor, not a size
-        asks_about_one = relation.xreplace({size: sympy.Integer(2)}) == relation.xreplace(
-            {size: _LARGE}
-        )
-        is_equality = isinstance(relation, sympy.Eq | sympy.Ne)
-        if bound not in (0, 1, 2) or not asks_about_one or "Mod" in str(size):
+        question = _as_comparison_with_number(relation)
+        if question is None:
             return relation
+        size, bound = question.args
+        answer = question.func(_LARGE, bound)
+        is_sign_test = bound == 0 and size.is_Add and not isinstance(question, sympy.Eq | sympy.Ne)
         if (
-            not is_equality
-            and size.is_Add
-            and any(term.could_extract_minus_sign() for term in size.args)
+            bound not in (0, 1, 2)
+            or answer != question.func(2, bound)
+            or is_sign_test
+            or "Mod" in str(size)
+            or size.xreplace(dict.fromkeys(symbols, _LARGE)) < 2
         ):
-            return relation  # such as `n - 5 > 0`, which is about more than 0 and 1
-        if size.xreplace(dict.fromkeys(symbols, _LARGE)) < 2:
             return relation
-        return relation.xreplace({size: _LARGE})
+        return answer
+
+
+def _as_comparison_with_number(relation: Any) -> Any:
+    """Comparing strides asks the same in other words: `5*n > 5` and `1 % n != 0` are about n."""
+    for oriented in (relation, relation.reversed):
+        left, right = oriented.args
+        if right == 0 and "Mod" in type(left).__name__ and oriented.rel_op in ("==", "!="):
+            if (ratio := _exact_ratio(*reversed(left.args))) is not None:
+                return oriented.func(ratio, 1, evaluate=False)
+        elif right.is_number and right <= 2 and (right < 2 or left.as_coeff_Mul()[0] == 1):
+            return oriented
+        elif right.is_nonnegative and (ratio := _exact_ratio(left, right)) is not None:
+            return oriented.func(ratio, 1, evaluate=False)
+    return None
+
+
+def _exact_ratio(left: Any, right: Any) -> Any:
+    ratio = sympy.factor_terms(left) / sympy.factor_terms(right)
+    return ratio if ratio.is_integer and not ratio.is_number else None
 
 
 def holds(condition: Any) -> bool:

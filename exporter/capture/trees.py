@@ -39,7 +39,7 @@ def children(item: Any) -> tuple[list[tuple[Any, Any]], Callable[[list[Any]], An
 def map_leaves(
     function: Callable[[Path, Any], Any], item: Any, path: Path = (), above: tuple[int, ...] = ()
 ) -> Any:
-    """Copy `item` with `function(path, leaf)` for each leaf. Of plain objects, only tensors count."""
+    """Copy `item` with `function(path, leaf)` for each leaf. In plain objects, only tensors are."""
     node = None if isinstance(item, torch.Tensor) or id(item) in above else children(item)
     if node is None:
         return function(path, item)

@@ -10,8 +10,6 @@ import torch
 
 from exporter.authoring import Graph, Value, composite, decompose, lowering
 
-aten = torch.ops.aten
-
 
 def direct(op_type: str, *operators: str, promote: Any = "result") -> None:
     """Register operators that are one ONNX node."""
@@ -264,16 +262,6 @@ def ldexp(x: torch.Tensor, exponent: torch.Tensor) -> torch.Tensor:
     if exponent.is_floating_point():
         dtype = torch.result_type(x, exponent)
     return (x.double() * torch.exp2(exponent.double())).to(dtype)
-
-
-@composite("equal")
-def equal(x: torch.Tensor, y: torch.Tensor) -> Any:
-    return x.shape == y.shape and (x == y).all().item()
-
-
-@composite("allclose")
-def allclose(x: torch.Tensor, y: torch.Tensor, *tolerances: Any) -> Any:
-    return torch.isclose(x, y, *tolerances).all().item()
 
 
 @composite("isin.Tensor_Tensor|Tensor_Scalar|Scalar_Tensor")

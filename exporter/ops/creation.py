@@ -9,7 +9,6 @@ import torch
 
 from exporter.authoring import Graph, Size, Value, composite, lowering, unknown_size
 
-aten = torch.ops.aten
 _BLANK = (
     "zeros",
     "zeros_like",

@@ -19,8 +19,6 @@ from exporter.authoring import (
     lowering,
 )
 
-aten = torch.ops.aten
-
 
 @lowering("clone", "lift_fresh_copy", "prims::clone")
 def clone(g: Graph, x: Value) -> Value:

@@ -20,7 +20,6 @@ from exporter.authoring import (
     opmath,
 )
 
-aten = torch.ops.aten
 Dims = int | Sequence[int] | None
 
 

@@ -133,7 +133,7 @@ def atanh(g: Graph, x: Value) -> Value:
 
 @_in_float64("Erf")
 def erf(g: Graph, x: Value) -> Value:
-    """The series 2x/sqrt(pi) * exp(-x^2) * sum (2x^2)^n / (2n+1)!!, whose terms are all positive."""
+    """The series 2x/sqrt(pi) * exp(-x^2) * sum (2x^2)^n / (2n+1)!!, all of one sign."""
     x = g.Clip(x, -6, 6)
     ratio, terms = 2 * x * x, 110
 
