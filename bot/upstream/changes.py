@@ -10,7 +10,7 @@ from bot.upstream.history import Commit, cancel_reverts, load_files, match_backp
 from bot.upstream.impact.finding import Impact
 from bot.upstream.requirements import REQUIREMENT_FILES, Floor, diff_requirements
 from bot.upstream.snapshot import GitSnapshot, Snapshot, WheelSnapshot, prefetch
-from bot.upstream.source import Upstream
+from bot.upstream.source import VERSION_FILE, Upstream
 from bot.upstream.spec import (
     CHANGELOGS,
     OPSET_FILE,
@@ -120,25 +120,30 @@ def compare(upstream: Upstream, old: Revision, new: Revision, tree: Tree | None 
 def _read_contents(
     upstream: Upstream, changes: Changes, old: Snapshot, new: Snapshot, tree: Tree | None
 ) -> None:
-    prefetch([old, new], [*SPEC_FILES, *REQUIREMENT_FILES])
+    prefetch([old, new], [*SPEC_FILES, *REQUIREMENT_FILES, VERSION_FILE])
     changes.requirements = diff_requirements(old, new)
     if is_onnx(upstream.dependency) or OPSET_FILE in new.listing:
         changes.spec = diff_specs(old.spec(), new.spec())
         if changes.new.kind == "weekly" or not changes.new.version:
-            changes.spec.unreleased = _unreleased(upstream, changes.spec)
+            changes.spec.unreleased = _unreleased(upstream, changes)
     if tree:
         from bot.upstream.impact.assess import assess
 
         changes.impact = assess(upstream, changes, old, new, tree)
 
 
-def _unreleased(upstream: Upstream, spec: SpecDiff) -> list[Operator]:
-    """An operator is never taken out of a release, so the newest one has all that ever were."""
-    operators = sorted([*spec.added, *spec.new_version])
-    tagged = [found for version, found in upstream.releases.items() if not version.is_prerelease]
+def _unreleased(upstream: Upstream, changes: Changes) -> list[Operator]:
+    operators = sorted([*changes.spec.added, *changes.spec.new_version])
+    tagged = [version for version in upstream.releases if not version.is_prerelease]
     if not (operators and tagged):
         return []
-    released = read_schemas(b"\n".join(upstream.read(tagged[-1].commit or "", CHANGELOGS).values()))
+    # Releases only gain operators, so any later one will do, and the nearest is least to fetch.
+    declared = parse_version(changes.new.version or upstream.version_at(changes.new.name) or "")
+    later = (
+        version for version in tagged if declared and version.release[:2] > declared.release[:2]
+    )
+    files = upstream.read(upstream.releases[next(later, tagged[-1])].commit or "", CHANGELOGS)
+    released = read_schemas(b"\n".join(files.values()))
     return [operator for operator in operators if operator not in released]
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from bot.upstream.source import Upstream
 from bot.upstream.spec import SPEC_FILES, Spec, spec_of_files, spec_of_wheel
-from pipelines.environments.wheels import install_alone
 from pipelines.progress import working
 from pipelines.revision import Revision
 
@@ -35,6 +34,8 @@ class WheelSnapshot:
 
     @cached_property
     def folder(self) -> Path:
+        from pipelines.environments.wheels import install_alone
+
         with working(f"Reading the wheel of {self.requirement}"):
             return install_alone(self.requirement)
 

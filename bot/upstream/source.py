@@ -22,6 +22,8 @@ from bot.upstream.versions import parse_version, weekly_date
 from pipelines.errors import UserError
 from pipelines.revision import Revision
 
+VERSION_FILE = "VERSION_NUMBER"
+
 _COMMIT = re.compile(r"[0-9a-f]{4,40}")
 
 
@@ -158,7 +160,7 @@ class Upstream:
         """The release that this commit is, else the version that its files declare."""
         if tagged := self.complete(Revision("commit", commit=commit)).version:
             return tagged
-        for content in self.read(commit, ["VERSION_NUMBER"]).values():
+        for content in self.read(commit, [VERSION_FILE]).values():
             return content.decode("utf-8-sig", "replace").strip() or None
         return None
 
