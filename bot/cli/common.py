@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -23,6 +24,20 @@ json_option = click.option(
     expose_value=False,
     callback=_remember_json,
     help="Print one JSON object on stdout.",
+)
+
+
+def _parse_shard(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"\s*(\d{1,4})\s*/\s*(\d{1,4})\s*", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise click.BadParameter("write it as I/N, with I from 1 to N, such as 2/4.")
+    return int(match[1]), int(match[2])
+
+
+shard_option = click.option(
+    "--shard", metavar="I/N", callback=_parse_shard, help="Run the I-th of N shares of the tests."
 )
 
 
