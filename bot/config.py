@@ -64,11 +64,32 @@ class Triage:
 
 
 @dataclass(frozen=True)
+class Promote:
+    branch: str = "viable/strict"
+    required: list[str] = field(default_factory=list)
+    optional: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Release:
+    changelog: str = "CHANGELOG.md"
+    version_files: list[str] = field(default_factory=list)
+    tag_prefix: str | None = None
+    build: bool = True
+    major_labels: list[str] = field(default_factory=lambda: ["breaking", "major"])
+    minor_labels: list[str] = field(default_factory=lambda: ["feature", "enhancement", "minor"])
+    patch_labels: list[str] = field(default_factory=lambda: ["bug", "fix", "patch"])
+    skip_labels: list[str] = field(default_factory=lambda: ["skip-changelog"])
+
+
+@dataclass(frozen=True)
 class Config:
     version: Literal[1] = 1
     dependency: dict[str, Dependency] = field(default_factory=dict)
     job: dict[str, Job] = field(default_factory=dict)
     triage: Triage = field(default_factory=Triage)
+    promote: Promote = field(default_factory=Promote)
+    release: Release = field(default_factory=Release)
 
     def dependency_named(self, name: str) -> Dependency:
         if name != "onnx" and name not in self.dependency:
