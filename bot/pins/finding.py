@@ -75,7 +75,7 @@ def read_sources(tree: Tree, paths: Iterable[str], *, configured: bool = False) 
 
 
 def _candidates(paths: Iterable[str], subject: Subject) -> Iterator[str]:
-    known = re.compile("|".join(f"(?:{form.files})" for form in FORMS)).fullmatch
+    known = re.compile("|".join({form.files for form in FORMS})).fullmatch
     named = re.compile("|".join(map(re.escape, subject.needles))).search
     for path in paths:
         lower = path.lower()

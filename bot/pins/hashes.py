@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
-import tempfile
 
 from bot.pins.pin import CannotMove, Slot, without_password
 from bot.pins.source import Source
 from bot.pins.subject import Subject
-from bot.pins.tools import run_tool
 from pipelines.progress import working
 from pipelines.revision import Revision
 
@@ -19,6 +16,7 @@ _MAX_ARCHIVE_BYTES = 2 << 30
 
 
 def archive_digest(url: str, algorithm: str) -> bytes:
+    import hashlib
     from http.client import HTTPException
     from urllib.request import urlopen
 
@@ -49,12 +47,16 @@ def requirement_slots(source: Source, subject: Subject, offset: int) -> list[Slo
     separator = before_last[len(before_last.rstrip(" \t\r\n\\")) :]
 
     def write(target: Revision) -> str:
+        from pipelines.uv import UvError, run_uv
+
         index = re.findall(_INDEX_OPTION, source.code, re.MULTILINE)
         wanted = f"{subject.package_for(target)}=={target.version}"
-        options = ("--generate-hashes", "--no-deps", "--universal", "--no-header", "--no-build")
-        with tempfile.TemporaryDirectory() as scratch:
-            command = ["uv", "pip", "compile", *options, "-"]
-            listing = run_tool(command, scratch, stdin="\n".join([*index, wanted]))
+        options = ("--generate-hashes", "--no-deps", "--universal", "--no-header")
+        try:
+            with working(f"Asking the package index for the hashes of {wanted}"):
+                listing = run_uv("pip", "compile", *options, "-", stdin="\n".join([*index, wanted]))
+        except UvError as error:
+            raise CannotMove(f"its hashes could not be looked up ({error})") from error
         if not (new := re.findall(_HASH_OPTION, listing)):
             raise CannotMove(f"the package index gave no hashes for {wanted}")
         return separator.join(new)

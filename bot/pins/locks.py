@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import posixpath
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from bot.checkout import SUBMODULE_MODE, Checkout, Submodule, Tree
@@ -19,6 +19,7 @@ from bot.pins.tools import run_tool
 from pipelines.errors import UserError
 from pipelines.git import Git
 from pipelines.revision import Revision
+from pipelines.worktree import check_out_submodules, worktree
 
 # For each lock file: the files that it is made from, and the commands that move one package.
 _TOOLS = {
@@ -28,7 +29,7 @@ _TOOLS = {
         ["pyproject.toml"],
         ["pdm lock --update-reuse", "pdm update --no-sync --update-reuse {package}"],
     ),
-    "pipfile.lock": (["Pipfile"], ["pipenv upgrade {package}"]),
+    "pipfile.lock": (["Pipfile"], ["pipenv upgrade --lock-only {requirement}"]),
     "pixi.lock": (["pixi.toml", "pyproject.toml"], ["pixi update --no-install {package}"]),
 }
 
@@ -39,22 +40,30 @@ def refresh(
     edited_paths: Iterable[str],
     dependency: Dependency,
     target: Revision,
+    export: Callable[[str, Path], object] | None = None,
 ) -> dict[str, bytes | Submodule]:
-    """The further edits that `commit`, which has the pins moved, needs."""
+    """The further edits that `commit`, which has the pins moved, needs.
+
+    `export(commit, folder)` writes upstream's files, to fill in a submodule that moved.
+    """
     tree, subject, edited = Tree(checkout.git, commit), Subject(dependency), set(edited_paths)
     stale = list(_stale_locks(tree, edited, subject))
     if not stale and not dependency.regenerate:
         return {}
-    from pipelines.worktree import worktree
-
     with worktree(checkout.root, commit) as folder:
+        moved = [path for path in edited if tree.entries[path].mode == SUBMODULE_MODE]
+        check_out_submodules(checkout.root, folder, skip=moved)
+        if export:
+            for path in moved:
+                export(tree.entries[path].object_id, folder / path)
         # An exported requirements file is made from uv.lock, so it comes after it.
         for source in sorted(stale, key=lambda source: source.name not in _TOOLS):
             _run_lock_tool(source, folder, subject, target)
+        Git(folder).run("clean", "-fdq")  # what those tools leave behind is not to be committed
         facts = {"BOT_VERSION": target.version or "", "BOT_COMMIT": target.commit or ""}
         for command in dependency.regenerate:
             run_tool(command, folder, env=facts)
-        edits = _changes(tree, folder, everything=bool(dependency.regenerate))
+        edits = _changes(tree, folder)
         for source in stale:
             content = (folder / source.path).read_bytes()
             _check(Source(tree, source.path, content), subject, target)
@@ -101,7 +110,7 @@ def _compile(command: list[str], path: Path, root: Path, requirement: str) -> No
     """Run the header's command again, from the folder where its file names make sense."""
     names = [word.rpartition("=")[2] for word in command[1:]]
     folders = [folder for folder in path.parents if folder.is_relative_to(root)]
-    home = max(folders, key=lambda folder: sum(os.path.isfile(folder / name) for name in names))  # noqa: PTH113
+    home = max(folders, key=lambda folder: sum((folder / name).is_file() for name in names))
     header = shlex.join(command)
     if not any(word.startswith(("-o", "--output-file")) for word in command):
         # Without the old output to read, the tool would upgrade every other package too.
@@ -123,10 +132,10 @@ def _check(source: Source, subject: Subject, target: Revision) -> None:
         )
 
 
-def _changes(tree: Tree, folder: Path, *, everything: bool) -> dict[str, bytes | Submodule]:
-    """What changed in the worktree, as git would store it. Only commands may add files."""
+def _changes(tree: Tree, folder: Path) -> dict[str, bytes | Submodule]:
+    """What changed in the worktree, as git would store it."""
     git = Git(folder)
-    git.run("add", "--all" if everything else "--update")
+    git.run("add", "--all")
     listing = git.raw("diff-index", "--cached", "--no-renames", "-z", tree.commit)
     fields = os.fsdecode(listing).split("\0")
     rows = {path: facts.split() for facts, path in zip(fields[:-1:2], fields[1::2], strict=True)}

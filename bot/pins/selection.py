@@ -69,9 +69,13 @@ def _states(pins: Sequence[Pin], upstream: History) -> dict[Pin, Revision]:
         except UserError as error:
             failure = error
     versions = {pin.version for pin in pins if pin.version}
-    # If upstream knows nothing at all, it may be out of reach, and the commit may be the newest.
-    if failure and not commits and not any(upstream.resolve(v).commit for v in versions):
-        raise failure
+    if failure and not commits:
+        only, *others = {pin.value.lower() for pin in pins}
+        if len(only) == 40 and not others:  # rewritten history: any commit is a way forward
+            return dict.fromkeys(pins, Revision("commit", commit=only))
+        # An upstream that knows nothing may be out of reach, and the commit may be the newest pin.
+        if not any(upstream.resolve(version).commit for version in versions):
+            raise failure
     states = {}
     for pin in pins:
         if pin.version:

@@ -4,45 +4,36 @@ from __future__ import annotations
 
 import shlex
 import shutil
-import subprocess
+import tempfile
+from collections import deque
 from collections.abc import Mapping
 from pathlib import Path
 
 from pipelines.errors import UserError
 from pipelines.progress import working
 from pipelines.secrets import environment_without_secrets
+from pipelines.shell import run_logged
 
 _TIMEOUT_MINUTES = 60
 
 
-def run_tool(
-    command: list[str] | str,
-    folder: Path | str,
-    *,
-    stdin: str = "",
-    env: Mapping[str, str] | None = None,
-) -> str:
-    """The output of a program and its arguments, or of a shell command given as one string."""
+def run_tool(command: list[str] | str, folder: Path, env: Mapping[str, str] | None = None) -> None:
+    """Run a program and its arguments, or a shell command given as one string."""
     shown = command if isinstance(command, str) else shlex.join(command)
-    try:
-        with working(f"Running {shown}"):
-            done = subprocess.run(
-                command if isinstance(command, str) else [_program(command[0]), *command[1:]],
-                shell=isinstance(command, str),
-                cwd=folder,
-                env={**environment_without_secrets(), **(env or {})},
-                input=stdin,
-                capture_output=True,
-                encoding="utf-8",
-                errors="replace",
-                timeout=_TIMEOUT_MINUTES * 60,
-            )
-    except subprocess.TimeoutExpired as error:
-        raise UserError(f"`{shown}` did not end within {_TIMEOUT_MINUTES} minutes.") from error
-    if done.returncode:
-        tail = "\n".join((done.stdout + done.stderr)[-4000:].strip().splitlines()[-20:])
-        raise UserError(f"`{shown}` exited with {done.returncode}, so nothing moved:\n{tail}")
-    return done.stdout
+    if not isinstance(command, str):
+        command = [_program(command[0]), *command[1:]]
+    with tempfile.NamedTemporaryFile() as log, working(f"Running {shown}"):
+        status = run_logged(
+            command,
+            cwd=folder,
+            env={**environment_without_secrets(), **(env or {})},
+            log=Path(log.name),
+            timeout_seconds=_TIMEOUT_MINUTES * 60,
+        )
+        if status != 0:
+            ending = f"exited with {status}" if status else f"ran for {_TIMEOUT_MINUTES} minutes"
+            tail = b"".join(deque(log, maxlen=20))[-4000:].decode(errors="replace").strip()
+            raise UserError(f"`{shown}` {ending}, so nothing moved:\n{tail}")
 
 
 def _program(name: str) -> str:

@@ -20,24 +20,24 @@ def find(source: Source, subject: Subject) -> Iterator[Pin]:
         rf"{subject.package_pattern}[ \t]*(?:\[[\w, .-]*\][ \t]*)?(?:\([ \t]*)?===?[ \t]*[\"']?"
         rf"(?:v?(?P<version>{VERSION}){END}|(?P<variable>{REFERENCE}))"
     )
-    for match in re.finditer(pattern, source.code):
-        if not places.is_installed(source, match.start()):
+    matches = list(re.finditer(pattern, source.code)) if "==" in source.code else []
+    shared = _namesakes_variables(source, subject) if matches else set()
+    for match in matches:
+        is_shared = match["variable"] and name_in(match["variable"]) in shared
+        if is_shared or not places.is_installed(source, match.start()):
             continue
         text = Text.expanded(source, match.span("version" if match["version"] else "variable"))
         slot = text.slot(published_version)
-        if slot and re.fullmatch(VERSION, text.value) and not _is_shared(source, subject, match):
+        if slot and re.fullmatch(VERSION, text.value):
             slots = package_slots(source, subject, match.span("name"), slot.span)
             slots += hashes.requirement_slots(source, subject, match.end())
             yield source.pin(NAME, text.value, slot.span[0], slots)
 
 
-def _is_shared(source: Source, subject: Subject, match: re.Match[str]) -> bool:
-    """Whether its variable is also a namesake's version, which must not move with it."""
-    if not match["variable"]:
-        return False
+def _namesakes_variables(source: Source, subject: Subject) -> set[str]:
+    """Variables that give a namesake's version. Moving one would move the namesake too."""
     uses = re.findall(rf"(?<![\w-])([\w-]++)==({REFERENCE})", source.code)
-    ours = name_in(match["variable"])
-    return any(name_in(use) == ours and subject.namesake.search(name) for name, use in uses)
+    return {name_in(use) for name, use in uses if subject.namesake.search(name)}
 
 
 def package_slots(source: Source, subject: Subject, name: Span, version: Span) -> list[Slot]:

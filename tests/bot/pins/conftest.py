@@ -40,11 +40,13 @@ class Project(Repo):
         selection = self.selection(**settings)
         return move_pins(Checkout(self.path).tree(), selection, target, selection.dependency)
 
-    def bumped(self, target, name="onnx", **settings):
+    def bumped(self, target, name="onnx", export=None, **settings):
         """The edits of moving and then refreshing."""
         checkout, edits = Checkout(self.path), self.moved(target, name=name, **settings)
         commit = checkout.commit(checkout.tree().commit, edits, "Move")
-        return edits | refresh(checkout, commit, edits, Dependency(name, **settings), target)
+        return edits | refresh(
+            checkout, commit, edits, Dependency(name, **settings), target, export
+        )
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Each sample is a template: filled for the old state and moved, it equals itself filled for the new.
+"""Each sample is a template: filled for the old state and moved, it equals the new filling.
 
 <V> is the version, <C> the commit, <SITE> a loopback server, and <sha256 PATH> a file's hash there.
 """
@@ -202,7 +202,7 @@ dependencies:
 NOT_PINS = {
     "README.md": "pip install onnx==1.17.0\n",
     "CHANGELOG.txt": "onnx==1.17.0\n",
-    "requirements.txt": "onnx>=1.17.0\nonnx==1.17.*\nonnx_graphsurgeon==1.17.0\nonnx.tools==1.17.0\n",
+    "requirements.txt": "onnx>=1.17.0\nonnx==1.17.*\nonnx_tf==1.17.0\nonnx.tools==1.17.0\n",
     "docs/dependencies.txt": "We tested with onnx==1.17.0\nonnx==1.17.0 is the oldest that works\n",
     ".github/ISSUE_TEMPLATE/bug.yml": "placeholder: onnx==1.17.0\n",
     "third_party/onnx/VERSION_NUMBER": "1.17.0\n",
@@ -268,7 +268,7 @@ def test_namesakes_prose_and_ranges_are_no_pins(project):
 
 def test_a_tag_gives_way_to_a_commit_where_the_form_can_hold_one(project, site):
     forms = {
-        "cmake/deps.txt": "onnx;<SITE>/onnx/archive/{tags}{tag}.zip;<sha1 onnx/archive/{tags}{tag}.zip>",
+        "deps.txt": "onnx;<SITE>/onnx/archive/{tags}{tag}.zip;<sha1 onnx/archive/{tags}{tag}.zip>",
         "CMakeLists.txt": "CPMAddPackage(NAME onnx GITHUB_REPOSITORY onnx/onnx GIT_TAG {tag})",
         "MODULE.bazel": 'x(url = "<SITE>/onnx/archive/{tag}.zip", strip_prefix = "onnx-{bare}")',
         "requirements.txt": "git+https://github.com/onnx/onnx@{tag}",

@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+from bot.checkout import Submodule
 from bot.pins.tools import run_tool
 from pipelines.errors import UserError
 from pipelines.revision import Revision
@@ -102,3 +103,13 @@ def test_regenerate_sees_the_new_pin_and_no_secret(project, monkeypatch):
     assert project.git("status", "--porcelain", "--ignored") == ""
     with pytest.raises(UserError, match=r"exited with 3, so nothing moved:\nbroken"):
         project.bumped(NEW, regenerate=["echo broken >&2; exit 3"])
+
+
+def test_regenerate_reads_the_submodule_at_its_new_commit(project):
+    project.pin_submodule("onnx", "/srv/onnx", "a" * 40)
+
+    def export(commit, folder):
+        (folder / "spec").write_text(commit)
+
+    edits = project.bumped(NEW, export=export, regenerate=["cp onnx/spec ops.inc"])
+    assert edits == {"onnx": Submodule(NEW.commit), "ops.inc": NEW.commit.encode()}

@@ -68,12 +68,11 @@ def test_commits_are_ordered_among_releases(history):
     assert both.current == Revision("release", "1.17.0", tagged, "v1.17.0")
 
 
-def test_a_commit_that_upstream_lacks_is_left_alone_or_refused(history):
+def test_a_commit_that_upstream_lacks_is_left_alone_unless_it_is_the_only_pin(history):
     upstream, _ = history
     selection = select(pin("e" * 40), pin("1.17.0"), upstream=upstream)
     assert [left.reason for left in selection.left_alone] == ["upstream has no commit eeeeeeeeee"]
-    with pytest.raises(UserError):
-        select(pin("e" * 40), upstream=upstream)
+    assert select(pin("e" * 40), upstream=upstream).current == Revision("commit", commit="e" * 40)
 
 
 def test_nothing_is_left_behind_because_upstream_is_out_of_reach(tmp_path, index):
