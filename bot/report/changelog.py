@@ -36,8 +36,8 @@ def markdown(changes: Changes, limit: int = BODY_LIMIT) -> str:
     return _render(changes, Markdown(changes.web_url), limit)
 
 
-def plain(changes: Changes) -> str:
-    return _render(changes, Plain(changes.web_url), 1 << 30)
+def plain(changes: Changes, limit: int = 1 << 30) -> str:
+    return _render(changes, Plain(changes.web_url), limit)
 
 
 def commit_body(changes: Changes) -> str:
@@ -165,7 +165,7 @@ def _commit_lists(changes: Changes, style: Plain) -> Iterator[_Listing]:
         listing("Only in the previous pin: {}", changes.only_in_old, share, folded=False),
         listing(f"Included changes: {counted}", main, folded=False),
         listing("{} to docs or CI only", quiet),
-        listing("{} that cancel out: each was reverted, or is the revert", cancelled),
+        listing("{} undone by a revert, or undoing one", cancelled),
         listing("{} that the previous pin had as a cherry-pick", backported),
     ]
     return (item for item in lists if item.count)

@@ -100,7 +100,7 @@ def compare(upstream: Upstream, old: Revision, new: Revision, tree: Tree | None 
     versions = [parse_version(side.version or "") for side in (old, new)]
     changes.backwards = bool(versions[0] and versions[1] and versions[1] < versions[0])
     sides: list[Snapshot]
-    if old.commit and new.commit and upstream.mirror.has_commits(old.commit, new.commit):
+    if old.commit and new.commit and upstream.has_commits(old.commit, new.commit):
         _read_history(upstream, changes, old.commit, new.commit)
         sides = [GitSnapshot(upstream, old.commit), GitSnapshot(upstream, new.commit)]
     else:
@@ -160,7 +160,7 @@ def _read_history(upstream: Upstream, changes: Changes, old: str, new: str) -> N
     tips = {*upstream.refs.branches.values(), *upstream.refs.tags.values()}
     if not changes.commits:
         changes.backwards = True
-    elif tips and old not in tips and mirror.has_commits(*tips):
+    elif tips and old not in tips and upstream.has_commits(*tips):
         others = "".join(f"^{tip}\n" for tip in tips).encode()
         changes.rewritten = bool(mirror.run("rev-list", "-1", old, "--stdin", stdin=others))
 
@@ -168,7 +168,7 @@ def _read_history(upstream: Upstream, changes: Changes, old: str, new: str) -> N
 def _without_history(upstream: Upstream, changes: Changes) -> list[Snapshot]:
     """Say why there is no commit list, and find what else can be compared."""
     revisions = (changes.old, changes.new)
-    lacking = [r for r in revisions if not (r.commit and upstream.mirror.has_commits(r.commit))]
+    lacking = [r for r in revisions if not (r.commit and upstream.has_commits(r.commit))]
     if upstream.url is None:
         changes.commits_unavailable = "no upstream repository is configured"
     elif upstream.failure:
@@ -185,5 +185,7 @@ def _without_history(upstream: Upstream, changes: Changes) -> list[Snapshot]:
             WheelSnapshot(upstream, r) if r in lacking else GitSnapshot(upstream, r.commit or "")
             for r in revisions
         ]
+    if upstream.failure:
+        raise upstream.failure
     changes.spec_unavailable = changes.commits_unavailable
     return []

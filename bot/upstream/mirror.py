@@ -122,9 +122,15 @@ class Mirror(Git):
         wanted = set(blobs)
         self.need_blobs(wanted)
         contents = self.read_objects(wanted)
+        if len(contents) < len(wanted) and self._repair():
+            contents = self.read_objects(wanted)
         if len(contents) < len(wanted):
             raise UserError(f"{self.path} lacks some files' contents. Use a full clone or a URL.")
         return contents
+
+    def _repair(self) -> bool:
+        """Whether something was mended, so that it is worth trying again."""
+        return False
 
 
 class CachedMirror(Mirror):
@@ -193,6 +199,8 @@ class CachedMirror(Mirror):
             if any(words in error.stderr for words in _NO_SUCH_OBJECT):
                 raise _NoSuchObject(f"Upstream no longer has {kind} {object_ids[0]}.") from None
             raise Unreachable(self.url, error.stderr) from None
+        if lost := self._missing(object_ids):  # git keeps a damaged pack of the same name
+            raise Unreachable(self.url, f"{kind} {lost[0]} did not arrive")
 
     @cached_property
     def _partial_clone_settings(self) -> dict[str, str]:
@@ -229,6 +237,7 @@ class CachedMirror(Mirror):
                 super().raw("fsck", "--no-dangling", env={"GIT_DIR": str(self.path), **env})
             except GitError:
                 shutil.rmtree(self.path, ignore_errors=True)
+        self._create()
         for kind, object_ids in self._needed.items():
             self._fetch(kind, self._missing(object_ids))
         return True

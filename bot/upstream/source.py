@@ -113,10 +113,12 @@ class Upstream:
         tips = {*self.refs.branches.values(), *self.refs.tags.values()}
         if digits in tips:
             return digits
+        if self.failure:  # an earlier run may have fetched it
+            return self.mirror.commit_of(digits)
         if len(digits) == 40:
-            return self.mirror.commit_of(digits) if self.mirror.has_commits(digits) else None
+            return self.mirror.commit_of(digits) if self.has_commits(digits) else None
         for wanted in (filter(None, [self.refs.head]), tips):
-            self.mirror.has_commits(*wanted)
+            self.has_commits(*wanted)
             if commit := self.mirror.commit_of(digits):
                 return commit
         return None
@@ -135,7 +137,7 @@ class Upstream:
     def _weekly_commit(self, version: Version) -> str | None:
         """No wheel records its commit: it is the last one before the version's date began."""
         head, midnight = self.refs.head, weekly_date(version)
-        if not (head and midnight and self.mirror.has_commits(head)):
+        if not (head and midnight and self.has_commits(head)):
             return None
         before = f"--before={midnight:%Y-%m-%d %H:%M:%S +0000}"
         commit = self.mirror.run("rev-list", "-1", "--first-parent", before, head)
@@ -164,15 +166,25 @@ class Upstream:
             return content.decode("utf-8-sig", "replace").strip() or None
         return None
 
+    def has_commits(self, *commits: str) -> bool:
+        """False also where upstream stops answering; `failure` then says why."""
+        if self.url is None or self.failure:
+            return bool(self.url) and all(map(self.mirror.commit_of, commits))
+        try:
+            return self.mirror.has_commits(*commits)
+        except Unreachable as error:
+            self._answer = error
+            return False
+
     def need_commits(self, *commits: str) -> None:
-        if not self.mirror.has_commits(*commits):
+        if not self.has_commits(*commits):
             names = " or ".join(commit[:10] for commit in commits)
             raise self.failure or UserError(
                 f"{without_credentials(self.mirror.url)} has no commit {names}."
             )
 
     def is_ancestor(self, ancestor: str, descendant: str) -> bool:
-        known = self.mirror.has_commits(ancestor, descendant)
+        known = self.has_commits(ancestor, descendant)
         return known and self.mirror.is_ancestor(ancestor, descendant)
 
     @cached_property

@@ -133,7 +133,7 @@ def _newest_commit(
 
 def _commits_ahead(upstream: Upstream, current: str | None, tip: str) -> list[Revision]:
     """The branch's commits after `current` that have cooled down, oldest first."""
-    if current and upstream.mirror.has_commits(current, tip):
+    if current and upstream.has_commits(current, tip):
         span, earliest = [tip, f"^{current}"], 0
         if not upstream.is_ancestor(current, tip):  # a release branch, or rewritten history
             earliest = _committed_at(upstream, current)
