@@ -14,6 +14,8 @@ from bot.pins.variables import REFERENCE, WORD, Text, definitions
 
 _URL = re.compile(rf"(?<![\w+/])(?:https?|file)://{WORD}")
 _HASH = r"\b(?:[0-9a-fA-F]{64}){1,2}\b"
+_ANY_HASH = rf"{_HASH}|\b[0-9a-fA-F]{{32}}(?:[0-9a-fA-F]{{8}})?\b"
+_CHECKER = r"(?:sha\d*|md5)sum"
 _HASH_WORDS = {"archive", "checksum", "hash", "sha", "sha256", "sha256sum", "sha512", "tarball"}
 _REACH = 10_000
 # These have forms of their own, which know which hash belongs to which URL.
@@ -32,27 +34,31 @@ def find(source: Source, subject: Subject) -> Iterator[Pin]:
                 match.start(),
                 label="",
                 urls=[archive.url],
-                digests=_digests(source, subject, match),
+                digests=_digests(source, subject, archive, match),
                 names=_names(source, subject, archive, match),
             )
 
 
-def _digests(source: Source, subject: Subject, url: re.Match[str]) -> list[Text]:
+def _digests(source: Source, subject: Subject, archive: Archive, url: re.Match[str]) -> list[Text]:
     """The hash beside the URL or checked right after it, or else in a constant named for it."""
     start, end = source.statement_at(url.start())
     if end < len(source.code):
         following = source.statement_at(end + 1)[1]
-        end = following if re.search(r"sha\d*sum", source.code[end:following]) else end
+        end = following if re.search(_CHECKER, source.code[end:following]) else end
     if later := _URL.search(source.code, url.end(), end):
         end = later.start()
     if not source.code.startswith("ADD ", start):  # Docker's ADD has its --checksum first
         start = url.start()
-    nearby = re.compile(f"{_HASH}|{REFERENCE}").finditer(source.code, start, end)
+    # Forty digits may as well be a commit, unless they are checked or in the next column.
+    short = rf"{_CHECKER}|#(?:sha1|md5)=|\A\W+[0-9a-fA-F]{{32}}"
+    rest = source.code[url.end() : end]
+    digest = _ANY_HASH if re.search(short, rest) or re.search(short, url[0]) else _HASH
+    nearby = re.compile(f"{digest}|{REFERENCE}").finditer(source.code, start, end)
     spans = [match.span() for match in nearby]
     for name, values in definitions(source).items():
         spans += values if subject.is_named_with(name, _HASH_WORDS) else []
     texts = (Text.expanded(source, span) for span in spans)
-    return [text for text in texts if re.fullmatch(_HASH, text.value)][:1]
+    return [t for t in texts if re.fullmatch(digest, t.value) and t.value != archive.ref][:1]
 
 
 def _names(source: Source, subject: Subject, archive: Archive, url: re.Match[str]) -> list[Text]:

@@ -94,6 +94,11 @@ wget <SITE>/onnx/archive/v<V>.tar.gz
 echo "<sha256 onnx/archive/v<V>.tar.gz>  v<V>.tar.gz" | sha256sum -c
 tar xf v<V>.tar.gz && cd /tmp/onnx-<V>
 """,
+    "scripts/old.sh": """\
+curl -o a.zip <SITE>/onnx/archive/<C>.zip && echo <sha1 onnx/archive/<C>.zip> a.zip | sha1sum -c
+curl -O <SITE>/onnx/archive/<C>.zip && git checkout 0123456789012345678901234567890123456789
+""",
+    "deps-columns.txt": "onnx\t<SITE>/onnx/archive/v<V>.zip\t<md5 onnx/archive/v<V>.zip>\n",
     "scripts/versions.sh": 'export ONNX_COMMIT="${ONNX_COMMIT:-<C>}"\nMIN_ONNX_VERSION=1.17.0\n',
     "scripts/install.bat": "REM pip install onnx==1.17.0\nset V=<V>\npip install onnx==%V%\n",
     "utils/generate.py": 'current_onnx_version = "<V>"\nf(\n    onnx_version="1.17.0",\n)\n',
