@@ -11,7 +11,7 @@ from bot.cli.common import emit, json_option, nearest_config
 from pipelines.results.logs import Cause, explain_log
 
 _EXCERPTS = 5
-_LOG = click.Path(exists=True, dir_okay=False, path_type=Path)
+_LOG = click.Path(path_type=Path)
 
 
 @click.command()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from pipelines.results.logs.cause import Kind
-from pipelines.results.logs.rule import COLOURS, Rule
+from pipelines.results.logs.rule import BAD, COLOURS, Rule
 
 #: How much a line says. A WRAPPER only reports that something below it failed.
 NOISE, WRAPPER, HINT, LIKELY, CLEAR, CERTAIN = range(6)
@@ -14,41 +14,69 @@ NOISE, WRAPPER, HINT, LIKELY, CLEAR, CERTAIN = range(6)
 @dataclass(frozen=True)
 class Sign(Rule):
     kind: Kind = "error"
-    weight: int = CLEAR
+    weight: float = CLEAR
     #: In a cascade the first line is the cause; otherwise the one nearest the end is.
     cascade: bool = False
     #: Unrelated failures print the same words.
     generic: bool = False
+    #: The test runner's own words, which count even among the output of its tests.
+    runner: bool = False
 
 
-def _sign(kind: Kind, weight: int, *parts: str, cue: str | None = None, **how: bool) -> Sign:
+def _sign(kind: Kind, weight: float, *parts: str, cue: str | None = None, **how: bool) -> Sign:
     return Sign("|".join(parts), cue, kind, weight, **how)
 
 
 _ERROR = rf"[^a-zW_-](?:fatal )?error{COLOURS}(?::| [A-Z]+\d|\[)"
 _SOURCE = r"\S+\.\w+"
-_OUTAGE = r"(?:\b(?:50[0234]|429)\b|(?i:timed out|connection reset|temporary failure))"
+_BUSY = r"(?:50[0234]|429)\b"
 
 #: A Python exception, found through the heading of its traceback.
 EXCEPTION = Sign(r"Traceback \(most recent call last\):$", r"Traceback \(most", "error", CLEAR)
+#: It announces the cause, which is the next line.
+PREFACE = Sign(
+    r"^(?:rake aborted!|\* What went wrong:|Warning, treated as error:)$", None, weight=LIKELY
+)
+#: tox goes on to its next environment after this, so one step can have several.
+COMMAND_FAILED = Sign(
+    r"^\S+: exit [1-9]\d* \(|^ERROR: InvocationError|^nox > Command .* failed",
+    r": exit [1-9]|InvocationError|nox > ",
+    weight=WRAPPER,
+    generic=True,
+)
 #: A line that the workflow marked with ##[error].
 ANNOTATION = Sign("", None, "error", LIKELY, cascade=True)
 #: A match of one of the user's patterns.
-CUSTOM = Sign("", None, "error", CERTAIN + 1, cascade=True)
+CUSTOM = Sign("", None, "error", CERTAIN + 1, cascade=True, runner=True)
+#: A line of a step's script, shown before it runs.
+ECHO = Sign("", None, "error", NOISE)
 #: The last thing that a failed step printed.
 LAST_WORDS = Sign("", None, "error", WRAPPER, generic=True)
+#: The same, where the exit status tells of `timeout` or of a signal.
+TIMED_OUT = Sign("", None, "timeout", CLEAR, generic=True)
+KILLED = Sign("", None, "crash", CLEAR, generic=True)
 
 SIGNS = [
     _sign(
+        "crash",
+        CERTAIN,
+        r"(?:ERROR|WARNING): (?:Address|Leak|Thread|Memory)Sanitizer",
+        cue="Sanitizer",
+        cascade=True,
+    ),
+    _sign(
         "error",
         NOISE,
-        r"^\++ |^\$ |^\[command\]|^##\[(?:warning|debug|command|notice|group)",
-        r"^\s*(?:\[?(?:WARN(?:ING)?|[Ww]arn(?:ing)?|DEPRECATION|npm (?:WARN|warn))\b|hint: |note: )",
-        r"^\S+ (?:warning|note)(?: \w+)?: |^\S+ \w+Warning: ",
-        r"\(ignored\)$|^\s*(?:checking |-- (?:Performing|Looking|Check))",
-        r"pip's dependency resolver does not currently",
+        r"^\++ (?:[^eT]|e[^x]|ex[^i]|exit 0)|^\$ |^\[command\]|^##\[(?:warning|debug|command)",
+        r"^\s*(?:WARN(?:ING)?|[Ww]arning|DEPRECATION|npm (?:WARN|warn)|\[WARN(?:ING)?)[:\] ]",
+        r"^\s*(?:hint|note|help|info):? |^\S+ (?:warning|note)(?: \w+)?: |^\S+ \w+Warning: ",
+        r"\(ignored\)$|^\s*(?:checking |-- (?:Performing|Looking|Check))|: skipping |skipped: ",
+        r"pip's dependency resolver does not currently|^\(See full trace|^Exception ignored",
         r"^\s*(?:✓|✔|ok \d|PASS\b)|^\s+at \S+ ?\(|^\s*File \".*\", line \d+, in ",
+        r"(?i)^\D*\b(?:(?:0|no) (?:errors|failures)\b|(?:errors|failures):? +0$)",
     ),
+    PREFACE,
+    COMMAND_FAILED,
     # Proof that the machine or a service failed. A 404, a refused login or an unknown host can
     # come from the change itself, so those are "dependency" below.
     _sign(
@@ -59,17 +87,18 @@ SIGNS = [
         r"^The hosted runner encountered an error while running your job",
         cue="runner (?:has received|lost|encountered)|lost communication",
     ),
-    _sign("infrastructure", CLEAR, r"(?i)no space left on device|not enough space on the disk"),
+    _sign("infrastructure", CERTAIN, r"(?i)no space left on device|not enough space on the disk"),
     _sign(
         "infrastructure",
         CLEAR,
-        rf"^(?:Action '.*' download|Failed to (?:download|resolve) action).*{_OUTAGE}",
-        rf"^\s*(?:ERROR: HTTP error|ERROR: Could not install packages.*(?:Pool|url:)).*{_OUTAGE}",
+        r"^Action '.*' download has timed out|^Failed to resolve action .*Service Unavailable",
+        rf"^\s*ERROR: HTTP error {_BUSY}|^ERROR: Could not install packages.*too many {_BUSY}",
+        r"^ERROR: Could not install packages.*Read timed out",
         r"^pip\._vendor\.urllib3\.exceptions\.ReadTimeoutError",
         r"^\s*Caused by: HTTP status server error \(50[0234]",
         r"^CondaHTTPError: HTTP (?:50[0234]|429)",
         r"^npm (?:ERR!|error) (?:code )?(?:E?50[0234]|E?429|ECONNRESET)\b",
-        rf"^E: Failed to fetch \S+ +{_OUTAGE}",
+        rf"^E: Failed to fetch \S+ +{_BUSY}",
         r"toomanyrequests: |^(?:docker: )?Error response from daemon: .*HTTP status: 50[0234]",
         r"^fatal: unable to access .* returned error: (?:50[0234]|429)",
         r"Could not transfer artifact .*(?:status code|Return code is|status): (?:50[0234]|429)",
@@ -87,11 +116,11 @@ SIGNS = [
     _sign(
         "crash",
         CERTAIN,
-        r"(?:ERROR|WARNING): (?:Address|Leak|Thread|Memory)Sanitizer|^\S+:\d+:\d+: runtime error: ",
+        r"^\S+:\d+:\d+: runtime error: ",
         r"^panic: |^fatal error: (?:all goroutines|concurrent map|unexpected signal)",
         r": Assertion [`'].*' failed|^Assertion failed: |^\s*what\(\):  ",
         r"^F\d{4} [\d:.]+ .*\] ",
-        cue="Sanitizer|runtime error: |panic: |Assertion [`'f]|what\\(\\):|Check failed",
+        cue="runtime error: |panic: |Assertion [`'f]|what\\(\\):|Check failed",
         cascade=True,
     ),
     _sign(
@@ -118,33 +147,50 @@ SIGNS = [
     ),
     _sign(
         "cancelled",
-        LIKELY,
+        CLEAR + 0.5,
         r"^The operation was cancell?ed|^!+ KeyboardInterrupt|received SIG(?:INT|TERM)$",
         cue="! KeyboardInterrupt",
         generic=True,
+        runner=True,
+    ),
+    _sign(
+        "error",
+        CLEAR,
+        r"^INTERNALERROR> [\w.]+(?:Error|Exception)\b|^!+ _pytest.outcomes.Exit",
+        r"^(?:FAIL Required test coverage|(?:ERROR: )?Coverage failure)",
+        r"coverage threshold .* not met",
+        r"^ERROR: (?:file or directory )?not found: ",
+        cue=r"INTERNALERROR> [a-zA-Z]|FAIL|Coverage failure|outcomes\.Exit|not found: ",
+        runner=True,
+    ),
+    _sign(
+        "error", LIKELY, r"^=* ?no tests ran in |^NO TESTS RAN", cue="no tests ran", generic=True
     ),
     _sign(
         "error",
         WRAPPER,
-        r"^\s*(?:\w*make(?:\.exe)?(?:\[\d+\])?: \*\*\* (?:\[|Waiting)|ninja: build stopped)",
-        r"recipe for target .* failed|^collect2(?:\.exe)?: error|linker command failed",
+        r"make(?:\.exe)?(?:\[\d+\])?: \*\*\* (?:\[|Waiting)|^\s*ninja: build stopped",
+        r"recipe for target .* failed",
         r"^\s*error: (?:subprocess-exited|metadata-generation|legacy-install|command .* failed)",
         r"^error: (?:could not compile|Could not compile|aborting due|build failed|test failed)",
         r"^error: Bad exit status|^RPM build errors|^\s*Bad exit status|^ERROR: Exception\(",
         r"^npm (?:ERR!|error)(?:$| (?:code ELIFE|errno|Exit status|Failed at|This is|A complete))",
         r"^npm ERR! (?:Test failed|\S+@\S+ \S+: `|\s+\S+\.log)|^error Command failed",
-        r"(?i)(?:exit(?:ed)?|returned)(?: with)?(?: non-zero| error)?(?: exit)? (?:code|status):? -?[1-9]",
-        r"InvocationError|: commands failed|: FAIL code \d|evaluation failed :\(|: exit \d+ \(",
+        r"(?i)(?:exit(?:ed)?|returned|failed)(?: with| a)?(?: non-zero| error)?(?: exit)?"
+        r" (?:code|status):? \(?-?[1-9]",
+        r"^\++ exit [1-9]|^\W*(?:[A-Z]+ )?(?:FAILED|Failed)\W*$|ELIFECYCLE|^Failed \d+/\d+ test",
+        r"InvocationError|: commands failed|: FAIL code \d|evaluation failed :\(",
         r"(?i)^\W*(?:\[\w+\] )?(?:FAILURE: )?(?:build|tests?) fail(?:ed|ure)\b.{0,30}$",
-        r"^(?:FAIL(?:ED|URES)?[!.:]?|FAIL\t.*|FAILED \(.*\)|rake aborted!)$",
+        r"^(?:FAIL(?:ED|URES)?[!.:]?|FAIL\t.*|FAILED \(.*\))$",
         r"Configuring incomplete, errors|^Errors while running CTest|errors? generated\.$",
         r"Failed (?:building wheel for|to build) |Could not build wheels|did not run successfully",
         r"^\[ERROR\](?:$| (?:-> |To see|Re-run|For more|\[Help|After corr|  mvn|Please refer))",
         r"CalledProcessError|^ERROR: Command (?:failed|errored)|^ERROR: Job failed",
         r"^Executing the custom container implementation failed",
-        cue=r": \*\*\* |InvocationError|: exit [1-9]",
+        cue=r": \*\*\* |\+ exit [1-9]|xit code [1-9]|build stopped|ELIFECYCLE",
         generic=True,
     ),
+    _sign("build", WRAPPER + 0.25, r"^collect2\S*: error|linker command failed", generic=True),
     # Compilers, linkers and build systems
     _sign(
         "lint",
@@ -154,8 +200,9 @@ SIGNS = [
         r"^(?:[Ww]ould reformat:? |ERROR: \S+ Imports are incorrectly)|\.{3}Failed$",
         r"^\s+\d+:\d+ +error  |^\S+:\d+:\d+: [CWEF]: |^ *\d+ \| ERROR +\| |^Diff in \S+",
         r"^ERROR: \S+[:\[]\d+[:,] ?\d+|^\[warn\] \S+\.\w+$|^\s*Error \([A-Z]\w+\) ",
-        r"^(?:FAIL Required test coverage|ERROR: Coverage failure|Coverage failure)",
-        cue=rf"{_ERROR}|:\d+{COLOURS}:{COLOURS} {COLOURS}[A-Z]{{1,4}}\d{{3}}|ould reformat|\.\.{COLOURS}Failed",
+        r"^\S+\.\w+: ?\d+(?::\d+)?:? (?:error )?[A-Z]{1,4}\d{3,4}\b",
+        cue=rf"{_ERROR}|:\d+{COLOURS}:{COLOURS} {COLOURS}[A-Z]{{1,4}}\d{{3}}|ould reformat"
+        rf"|\.\.{COLOURS}Failed",
         cascade=True,
     ),
     _sign(
@@ -170,8 +217,8 @@ SIGNS = [
         r"\*\*\* (?:No rule to make|missing separator|No targets)|^\S+: (?:fatal )?error: unrecog",
         r"^ERROR in \S|^! (?:LaTeX Error|Undefined control|Package \w+ Error)|^❌ ",
         r"^(?:PHP )?(?:Parse|Fatal) error: ",
-        cue=rf"{_ERROR}|ERROR|undefined reference|multiple definition|Undefined symbols|CMake Error"
-        r"|ld: (?:cannot|library)|nvcc fatal|\.go:\d+:\d+: ",
+        cue=rf"{_ERROR}|{BAD}|undefined reference|multiple definition|Undefined symbols|CMake Error"
+        rf"|(?:ERROR|error){COLOURS}\] {COLOURS}/|ld: (?:cannot|library)|nvcc fatal|\.go:\d+:\d+: ",
         cascade=True,
     ),
     _sign("build", LIKELY, r"^\s*FAILED: \S", cue="FAIL", cascade=True, generic=True),
@@ -191,12 +238,19 @@ SIGNS = [
         cascade=True,
     ),
     EXCEPTION,
+    # A script that ran the real command, and says no more than that it failed.
+    _sign(
+        "error",
+        WRAPPER + 0.25,
+        r"^[\w.]*(?:RuntimeError|Exception): .{0,120} failed[.!]?$",
+        generic=True,
+    ),
     _sign(
         "error",
         LIKELY,
-        r"^\s*(?:Uncaught |Caused by: |Exception in thread \S+ |\*\* \()?[\w.:$]*(?:Error|Exception)"
-        r"(?: \[\w+\])?[:)]",
-        r"^INTERNALERROR> [\w.]+(?:Error|Exception)\b|^thread '.*' (?:\(\d+\) )?panicked at",
+        r"^\s*(?:Uncaught |Caused by: |Exception in thread \S+ |\*\* \()?"
+        r"[\w.:$]*(?:Error|Exception)(?: \[\w+\])?[:)]",
+        r"^thread '.*' (?:\(\d+\) )?panicked at",
         r"^\S+:\d+:in [`'].*\(\S+\)$|^E   +[\w.]+(?:Error|Exception)\b",
         r": (?:command )?not found$|: No such file or directory$|: Permission denied$",
         r"is not recognized as an internal|error while loading shared libraries",
@@ -204,22 +258,25 @@ SIGNS = [
     _sign(
         "error",
         LIKELY,
-        r"^\s*(?:\[?(?:ERROR|FATAL|[Ee]rror|[Ff]atal)(?:\]|:| -)|npm (?:ERR!|error) |error |× )",
-        r"^\S+: (?:fatal )?(?:error|ERROR): |^Execution failed for task|^Warning, treated as error",
+        r"^\s*(?:\[?(?:ERROR|FATAL|[Ee]rror|[Ff]atal)(?:[\]:!]| -| \()|npm (?:ERR!|error) )",
+        r"^(?:error |An error occurred|\s*\x{d7} )",
+        r"^\S+: (?:fatal )?(?:error|ERROR): |^Execution failed for task",
         r"^\s*(?:✖|✗|✘|✕) ",
         cascade=True,
     ),
     _sign(
         "timeout",
         HINT,
-        r"(?i)\btimed out\b|\btimeout (?:exceeded|reached|expired)|\b(?:code|status|returning) 124\b",
+        r"(?i)\btimed out\b|\btimeout (?:exceeded|reached|expired)",
         generic=True,
     ),
+    _sign("error", HINT + 0.25, r"^[A-Z]{4,}[:!] .*\bfail(?:ed|ure)\b", generic=True),
     _sign(
         "error",
         HINT,
-        r"(?i)(?:^|[\s(\[])(?:errors?|fail(?:ed|ure|ing|s)?|fatal|cannot|can't|could ?n[o']t|unable to"
-        r"|not found|denied|refus(?:ed|ing)|invalid|missing|unexpected|aborted|no such)(?:$|[\s:!.,)\]])",
+        r"(?i)(?:^|[\s(\[])(?:errors?|fail(?:ed|ure|ing|s)?|fatal|cannot|can't|could ?n[o']t"
+        r"|unable to|not (?:found|defined)|denied|refus(?:ed|ing)|invalid|missing|unexpected"
+        r"|aborted|no such|exceeded)(?:$|[\s:!.,)\]])",
         generic=True,
     ),
 ]

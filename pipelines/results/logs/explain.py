@@ -13,11 +13,11 @@ from pipelines.errors import UserError
 from pipelines.results.logs.cause import Cause
 from pipelines.results.logs.errors import CUSTOM
 from pipelines.results.logs.lines import Line, blocks, clean_block, options
+from pipelines.results.logs.ranking import causes_of, gather
 from pipelines.results.logs.reader import Reader, sign_of
-from pipelines.results.logs.steps import Finding, Step, likeness
+from pipelines.results.logs.steps import Finding, Step
 
-#: For one step, beside its failed tests.
-MAX_OTHER_CAUSES = 40
+_DIGITS = b"0123456789"
 _MERGE = re.compile(rb"HEAD is now at [0-9a-f]+ Merge ([0-9a-f]{40}) into ([0-9a-f]{40})\b")
 
 
@@ -32,24 +32,25 @@ def explain_log(
     """
     custom = _matches(path, patterns)
     log = Reader(path)
-    steps = log.failed or log.doubtful
-    candidates = [step.candidates(sign_of) + _within(step, custom) for step in steps]
+    candidates = [gather(step, sign_of) + _within(step, custom) for step in log.steps]
     if green:
-        usual = _seen_in(green, {likeness(one.line.text) for some in candidates for one in some})
-        candidates = [
-            [x for x in some if likeness(x.line.text) not in usual] for some in candidates
-        ]
+        usual = _seen_in(green, {_likeness(one) for some in candidates for one in some})
+        candidates = [[one for one in some if _likeness(one) not in usual] for some in candidates]
     tests: dict[int, list[Cause]] = {}
     for failure in sorted(log.failures.by_name.values(), key=lambda failure: failure.number):
         tests.setdefault(failure.step, []).append(failure.cause())
-    causes = []
-    for step, findings in zip(steps, candidates, strict=True):
+    causes, silent = [], []
+    for step, findings in zip(log.steps, candidates, strict=True):
         own = tests.pop(step.index, [])
-        causes += own + _other_causes(step, findings, bool(own))
+        own += causes_of(step, findings, own[-1].line if own else 0)
+        causes += own
+        if step.failed and step.end and not own:
+            text = "A step failed without saying why."
+            silent.append(Cause(step.end.number, text, kind="limit", generic=True))
     # A step can run tests, swallow their status and leave it to a later one to fail.
     elsewhere = [cause for some in tests.values() for cause in some]
     causes = causes + elsewhere if causes and not causes[0].generic else elsewhere + causes
-    return [*causes, *log.failures.gaps.values()]
+    return [*causes, *log.failures.gaps.values(), *(silent if causes else ())]
 
 
 def merged_commits(path: Path) -> tuple[str, str] | None:
@@ -58,24 +59,6 @@ def merged_commits(path: Path) -> tuple[str, str] | None:
         if match := _MERGE.search(block):
             return match[1].decode(), match[2].decode()
     return None
-
-
-def _other_causes(step: Step, findings: list[Finding], has_tests: bool) -> list[Cause]:
-    distinct: dict[str, Finding] = {}
-    for finding in step.ranked(findings, has_tests):
-        distinct.setdefault(finding.line.text.strip(), finding)
-    causes = [finding.cause() for finding in islice(distinct.values(), MAX_OTHER_CAUSES)]
-    if len(distinct) > MAX_OTHER_CAUSES:
-        number = list(distinct.values())[MAX_OTHER_CAUSES].line.number
-        text = f"A step has more than {MAX_OTHER_CAUSES} errors; the rest are not listed."
-        causes.append(Cause(number, text, kind="limit", generic=True))
-    if step.end and not causes and (step.unfinished_tests or (step.failed and not has_tests)):
-        end = step.end if step.end.text else next(step.end.preceding())
-        if step.unfinished_tests:
-            text = "The tests stopped before they finished."
-            return [Cause(end.number, end.text, None, end.excerpt(10, 0), text, "crash", True)]
-        return [Cause(end.number, end.text, context=end.excerpt(10, 0), generic=True)]
-    return causes
 
 
 def _matches(path: Path, patterns: Sequence[str]) -> list[Finding]:
@@ -111,9 +94,14 @@ def _within(step: Step, findings: list[Finding]) -> list[Finding]:
     return [one for one in findings if step.first_line < one.line.number <= last]
 
 
-def _seen_in(green: Path, wanted: set[str]) -> set[str]:
-    seen: set[str] = set()
+def _likeness(finding: Finding) -> bytes:
+    """What two runs of a job have in common on a line: times and counts differ."""
+    return finding.line.text.encode().translate(None, _DIGITS).strip()
+
+
+def _seen_in(green: Path, wanted: set[bytes]) -> set[bytes]:
+    seen: set[bytes] = set()
     for block in blocks(green):
-        lines = clean_block(block).replace("##[error]", "").encode().translate(None, b"0123456789")
-        seen |= wanted.intersection(map(str.strip, lines.decode().split("\n")))
+        lines = clean_block(block).replace("##[error]", "").encode().translate(None, _DIGITS)
+        seen |= wanted.intersection(map(bytes.strip, lines.splitlines()))
     return seen

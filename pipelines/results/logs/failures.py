@@ -37,9 +37,13 @@ class Failure:
     around: Line | None = None
     #: A runner can name a test several times; the most detailed mention is shown.
     detail: int = 0
+    #: The report is above that line.
+    above: bool = False
 
     def cause(self) -> Cause:
-        context = self.around.excerpt() if self.around else self.text
+        context = self.text
+        if self.around:
+            context = self.around.excerpt(10, 0) if self.above else self.around.excerpt()
         return Cause(self.number, self.text, self.test, context, self.error, "test")
 
 

@@ -6,8 +6,8 @@ import codecs
 import gzip
 import re
 import zlib
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from collections.abc import Generator, Iterable, Iterator
+from itertools import chain, dropwhile, islice, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from pipelines.errors import UserError
 MAX_LOG_BYTES = 8 << 30
 BLOCK_BYTES = 1 << 20
 #: How much of the neighbouring blocks a line can see.
-_MARGIN = 1 << 16
+MARGIN = 1 << 16
 _MAX_LINE = 1 << 13
 _SHOWN_WIDTH = 240
 
@@ -36,6 +36,8 @@ _PREFIX = (
 _colours = re.compile(_COLOUR).sub
 _prefix: Any = re.compile(_PREFIX).match
 _prefixes = re.compile("\n" + _PREFIX, re.MULTILINE).sub
+_BOUNDARY = re.compile(r"[=-]{5}|=== |_+ \S.* _+$|travis_|##\[(?:end)?group|Post job cleanup")
+_piece = re.compile(rb"[^\r\n]+").search
 _line_break = re.compile(rb"[\r\n]").search
 
 
@@ -57,11 +59,6 @@ def shorten(text: str, width: int = _SHOWN_WIDTH) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
-def _overwritten(raw: bytes) -> bytes:
-    """What a terminal would show of a line that holds lone CRs."""
-    return raw.rstrip(b"\r").rpartition(b"\r")[2][:_MAX_LINE]
-
-
 class Line:
     """A line, or the part of one between CRs, with a view of its neighbours."""
 
@@ -72,31 +69,31 @@ class Line:
         self.buffer, self.start, self.end = buffer, start, end
 
     def following(self) -> Iterator[Line]:
-        buffer, number = self.buffer, self.number
-        start = buffer.find(b"\n", self.end) + 1
-        while 0 < start < len(buffer):
-            end = buffer.find(b"\n", start)
-            end = len(buffer) if end < 0 else end
-            number += 1
-            yield Line(number, clean(_overwritten(buffer[start:end])), buffer, start, end)
-            start = end + 1
+        """The lines after it that are not blank."""
+        buffer, number, end = self.buffer, self.number, self.end
+        while piece := _piece(buffer, end):
+            number += buffer.count(b"\n", end, piece.start())
+            start, end = piece.span()
+            if text := clean(buffer[start : min(end, start + _MAX_LINE)]):
+                yield Line(number, text, buffer, start, end)
 
     def preceding(self) -> Iterator[Line]:
-        """Nearest first."""
-        buffer, number = self.buffer, self.number
-        end = buffer.rfind(b"\n", 0, self.start)
-        while end >= 0:
-            start = buffer.rfind(b"\n", 0, end) + 1
-            number -= 1
-            yield Line(number, clean(_overwritten(buffer[start:end])), buffer, start, end)
+        """The lines before it that are not blank, nearest first."""
+        buffer, number, end = self.buffer, self.number, self.start - 1
+        low = max(0, end - MARGIN)
+        while end >= low:
+            number -= buffer.startswith(b"\n", end)
+            start = buffer.rfind(b"\n", low, end) + 1 or low
+            start = buffer.rfind(b"\r", start, end) + 1 or start
+            if text := clean(buffer[start : min(end, start + _MAX_LINE)]):
+                yield Line(number, text, buffer, start, end)
             end = start - 1
 
     def after(self, count: int) -> list[str]:
-        """The text of the next `count` lines, less the blank ones."""
-        return [line.text for line in islice(self.following(), count) if line.text]
+        return [line.text for line in islice(self.following(), count)]
 
     def before(self, count: int) -> list[str]:
-        return [line.text for line in islice(self.preceding(), count) if line.text]
+        return [line.text for line in islice(self.preceding(), count)]
 
     def kept(self, before: int = 1024, after: int = 2048) -> Line:
         """A copy that holds on to a few bytes around it, not to the whole block."""
@@ -108,8 +105,16 @@ class Line:
         return Line(self.number, shorten(self.text, 1000), buffer, self.start - low, end - low)
 
     def excerpt(self, before: int = 4, after: int = 8) -> str:
-        lines = [*reversed(self.before(before)), self.text, *self.after(after)]
-        return "\n".join(map(shorten, lines))
+        """The lines around it, as far as the next heading or step."""
+        above = takewhile(_continues, self.before(before))
+        below = takewhile(
+            _continues, dropwhile(lambda text: not text.strip("-"), self.after(after))
+        )
+        return "\n".join(map(shorten, [*reversed(list(above)), self.text, *below]))
+
+
+def _continues(text: str) -> bool:
+    return not _BOUNDARY.match(text)
 
 
 def _pieces(path: Path) -> Iterator[bytes]:
@@ -160,7 +165,7 @@ class Scanner:
         settings = options()
         settings.encoding = re2.Options.Encoding.LATIN1
         settings.never_capture = True
-        self._find = re2.compile(f"(?:{'|'.join(cues)})".encode(), settings).finditer
+        self._find = re2.compile(f"(?m:{'|'.join(cues)})".encode(), settings).finditer
         self._path = path
         self.end = Line(1, "", b"", 0, 0)
 
@@ -168,23 +173,18 @@ class Scanner:
         number, behind, block = 1, b"", b""
         for ahead in chain(blocks(self._path), [b""]):
             if block:
-                buffer = b"".join((behind, block, ahead[:_MARGIN] if ahead else b"\n"))
+                buffer = b"".join((behind, block, ahead[:MARGIN]))
                 low, high = len(behind), len(behind) + len(block)
-                number = yield from self._hits(buffer, low, high + (not ahead), number)
-                behind = buffer[max(0, high - _MARGIN) : high]
+                number = yield from self._hits(buffer, low, high, number)
+                behind = buffer[max(0, high - MARGIN) : high]
             block = ahead
-        if behind.endswith(b"\n"):
-            number -= 1  # for the LF added to the last block
-        else:
-            behind += b"\n"
-        self.end = Line(number, "", behind, len(behind), len(behind))
+        self.end = Line(number + 1, "", behind + b"\n", len(behind) + 1, len(behind) + 1)
 
-    def _hits(self, buffer: bytes, low: int, high: int, number: int) -> Any:
+    def _hits(self, buffer: bytes, low: int, high: int, number: int) -> Generator[Line, None, int]:
         counted = done = low
         count, rfind = buffer.count, buffer.rfind
-        # From one byte early, so that a cue can begin with the line break before it.
-        for match in self._find(buffer, max(0, low - 1), high):
-            at = match.start() + 1
+        for match in self._find(buffer, low, high):
+            at = match.start() + 1  # a cue can begin with the CR before its line
             if at < done:
                 continue
             start = rfind(b"\n", done, at) + 1 or done

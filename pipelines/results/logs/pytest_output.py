@@ -13,8 +13,8 @@ from pipelines.results.logs.failures import (
     bounded_error,
     bounded_name,
 )
-from pipelines.results.logs.lines import Line
-from pipelines.results.logs.rule import COLOURS, START, Rule
+from pipelines.results.logs.lines import Line, clean
+from pipelines.results.logs.rule import BAD, COLOURS, START, Rule
 
 _OUTCOMES = "failed|passed|skipped|deselected|xfailed|xpassed|warnings?|errors?|rerun"
 _NODE = r"[^\s:\[]+(?: [^\s:\[]+){0,3}\.\w+::\S"
@@ -28,17 +28,23 @@ END = Rule(
 )
 SECTION = Rule(r"^=+ [A-Za-z].* =+$", r"== [A-Za-z]")
 CAPTURED = Rule(r"^-+ Captured \w+.* -+$", "- Captured ")
-HEADING = Rule(r"^(?:_+ .*[^_ ].* _+|―+ .+ ―+)$", r"[^_] _+[\r\n\x1b]|― [A-Za-z]")
+HEADING = Rule(
+    # Before pytest 4.4, a long title left no room for underscores.
+    r"^(?:_* .*[^_ ].* _+|―+ .+ ―+| (?:ERROR (?:at|coll)|(?:\w+\.)*test)[^:]{20}.{30,})$",
+    rf"[^_] _+(?:$|[\r\x1b])|― [A-Za-z]"
+    rf"|{START} (?:Test\w+\.test|test\w*[\[ ]\S*\S{{9}}|test\w{{60}})",
+)
+CUT_SHORT = Rule(
+    r"^!+ (?:xdist\S+ )?(?:Interrupted: )?(?:stopping after|\d+ errors? during)", "!!! [sIx]"
+)
 DETAIL = Rule(r"^E(?:   |$)", rf"{START}E   ")
 SUMMARY = Rule(
     rf"^(?:FAILED|FAIL|ERROR) (?:\[[\d.]+s\] )?(?:{_NODE}|\S+\.py(?: - |$))"
     rf"|^(?:\S.* )?SUBFAIL(?:ED)?(?:[(\[].*[)\]])? {_NODE}",
-    "FAIL|ERROR",
+    BAD,
 )
-PROGRESS = Rule(
-    rf"\[gw\d+\] (?:\[[ \d%/]+\] )?{_BAD}\b.*::|^\.*{_NODE}.* {_BAD}(?:$|[ (\[])", "FAIL|ERROR"
-)
-RULES = [BEGIN, END, SECTION, CAPTURED, HEADING, DETAIL, SUMMARY, PROGRESS]
+PROGRESS = Rule(rf"\[gw\d+\] (?:\[[ \d%/]+\] )?{_BAD}\b.*::|^\.*{_NODE}.* {_BAD}(?:$|[ (\[])", BAD)
+RULES = [BEGIN, END, CUT_SHORT, SECTION, CAPTURED, HEADING, DETAIL, SUMMARY, PROGRESS]
 
 _REPORTS = {"FAILURES", "ERRORS"}
 _SECTIONS = re.compile(
@@ -50,10 +56,11 @@ _SUMMARY_LEAD = re.compile(
     r"(?:FAILED|FAIL|ERROR) (?:\[[\d.]+s\] )?|.*?SUBFAIL\w*(?:.*?[)\]])? (?=\S+::)"
 )
 _WORKER_LEAD = re.compile(rf".*?\[gw\d+\] (?:\[[ \d%/]+\] )?{_BAD}(?:[(\[].*?[)\]])? (?=[^(])")
-_OUTCOME = re.compile(rf" (?:<- \S+ )?{_BAD}(?:$|[ (\[])")
-_NOT_A_FAILURE = re.compile(r" (?:PASSED|SKIPPED|XFAIL|XPASS)\b(?![^\[]*\] (?:FAILED|ERROR))")
+_OUTCOME = re.compile(
+    rf"\.*([^\[]+?::[^\s\[]+(?:\[.*\])?) (?:<- \S+ )?({_BAD}|PASSED|SKIPPED|XFAIL|XPASS)(?:$| *[(\[])"
+)
 _SUBTEST = re.compile(r"(?: \[.*\])?(?: \(.*\))?$")
-_TEST_FILE = re.compile(rb"(?<![\w./\\-])([\w./\\-]{1,300}\.py)(?:\x1b\[\d*m)?:\d+: ")
+_PLACE = re.compile(rb"\.py(?:\x1b\[\d*m)?:\d+: ")
 _EXCEPTION = re.compile(r"assert |[A-Za-z_][\w.]*(?:: |:?$)")
 _BAD_COUNT = re.compile(r"(\d+) (?:failed|error)")
 
@@ -72,6 +79,16 @@ def _title(node: str) -> str:
     name, bracket, parameters = node.partition("[")
     parts = [part for part in name.split("::") if part != "()"]
     return ".".join(parts[1:] or parts) + bracket + parameters
+
+
+def _first_file(heading: Line) -> str:
+    """A traceback begins in the test's own file."""
+    buffer = heading.buffer
+    place = _PLACE.search(buffer, heading.end, heading.end + 8192)
+    if place is None:
+        return ""
+    file = clean(buffer[buffer.rfind(b"\n", heading.end, place.start()) + 1 : place.start()])
+    return "" if " " in file or len(file) > 200 else f"{file}.py"
 
 
 @dataclass
@@ -97,8 +114,6 @@ class PytestOutput:
         self._outer: _Session | None = None
         self._session = _Session()
         self._held = 0
-        #: Whether a session has begun and not yet printed its totals.
-        self.running = False
 
     @property
     def reporting(self) -> bool:
@@ -115,6 +130,9 @@ class PytestOutput:
         elif rule is SECTION:
             if _SECTIONS.fullmatch(title := line.text.strip("= ")):
                 session.section, session.captured, session.report = title, False, None
+        elif rule is CUT_SHORT:
+            if not self._outer:
+                self._failures.gap(line.number, "pytest stopped early, so other tests did not run.")
         elif rule is CAPTURED:
             session.captured = True
         elif self._held >= 3 * MAX_TESTS:
@@ -123,7 +141,7 @@ class PytestOutput:
             self._heading(line)
         elif not (session.captured and session.section):
             self._held += 1
-            self._summary(line) if rule is SUMMARY else self._progress(line)
+            (self._summary if rule is SUMMARY else self._progress)(line)
 
     def exception(self, line: Line, message: str) -> None:
         """With --tb=native, a report is a plain traceback."""
@@ -136,7 +154,7 @@ class PytestOutput:
         outer = self._outer or self._session
         for session in (outer, *outer.inner):
             self._record(session)
-        self._outer, self._session, self._held, self.running = None, _Session(), 0, False
+        self._outer, self._session, self._held = None, _Session(), 0
 
     def _begin(self) -> None:
         outer = self._outer or self._session
@@ -145,7 +163,6 @@ class PytestOutput:
             outer.inner.append(self._session)
         else:
             self.close()
-            self.running = True
 
     def _end(self, line: Line) -> None:
         session = self._session
@@ -172,13 +189,13 @@ class PytestOutput:
         if session.captured and " " in title and not re.search(r"[(\[]|^ERROR ", title):
             return
         self._held += 1
-        name = _PHASE.sub("", title, count=1)
-        report = session.report = self._failures.mention(name, line, detail=1)
+        name, error = _PHASE.sub("", title, count=1), None
+        if title.endswith(".py") and (crash := _WORKER_CRASH.search("\n".join(line.after(2)))):
+            name, error = _title(crash[1]), "The worker crashed while it ran this test."
+        report = session.report = self._failures.mention(name, line, error, detail=1)
         report.around = self._failures.keep(line)
         session.captured, session.last_detail = False, 0
-        at = line.buffer.find(b".py", line.end, line.end + 8192)
-        found = at > 0 and _TEST_FILE.search(line.buffer, max(line.end, at - 300), line.end + 8192)
-        session.reports.append((report, found[1].decode() if found else ""))
+        session.reports.append((report, _first_file(line)))
 
     def _detail(self, line: Line) -> None:
         session, text = self._session, line.text[1:].strip()
@@ -203,13 +220,10 @@ class PytestOutput:
         text = line.text
         if lead := _WORKER_LEAD.match(text):
             node = text[lead.end() :].partition(" <- ")[0]
-        elif _NOT_A_FAILURE.search(text):
-            return
+        elif (outcome := _OUTCOME.match(text)) and re.match(_BAD, outcome[2]):
+            node = outcome[1]
         else:
-            node = text.partition(" ")[0]
-            if ("[" in node and not node.endswith("]")) or "::" not in node:
-                outcomes = list(_OUTCOME.finditer(text))
-                node = text[: outcomes[-1].start()] if outcomes else node
+            return
         self._session.progress.append(self._named(node, line, None, detail=0))
 
     def _named(self, node: str, line: Line, message: str | None, detail: int) -> Failure:

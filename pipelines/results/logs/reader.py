@@ -9,7 +9,7 @@ from pathlib import Path
 from pipelines.results.logs import errors, pytest_output, runners, steps, tracebacks
 from pipelines.results.logs.errors import Sign
 from pipelines.results.logs.failures import Failure, Failures, bounded_error
-from pipelines.results.logs.lines import Line, Scanner
+from pipelines.results.logs.lines import MARGIN, Line, Scanner, clean
 from pipelines.results.logs.pytest_output import PytestOutput
 from pipelines.results.logs.rule import Rule, RuleSet
 from pipelines.results.logs.runners import Runner
@@ -28,79 +28,77 @@ def _rules() -> RuleSet[Rule]:
 
 
 def sign_of(line: Line) -> Sign | None:
-    if line.buffer.find(_ECHOED, line.start, line.start + 40) >= 0:
-        return None
+    """An echoed script is noise."""
+    if _is_echo(line):
+        return errors.ECHO
     return next((rule for rule in _rules().matching(line.text) if isinstance(rule, Sign)), None)
 
 
 class Reader:
     def __init__(self, path: Path) -> None:
         self.failures = Failures()
-        #: The steps that failed, in order.
-        self.failed: list[Step] = []
-        #: Where the log marks no step as failed: the last one, and earlier ones with clear signs.
-        self.doubtful: list[Step] = []
+        #: The steps that failed, in order. Where the log marks none, its last step.
+        self.steps: list[Step] = []
         self._pytest = PytestOutput(self.failures)
         self._step = Step(0, 0)
-        self._tests_began: int | None = None
-        self._annotation: Line | None = None
-        #: The unittest report being read, and how many this run has had.
+        #: The unittest report that awaits its traceback, and how many this run has had.
         self._report: Failure | None = None
         self._reports = 0
+        self._traced = False
         scanner = Scanner(path, _rules().cues)
         for line in scanner:
-            self._read(line)
+            if line.number >= self._step.first_line:
+                self._read(line)
         self._finish(scanner.end, None)
 
     def _read(self, line: Line) -> None:
         annotated = line.text.startswith(_ANNOTATED)
         if annotated:
             line.text = line.text[len(_ANNOTATED) :]
-        elif line.buffer.find(_ECHOED, line.start, line.start + 40) >= 0 and _is_script(line):
-            return
+            self._step.annotation = line.number
+        elif _is_echo(line):
+            return None
         for rule in _rules().matching(line.text):
             if isinstance(rule, Sign):
                 weak = annotated and rule.weight < errors.LIKELY and rule.weight != errors.WRAPPER
-                self._sign(errors.ANNOTATION if weak else rule, line)
-            elif isinstance(rule, Runner):
-                if not self._test(rule, line):
-                    continue
-            else:
-                self._structure(rule, line)
-            break
-        else:
-            if annotated:
-                self._sign(errors.ANNOTATION, line)
-        if annotated and self._step.first_line < line.number:
-            self._annotation = line
+                return self._sign(errors.ANNOTATION if weak else rule, line, annotated)
+            if not isinstance(rule, Runner):
+                return self._structure(rule, line)
+            if self._test(rule, line):
+                return None
+        return self._sign(errors.ANNOTATION, line, annotated) if annotated else None
 
     def _structure(self, rule: Rule, line: Line) -> None:
         if rule is steps.BEGINS:
             self._finish(line, None)
+            self._step.skip_header(line)
         elif rule is steps.FAILS or rule is steps.PASSES:
             self._finish(line, rule is steps.FAILS)
         elif rule is steps.TOTALS:
-            if not self._pytest.reporting:
+            if not self._pytest.reporting and self._step.tests_began is None:
                 self._totals(line)
         else:
             self._pytest.read(rule, line)
             if rule is pytest_output.BEGIN and not self._pytest.reporting:
-                self._tests_began = line.number
+                self._unfinished_tests()
+                self._step.tests_began = line.number
             elif rule is pytest_output.END and not self._pytest.reporting:
-                self._step.tests_ended(self._tests_began, line)
-                self._tests_began = None
+                self._step.tests_ended(line)
+                if sign := sign_of(line):
+                    self._sign(sign, line, False)
 
     def _totals(self, line: Line) -> None:
-        verdict = next((text for text in line.after(3) if text.startswith("FAILED (")), "")
+        verdict = next((text for text in line.after(1) if text.startswith("FAILED (")), "")
         counted = sum(map(int, _UNITTEST_COUNT.findall(verdict)))
         if counted > self._reports:
-            self.failures.gap(
-                line.number,
-                f"unittest counted {counted:,} failures and errors, "
-                f"and the log names {self._reports:,}.",
-            )
+            gap = f"counted {counted:,} failures and errors, and the log names {self._reports:,}"
+            self.failures.gap(line.number, f"unittest {gap}.")
         self._report, self._reports = None, 0
-        self._step.tests_ended(None, line)
+        self._step.tests_ended(line)
+
+    def _unfinished_tests(self) -> None:
+        if began := self._step.tests_began:
+            self.failures.gap(began, "A run of pytest never finished, so its failures are unknown.")
 
     def _test(self, runner: Runner, line: Line) -> bool:
         if self._pytest.reporting:
@@ -108,59 +106,63 @@ class Reader:
         if runner is runners.UNITTEST and not runners.is_ruled_off(line):
             return False
         groups = runner.groups(line.text)
-        shown = runners.confirm(runner, line, groups)
-        if shown is None:
+        confirmed = runners.confirm(runner, line, groups)
+        if not (confirmed or groups.get("test") in self.failures.by_name):
             return False
         name = runners.name_of(groups)
         failure = self.failures.mention(name, line, groups.get("error"), runner.detail)
-        failure.around = self.failures.keep(shown)
+        failure.around, failure.above = self.failures.keep(line), bool(runner.since)
         self.failures.add(failure)
         if runner is runners.UNITTEST:
-            self._report = failure
+            self._report, self._traced = failure, False
             self._reports += 1
         return True
 
-    def _sign(self, sign: Sign, line: Line) -> None:
+    def _sign(self, sign: Sign, line: Line, annotated: bool) -> None:
         if sign is errors.EXCEPTION:
-            exception = tracebacks.exception_of(line)
+            heading, exception = line, tracebacks.exception_of(line)
             if exception is None:
                 return
             line, message = exception, tracebacks.message_of(exception)
             self._pytest.exception(line, message)
-            if self._report:
-                self._report.error = bounded_error(message)
+            if self._report and (not self._traced or tracebacks.is_chained(heading)):
+                self._report.error, self._traced = bounded_error(message), True
                 self._report.around = self.failures.keep(line)
                 return
             specific = sign_of(line)
-            if specific and (specific.kind != "error" or specific.weight == errors.WRAPPER):
+            if specific and (specific.kind != "error" or specific.generic):
                 sign = specific
-        if sign.weight != errors.NOISE and (
-            sign.cue or sign is errors.ANNOTATION or sign.weight >= errors.CLEAR
-        ):
-            self._step.add(line, sign)
+        elif not (annotated or sign.cue or sign.weight >= errors.CLEAR):
+            return
+        self._step.add(line, sign, self._pytest.reporting and not annotated)
 
     def _finish(self, line: Line, failed: bool | None) -> None:
         step = self._step
-        step.unfinished_tests = self._pytest.running
         self._pytest.close()
-        if failed is None and self._annotation:
-            # An action fails with an annotation alone.
-            failed = True
+        if failed is None and step.annotation:
+            # An action fails with an annotation alone. In a script, a problem matcher may add
+            # one to any line.
+            failed = not step.script or line.number - step.annotation <= 3 or None
         step.failed = failed
-        if failed and len(self.failed) >= MAX_FAILED_STEPS:
-            self.failures.gap(line.number, f"Only {MAX_FAILED_STEPS} failed steps are explained.")
-        elif failed:
-            step.end = line.kept(before=1 << 16)
-            self.failed.append(step)
-        elif failed is None and not line.text:
-            step.end = line
-            self.doubtful.append(step)
+        last = failed is None and not line.text and not self.steps
+        if failed or last:
+            self._unfinished_tests()
+            if len(self.steps) < MAX_FAILED_STEPS:
+                step.end = line.kept(before=MARGIN)
+                self.steps.append(step)
+            else:
+                self.failures.gap(line.number, f"Only {MAX_FAILED_STEPS} failed steps are listed.")
         self.failures.step += 1
         self._step = Step(self.failures.step, line.number)
-        self._tests_began, self._annotation, self._report, self._reports = None, None, None, 0
+        self._report, self._reports = None, 0
 
 
-def _is_script(line: Line) -> bool:
+def _is_echo(line: Line) -> bool:
     """Actions echoes a step's script first, each whole line in one colour."""
-    raw = line.buffer[line.start : line.end]
-    return raw.endswith(b"\x1b[0m") and raw.count(b"\x1b") == 2
+    buffer, start, end = line.buffer, line.start, line.end
+    at = buffer.find(_ECHOED, start, min(end, start + 300))
+    return (
+        at >= 0
+        and buffer.find(b"\x1b", at + 1, end) in (end - 4, -1)
+        and not clean(buffer[start:at])
+    )

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 
 from pipelines.results.logs.lines import Line
-from pipelines.results.logs.rule import COLOURS, START, Rule
+from pipelines.results.logs.rule import BAD, COLOURS, START, Rule
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Runner(Rule):
     detail: int = 1
     #: Must match one of the next few lines. Its groups count as the pattern's own.
     then: str | None = None
-    #: The report is above the line, and reaches back to a line that matches this.
+    #: The report is above the line, and reaches back to a line that holds this.
     since: str | None = None
 
 
@@ -29,21 +29,22 @@ _PYTHON_CASE = r"(?P<test>\S+) \((?P<suite>[\w.<>]+)\)"
 UNITTEST = Runner(
     rf"^(?:FAIL|ERROR|UNEXPECTED SUCCESS)(?: \[[\d.]+s\])?: (?:{_PYTHON_CASE}(?:$| [(\[])"
     r"|(?P<test2>\S.*))",
-    "FAIL|ERROR|UNEXPECTED S",
+    f"{BAD}|UNEXPECTED S",
 )
 
 RUNNERS = [
     # unittest and nose, verbose
     Runner(
-        rf"^\s*(?:{_PYTHON_CASE}.*|(?P<test2>[\w.]+(?:\(.*\))?)) \.\.\. (?:FAIL|ERROR)(?: \(.*s\))?$",
-        "FAIL|ERROR",
+        rf"^\s*(?:{_PYTHON_CASE}.*|(?P<test2>\w+\.[\w.]+(?:\(.*\))?))"
+        r" \.\.\. (?:FAIL|ERROR)(?: \(.*s\))?$",
+        BAD,
         detail=0,
     ),
     # GoogleTest
     Runner(
         r"\[  FAILED  \] (?P<test>[\w/]+\.[\w/]+)(?:, where .*)? \(\d+ ms\)$",
         "FAIL",
-        since=r"\[ RUN +\]",
+        since="[ RUN      ]",
     ),
     Runner(r"\[  FAILED  \] (?P<test>[\w/]+\.[\w/]+)(?:,|$)", "FAIL", detail=0),
     # CTest
@@ -60,7 +61,7 @@ RUNNERS = [
     # Meson, Bazel, Automake and TAP
     Runner(
         r"^ *\d+/\d+ (?P<test>\S.*?) +(?P<error>FAIL|ERROR|TIMEOUT) +[\d.]+ ?s",
-        "FAIL|ERROR|TIMEOUT",
+        f"{BAD}|TIMEOUT",
     ),
     Runner(r"^(?P<test>@?\w*//\S+) +(?:FAILED|TIMEOUT) in ", "FAIL|TIMEOUT", detail=0),
     Runner(r"^FAIL: (?P<test>[\w./+-]+)(?: \d+ - .*)?$", "FAIL", detail=0),
@@ -74,26 +75,28 @@ RUNNERS = [
     Runner(r"^\s+FAIL \[ *[\d.]+s\] (?:\(.*?\) )?(?P<test>.+)", "FAIL", detail=0),
     # Surefire, Gradle, sbt and clojure.test
     Runner(
-        r"^(?:\[ERROR\] )?(?P<test>[^\s:]+(?:\(.*\))?(?:\[.*\])?) +(?:-- )?Time elapsed.*<<< (?:FAIL|ERROR)",
-        "FAIL|ERROR",
+        r"^(?:\[ERROR\] )?(?P<test>[^\s:]+(?:\(.*\))?(?:\[.*\])?) +(?:-- )?Time elapsed"
+        r".*<<< (?:FAIL|ERROR)",
+        BAD,
     ),
     Runner(r"^(?P<test>[\w.$][^>]* > .+) FAILED$", "FAIL"),
     Runner(r"^(?:\[info\])?\s*- (?P<test>.+) \*\*\* FAILED \*\*\*", "FAIL"),
     Runner(r"^\[error\] Test (?P<test>\S+) failed: (?P<error>.*)", r"\] Test \S+ failed"),
-    Runner(r"^(?:FAIL|ERROR) in \(?(?P<test>[^\s)]+)\)? \(", "FAIL|ERROR"),
+    Runner(r"^(?:FAIL|ERROR) in \(?(?P<test>[^\s)]+)\)? \(", BAD),
     # Jest, Vitest, Karma and Playwright
-    Runner(r"^\s+● (?P<test>.+ › .+|Test suite failed to run)", "● "),
+    Runner(r"^\s+● (?P<test>.+ \x{203a} .+|Test suite failed to run)", "● "),
     Runner(r"^\s+● (?P<test>.+)", "● ", then=r"^\s+(?:expect\(|\w*Error\b|thrown:)"),
     Runner(r"^ FAIL  (?P<test>.+ > .+)", "FAIL"),
     Runner(r"^\w[\w ]* [\d.]+ \([^)]*\) (?P<test>[^:].*) FAILED$", "FAIL"),
     # Minitest, test-unit, XCTest and .NET
     Runner(
         r"^\s*(?:\d+\) )?(?:Failure|Error):$",
-        r"(?:Failure|Error):[\r\n\x1b]",
+        r"(?:Failure|Error):(?:$|[\r\x1b])",
         then=r"^(?P<test>[\w:]+[^#]*#test_.*?|test\w+\([\w:]+\))(?: \[.*\])?:?$",
     ),
     Runner(r"^(?:Failure|Error): (?P<test>test.*\([\w:]+\))", "(?:Failure|Error): test"),
     Runner(r": error: -?\[?(?P<test>[\w.]+[ .]test\w+)\]? : (?P<error>.*)", "error:"),
+    Runner(r"^\s+✗ (?P<test>test\w+), (?P<error>.*)", "✗", detail=0),
     Runner(r"^\s+(?:Failed|X) (?P<test>[\w.]+(?:\(.*\))?) \[[^\]]*s\]$", "  Failed |  X "),
     # Numbered reports: PHPUnit, ExUnit, RSpec, Mocha and Jasmine
     Runner(r"^\d+\) (?P<test>[\w\\]+::\w+(?: with data set (?:#\d+|\"[^\"]*\"))?)", _NUMBERED),
@@ -106,6 +109,8 @@ RUNNERS = [
     Runner(r"^rspec \S+ # (?P<test>.+)", rf"rspec {COLOURS}['.]", detail=0),
 ]
 
+_ASSERTION = re.compile(r": (?:Failure$|error: )")
+_NEXT_REPORT = re.compile(r"\s*(?:\d+\) |Failures:|\d+ passing)")
 _RULED = re.compile(r"[\s=_*~-]*")
 
 
@@ -117,38 +122,39 @@ def name_of(groups: dict[str, str]) -> str:
     return suite if suite.endswith(f".{test}") else f"{suite}.{test}"
 
 
-def confirm(runner: Runner, line: Line, groups: dict[str, str]) -> Line | None:
-    """The line that holds the test's error, or None if this is not a failed test after all."""
+def confirm(runner: Runner, line: Line, groups: dict[str, str]) -> bool:
+    """Whether the line names a failed test after all. Completes `groups` from its neighbours."""
     if runner.since:
-        report = []
-        for earlier in islice(line.preceding(), 200):
-            if re.search(runner.since, earlier.text):
-                break
-            report.append(earlier)
-        found = [one for one in report if re.search(r": (?:Failure$|error: )", one.text)]
-        if found:
-            details = [one.text for one in reversed(report) if one.number > found[-1].number]
-            groups["error"] = " ".join(" ".join(details[:5] or [found[-1].text]).split())
-        return found[-1] if found else line
-    following = (one for one in islice(line.following(), 8) if not _RULED.fullmatch(one.text))
+        report = list(takewhile(lambda text: runner.since not in text, line.before(200)))[::-1]
+        start = next((n for n, text in enumerate(report) if _ASSERTION.search(text)), None)
+        if start is not None:
+            # The place is left out, since it moves with every edit above it.
+            details = [_ASSERTION.split(report[start])[-1], *report[start + 1 : start + 6]]
+            groups["error"] = " ".join(" ".join(details).split())
+        return True
+    following = (x.text for x in islice(line.following(), 6) if not _RULED.fullmatch(x.text))
     if runner.then:
-        for later in following:
-            if match := re.search(runner.then, later.text[:500]):
-                groups.update(match.groupdict())
-                if not match.groupdict():
-                    groups["error"] = later.text
+        skipped: list[str] = []
+        for text in following:
+            if match := re.search(runner.then, text[:500]):
+                groups.update(match.groupdict() or {"error": text})
                 break
+            if _NEXT_REPORT.match(text):
+                return False
+            skipped.append(text.strip())
         else:
-            return None
+            return False
+        if skipped and skipped[-1].endswith(":"):  # Mocha gives each level of a name its own line
+            groups["test"] = " ".join([groups["test"], *skipped]).rstrip(":")
     if runner.detail and (first := next(following, None)):
-        if runner.then and groups.get("error", "").endswith(":"):
-            groups["error"] += f" {first.text.strip()}"
-        groups.setdefault("error", first.text)
-    return line
+        if groups.get("error", "").endswith(":"):
+            groups["error"] += f" {first.strip()}"
+        groups.setdefault("error", first)
+    return True
 
 
 def is_ruled_off(line: Line) -> bool:
     """unittest puts a rule above a report's heading and another below; a logger does not."""
-    return any(text.endswith("=" * 20) for text in line.before(1)) or any(
+    return any(text.endswith("=" * 70) for text in line.before(1)) or any(
         text == "-" * 70 for text in line.after(2)
     )

@@ -6,31 +6,36 @@ import re
 
 from pipelines.results.logs.lines import Line
 
-HEADING = "Traceback (most recent call last):"
 _EXCEPTION = re.compile(r"[A-Za-z_][\w.<>]*(?::|$)")
+_CHAINED = ("another exception occurred:", "of the following exception:")
+_DIGITS = str.maketrans("123456789", "0" * 9)
 
 
 def exception_of(heading: Line) -> Line | None:
     """The line that ends the traceback which starts at `heading`."""
-    margin = max(0, heading.text.find("Traceback ("))
-    prefix = heading.text[:margin]
+    prefix = heading.text.rpartition("Traceback (")[0].replace("+ Exception Group ", "| ")
+    margin, shape = len(prefix), prefix.translate(_DIGITS)
     strays = 0
     for line in heading.following():
+        text = line.text
         # A logger may repeat its prefix on every line, or write it on the first alone.
-        text = line.text[margin:] if line.text[:2] == prefix[:2] or not margin else line.text
-        if not text or text[0] == " ":
-            continue
+        if margin and text[:margin].translate(_DIGITS) == shape:
+            text = text[margin:]
         if _EXCEPTION.match(text):
             line.text = text
             return line
-        strays += 1
-        if strays > 5 or HEADING in text:
+        strays += not text.startswith(" ")
+        if strays > 5 or text.endswith("call last):"):
             break
     return None
+
+
+def is_chained(heading: Line) -> bool:
+    return any(text.endswith(_CHAINED) for text in heading.before(1))
 
 
 def message_of(exception: Line) -> str:
     """`AssertionError:` alone says little, and numpy puts the message on the next line."""
     if exception.text.endswith(":"):
-        return " ".join([exception.text, *(text.strip() for text in exception.after(2)[:1])])
+        return " ".join([exception.text, *(text.strip() for text in exception.after(1))])
     return exception.text
