@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
+from itertools import chain, islice, takewhile
 
 from pipelines.results.logs.failures import (
     MAX_TESTS,
@@ -26,7 +27,11 @@ END = Rule(
     r" in [\d.]+(?:s| seconds)",
     rf"(?:{_OUTCOMES}|ran){COLOURS} in \d",
 )
-SECTION = Rule(r"^=+ [A-Za-z].* =+$", r"== [A-Za-z]")
+_SECTIONS = (
+    r"FAILURES|ERRORS|PASSES|RERUNS|XFAILURES|XPASSES|(?:short|rerun) test summary info"
+    r"|(?:pytest-)?warnings? summary|slowest |tests coverage"
+)
+SECTION = Rule(rf"^=+ (?:{_SECTIONS}).* =+$", f"= (?:{_SECTIONS})")
 CAPTURED = Rule(r"^-+ Captured \w+.* -+$", "- Captured ")
 HEADING = Rule(
     # Before pytest 4.4, a long title left no room for underscores.
@@ -37,7 +42,8 @@ HEADING = Rule(
 CUT_SHORT = Rule(
     r"^!+ (?:xdist\S+ )?(?:Interrupted: )?(?:stopping after|\d+ errors? during)", "!!! [sIx]"
 )
-DETAIL = Rule(r"^E(?:   |$)", rf"{START}E   ")
+# The cue takes in the whole run of such lines, so that only the first is handed over.
+DETAIL = Rule(r"^E   ", rf"{START}E   .*(?:\n(?:[0-9T:.-]+Z )?{COLOURS}E   .*)*")
 SUMMARY = Rule(
     rf"^(?:FAILED|FAIL|ERROR) (?:\[[\d.]+s\] )?(?:{_NODE}|\S+\.py(?: - |$))"
     rf"|^(?:\S.* )?SUBFAIL(?:ED)?(?:[(\[].*[)\]])? {_NODE}",
@@ -47,21 +53,19 @@ PROGRESS = Rule(rf"\[gw\d+\] (?:\[[ \d%/]+\] )?{_BAD}\b.*::|^\.*{_NODE}.* {_BAD}
 RULES = [BEGIN, END, CUT_SHORT, SECTION, CAPTURED, HEADING, DETAIL, SUMMARY, PROGRESS]
 
 _REPORTS = {"FAILURES", "ERRORS"}
-_SECTIONS = re.compile(
-    r"FAILURES|ERRORS|PASSES|RERUNS|XFAILURES|XPASSES|short test summary info"
-    r"|(?:pytest-)?warnings? summary.*|slowest .*|rerun test summary info|tests coverage"
-)
 _PHASE = re.compile(r"ERROR (?:at (?:setup|teardown|call) of|collecting) |\[doctest\] ")
 _SUMMARY_LEAD = re.compile(
     r"(?:FAILED|FAIL|ERROR) (?:\[[\d.]+s\] )?|.*?SUBFAIL\w*(?:.*?[)\]])? (?=\S+::)"
 )
 _WORKER_LEAD = re.compile(rf".*?\[gw\d+\] (?:\[[ \d%/]+\] )?{_BAD}(?:[(\[].*?[)\]])? (?=[^(])")
 _OUTCOME = re.compile(
-    rf"\.*([^\[]+?::[^\s\[]+(?:\[.*\])?) (?:<- \S+ )?({_BAD}|PASSED|SKIPPED|XFAIL|XPASS)(?:$| *[(\[])"
+    rf"\.*([^\[]+?::[^\s\[]+(?:\[.*\])?) (?:<- \S+ )?"
+    rf"({_BAD}|PASSED|SKIPPED|XFAIL|XPASS)(?:$| *\(| +\[ *\d|\[)"
 )
+_WORKER_CRASH = re.compile(r"crashed while running ['\"](.+)['\"]")
 _SUBTEST = re.compile(r"(?: \[.*\])?(?: \(.*\))?$")
 _PLACE = re.compile(rb"\.py(?:\x1b\[\d*m)?:\d+: ")
-_EXCEPTION = re.compile(r"assert |[A-Za-z_][\w.]*(?:: |:?$)")
+_EXCEPTION = re.compile(r"\w+Error\b")
 _BAD_COUNT = re.compile(r"(\d+) (?:failed|error)")
 
 
@@ -104,8 +108,8 @@ class _Session:
     #: Sessions that its tests ran and printed.
     inner: list[_Session] = field(default_factory=list)
     report: Failure | None = None
-    last_detail: int = 0
-    named_error: bool = False
+    #: The report has had lines that begin with E.
+    detailed: bool = False
 
 
 class PytestOutput:
@@ -128,8 +132,7 @@ class PytestOutput:
         elif rule is END:
             self._end(line)
         elif rule is SECTION:
-            if _SECTIONS.fullmatch(title := line.text.strip("= ")):
-                session.section, session.captured, session.report = title, False, None
+            session.section, session.captured, session.report = line.text.strip("= "), False, None
         elif rule is CUT_SHORT:
             if not self._outer:
                 self._failures.gap(line.number, "pytest stopped early, so other tests did not run.")
@@ -146,12 +149,14 @@ class PytestOutput:
     def exception(self, line: Line, message: str) -> None:
         """With --tb=native, a report is a plain traceback."""
         report = self._session.report
-        if report and not self._session.captured and not self._session.last_detail:
+        if report and not self._session.captured and not self._session.detailed:
             report.error, report.around = bounded_error(message), self._failures.keep(line)
 
     def close(self) -> None:
         """Record what is known. If the totals never came, inner sessions may be real ones."""
         outer = self._outer or self._session
+        if not (self._held or outer.section):
+            return
         for session in (outer, *outer.inner):
             self._record(session)
         self._outer, self._session, self._held = None, _Session(), 0
@@ -194,22 +199,25 @@ class PytestOutput:
             name, error = _title(crash[1]), "The worker crashed while it ran this test."
         report = session.report = self._failures.mention(name, line, error, detail=1)
         report.around = self._failures.keep(line)
-        session.captured, session.last_detail = False, 0
+        session.captured, session.detailed = False, False
         session.reports.append((report, _first_file(line)))
 
     def _detail(self, line: Line) -> None:
-        session, text = self._session, line.text[1:].strip()
-        report = session.report
+        session, report = self._session, self._session.report
         if report is None or session.captured:
             return
         # Of chained exceptions the last one failed the test, and each has its own run of lines.
-        fresh = line.number > session.last_detail + 2
-        session.last_detail = line.number
-        if fresh or (not session.named_error and _EXCEPTION.match(text)):
-            session.named_error = bool(_EXCEPTION.match(text))
-            report.error, report.around = bounded_error(text), self._failures.keep(line)
-        elif report.error and report.error.endswith(":"):
-            report.error = bounded_error(f"{report.error} {text}")
+        if session.detailed and "".join(line.before(1))[:2] in ("E", "E "):
+            return
+        run = takewhile(lambda one: one.text[:2] in ("E", "E "), chain([line], line.following()))
+        texts = filter(None, (one.text[1:].strip() for one in islice(run, 10)))
+        error = first = next(texts, "")
+        if first.startswith("File "):  # a syntax error shows its place first
+            error = next(filter(_EXCEPTION.match, texts), first)
+        if error.endswith(":"):
+            error += " " + next(texts, "")
+        report.error, report.around = bounded_error(error), self._failures.keep(line)
+        session.detailed = True
 
     def _summary(self, line: Line) -> None:
         lead = _SUMMARY_LEAD.match(line.text)
