@@ -51,6 +51,7 @@ class Job:
     timeout_minutes: float = 60
     shards: int = 1
     label: str | None = None
+    dependency: str | None = None
     optional: bool = False
 
 

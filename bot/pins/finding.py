@@ -32,6 +32,10 @@ _NEEDS_HINT = {
 }
 
 
+class NoPin(UserError):
+    """The commit does not pin the dependency at all."""
+
+
 def find_pins(tree: Tree, dependency: Dependency) -> list[Pin]:
     """Every pin of the dependency in the commit. Raises UserError if there is none."""
     subject = Subject(dependency)
@@ -158,7 +162,7 @@ def _no_pin(tree: Tree, dependency: Dependency, subject: Subject) -> UserError:
         f"Commit a pin, or name yours with `files` and `patterns` under "
         f"[dependency.{dependency.name}] in {CONFIG_PATH}."
     )
-    return UserError(
+    return NoPin(
         f"Found no pin of {package} in commit {tree.commit[:10]}: no submodule, `{package}==` "
         f"requirement, lock file entry, git or archive URL, or file holding its commit. {advice}"
     )

@@ -1,4 +1,4 @@
-"""Results of the base, kept under a key that covers everything they depend on."""
+"""Results, kept under a key that covers everything they depend on."""
 
 from __future__ import annotations
 
@@ -6,14 +6,16 @@ import datetime
 import platform
 import re
 import shutil
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
-from pipelines.cache import cached_folder, digest, entry_path
+from pipelines.cache import cached_folder, digest, entry_path, locked
 from pipelines.errors import UserError
-from pipelines.jobs.runner import Job, Subject, run_job
+from pipelines.jobs.runner import Job, Subject, check_machine, run_job
 from pipelines.progress import note
-from pipelines.results.record import FILE_NAME, read_record
+from pipelines.results.folder import read_results
+from pipelines.results.record import FILE_NAME
 from pipelines.secrets import environment_without_secrets
 
 #: They differ between two shells or two CI runs, and say nothing about the machine.
@@ -23,13 +25,14 @@ _INCIDENTAL = re.compile(
 )
 
 
-def _key(job: Job, subject: Subject) -> str:
+def results_key(job: Job, subject: Subject) -> str:
     variables = environment_without_secrets()
     runner_source = [path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))]
     return digest(
         asdict(job),
         subject.commit,
-        subject.revision.name,
+        subject.dependency,
+        subject.revision and subject.revision.name,
         subject.overlay(job.host),
         job.host.fingerprint(subject.repository),
         platform.platform(),
@@ -41,24 +44,26 @@ def _key(job: Job, subject: Subject) -> str:
 
 
 def run_or_recall(job: Job, subject: Subject, folder: Path) -> None:
-    try:
-        key = _key(job, subject)
-    except UserError:  # the dependency does not install; the run records why
-        run_job(job, subject, folder)
-        return
-    stored = entry_path("results", key)
-    if _is_whole(stored):
-        note(f"Reusing the results of {job.name} with {subject.label}")
-        shutil.copytree(stored, folder, dirs_exist_ok=True)
-        stored.touch()
-        return
-    shutil.rmtree(stored, ignore_errors=True)
-    if run_job(job, subject, folder).problem is None and _is_whole(folder):
+    with suppress(UserError):  # the dependency does not install, and the run will record why
+        check_machine(job)
+        stored = entry_path("results", results_key(job, subject))
+        if _is_whole(stored):
+            note(f"Reusing the results of {job.name} with {subject.label}")
+            shutil.copytree(stored, folder, dirs_exist_ok=True)
+            stored.touch()
+            return
+    run_and_remember(job, subject, folder)
+
+
+def run_and_remember(job: Job, subject: Subject, folder: Path) -> None:
+    run_job(job, subject, folder)
+    if _is_whole(folder):
+        key = results_key(job, subject)
+        with locked("results", key) as stale:
+            shutil.rmtree(stale, ignore_errors=True)
         cached_folder("results", key, lambda to: shutil.copytree(folder, to, dirs_exist_ok=True))
 
 
 def _is_whole(folder: Path) -> bool:
-    try:
-        return read_record(folder / FILE_NAME).problem is None and any(folder.rglob("*.xml"))
-    except (OSError, UserError):
-        return False
+    jobs = read_results(folder).jobs.values() if (folder / FILE_NAME).exists() else ()
+    return bool(jobs) and not any(job.gaps for job in jobs)

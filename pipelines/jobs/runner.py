@@ -21,6 +21,7 @@ from pipelines.errors import UserError
 from pipelines.jobs.sandbox import Sandbox
 from pipelines.jobs.script import run_script
 from pipelines.progress import working
+from pipelines.results.matrix_facts import matrix_facts
 from pipelines.results.record import FILE_NAME, JobRecord
 from pipelines.revision import Revision
 from pipelines.shell import run_logged
@@ -53,8 +54,10 @@ class Subject:
 
     repository: Path
     commit: str
+    dependency: str
     package: str
-    revision: Revision
+    #: None leaves the dependency as the user has it installed.
+    revision: Revision | None
     source: Source
     #: Paths at which the dependency is a submodule.
     submodules: Collection[str] = ()
@@ -62,6 +65,8 @@ class Subject:
 
     def overlay(self, host: hosts.Host) -> Overlay | None:
         """Remembers a failure too, so that a broken build is tried once and not once per job."""
+        if self.revision is None:
+            return None
         if host.executable not in self._overlays:
             try:
                 made = overlay_for(self.package, self.revision, self.source, host)
@@ -75,7 +80,7 @@ class Subject:
 
     @property
     def label(self) -> str:
-        return f"{self.package} {self.revision.short_name}"
+        return f"{self.package} {self.revision.short_name if self.revision else 'as installed'}"
 
 
 def results_folder(out: Path, job: Job, shard: tuple[int, int] | None = None) -> Path:
@@ -102,7 +107,8 @@ def run_job(
         job.name,
         platform=job.runner,
         commit=subject.commit,
-        pin=subject.revision.name,
+        dependency=subject.dependency,
+        pin=subject.revision.name if subject.revision else None,
         shard="{}/{}".format(*shard) if shard else None,
         attempt=int(os.environ.get("GITHUB_RUN_ATTEMPT") or 1),
         command=job.run,
@@ -110,7 +116,7 @@ def run_job(
     )
     record.write(folder)
     try:
-        _check_machine(job)
+        check_machine(job)
         _execute(job, subject, folder, record, shard, only)
     except BuildError as error:
         (folder / "build.log").write_bytes(error.log)
@@ -121,7 +127,7 @@ def run_job(
     return record
 
 
-def _check_machine(job: Job) -> None:
+def check_machine(job: Job) -> None:
     if job.bundled and not all(map(job.host.version_of, _MATRIX_NEEDS)):
         raise UserError('the op matrix is not installed: pip install "onnx-sync-bot[exporter]"')
     if job.runner == "cuda":
@@ -169,6 +175,7 @@ def _execute(
         )
         record.exit_status, record.problem = ending.status, ending.problem or sandbox.problem()
     record.seconds = round(time.monotonic() - started, 1)
+    record.notes += matrix_facts(folder).notes
 
 
 def _step(
@@ -197,7 +204,7 @@ def _workplace(job: Job, subject: Subject) -> Iterator[Path]:
     with worktree(subject.repository, subject.commit) as tree:
         check_out_submodules(subject.repository, tree, skip=subject.submodules)
         for path in subject.submodules:
-            if subject.revision.commit is None:
+            if not (subject.revision and subject.revision.commit):
                 raise UserError(f"upstream has no commit for {subject.label} to put at {path}")
             subject.source.export(subject.revision.commit, tree / path)
         yield tree

@@ -20,6 +20,7 @@ class JobRecord:
     commit: str | None = None
     #: The commit that a pull request's head was merged into for this run.
     base_commit: str | None = None
+    dependency: str = "onnx"
     pin: str | None = None
     #: "2/4" is the second of four shards.
     shard: str | None = None

@@ -1,0 +1,111 @@
+"""A commit of the user's repository, with what it pins and where that comes from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from bot.checkout import Checkout, Submodule, Tree
+from bot.config import Dependency
+from bot.pins import Selection, find_pins, move_pins, refresh, select_pins
+from bot.pins.forms import submodule
+from bot.upstream import Upstream, upstream_url
+from pipelines.errors import UserError
+from pipelines.revision import Revision
+
+if TYPE_CHECKING:
+    from pipelines.jobs.runner import Subject
+
+
+@dataclass(frozen=True)
+class Pinned:
+    checkout: Checkout
+    tree: Tree
+    upstream: Upstream
+    selection: Selection
+
+    @classmethod
+    def read(
+        cls, checkout: Checkout, commit: str, dependency: Dependency, url: str | None = None
+    ) -> Pinned:
+        tree = checkout.tree(commit)
+        pins = find_pins(tree, dependency)
+        upstream = Upstream(dependency, upstream_url(dependency, url, [p.upstream for p in pins]))
+        selection = select_pins(pins, dependency, upstream)
+        branch = next(filter(None, (pin.branch for pin in selection.moving)), None)
+        if branch and not dependency.track and branch in upstream.refs.branches:
+            upstream.dependency = replace(dependency, track=branch)
+        return cls(checkout, tree, upstream, selection)
+
+    @property
+    def dependency(self) -> Dependency:
+        return self.selection.dependency
+
+    @property
+    def current(self) -> Revision:
+        return self.selection.current
+
+    @property
+    def by_version(self) -> bool:
+        """Whether some pin can only hold a published version."""
+        return any(pin.kind != "commit" and not pin.upstream for pin in self.selection.moving)
+
+    def newest(self) -> Revision | None:
+        needs_commit = any(pin.kind == "commit" or pin.upstream for pin in self.selection.moving)
+        found = self.upstream.newest(
+            self.current, needs_wheel=self.by_version, needs_commit=needs_commit
+        )
+        return found and self._as_pinned(found)
+
+    def resolve(self, ref: str) -> Revision:
+        return self._as_pinned(self.upstream.resolve(ref))
+
+    def _as_pinned(self, revision: Revision) -> Revision:
+        """A tag's commit, named for pins that hold versions, is that release."""
+        if self.current.kind != "commit" and revision.kind == "commit" and revision.version:
+            return replace(revision, kind="release")
+        return revision
+
+    def is_at(self, revision: Revision) -> bool:
+        current = self.upstream.complete(self.current)
+        if current.kind == "commit" or revision.kind == "commit":
+            return current.commit == revision.commit
+        return current.version == revision.version
+
+    def commit_moved_to(self, target: Revision, message: str) -> tuple[str, list[str]]:
+        """A commit, on no branch yet, with every pin moved; and the files that it changes."""
+        edits: dict[str, bytes | Submodule] = move_pins(
+            self.tree, self.selection, target, self.dependency
+        )
+        parent = self.tree.commit
+        commit = self.checkout.commit(parent, edits, message)
+        export = self.upstream.export
+        if more := refresh(
+            self.checkout, commit, list(edits), self.dependency, target, export=export
+        ):
+            commit = self.checkout.commit(parent, edits | more, message)
+        changed = self.checkout.git.run("diff-tree", "-r", "-z", "--name-only", parent, commit)
+        if not changed:
+            raise UserError(f"Moving the pins to {target.short_name} changes no file.")
+        return commit, changed.strip("\0").split("\0")
+
+    def subject(self, revision: Revision | None = None, commit: str | None = None) -> Subject:
+        """What jobs run on: by default this commit, with what it pins."""
+        from pipelines.jobs.runner import Subject
+
+        submodules = [pin.path for pin in self.selection.moving if pin.form == submodule.NAME]
+        revision = revision or self.current
+        if submodules or not self.by_version:
+            revision = self.upstream.complete(revision)
+        if not self.by_version and revision.commit and revision.kind == "release":
+            # The project builds from this source, whatever an index has under the same name.
+            revision = replace(revision, kind="commit")
+        return Subject(
+            self.checkout.root,
+            commit or self.tree.commit,
+            self.dependency.name,
+            self.dependency.package,
+            revision,
+            self.upstream,
+            submodules,
+        )

@@ -1,0 +1,163 @@
+"""The half of a bump that holds the token. It runs nobody's code."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+
+from bot.bump.branch import Origin, read_origin
+from bot.bump.history import made_by_bot, same_change
+from bot.bump.proposal import Proposal
+from bot.bump.state import PAUSE_LABEL, BumpState
+from bot.checkout import Checkout
+from bot.config import Dependency
+from bot.github import GitHub, Pull
+from bot.report.text import code
+from pipelines.errors import UserError
+from pipelines.git import GitError
+
+_PEOPLES_COMMITS = (
+    "The branch {0} on origin has commits that are not the bot's, so it was left as it is. "
+    "Merge it, or delete it so that the bot can start again."
+)
+
+
+class Held(Exception):
+    """The bump waits for a person. The message says why."""
+
+
+class Publisher:
+    def __init__(
+        self,
+        checkout: Checkout,
+        github: GitHub,
+        dependency: Dependency,
+        origin: Origin,
+        branch: str,
+    ) -> None:
+        self._checkout, self.github, self._dependency = checkout, github, dependency
+        self._origin, self._branch = origin, branch
+
+    @cached_property
+    def _pulls(self) -> list[Pull]:
+        return self.github.pulls.for_branch(self._branch)
+
+    @property
+    def open_pull(self) -> Pull | None:
+        return next((pull for pull in self._pulls if pull.is_open), None)
+
+    def look_again(self) -> None:
+        """Jobs can run for hours, and people do not wait for them."""
+        self._origin = read_origin(self._checkout, self._branch)
+        self.__dict__.pop("_pulls", None)
+
+    def check(self, proposal: Proposal) -> None:
+        """Raises Held if this proposal must not be pushed."""
+        if self._has_peoples_commits():
+            raise Held(_PEOPLES_COMMITS.format(self._branch))
+        if pull := self.open_pull:
+            if PAUSE_LABEL in pull.labels:
+                raise Held(f"Pull request #{pull.number} is paused. Comment `/bot resume` on it.")
+            state = BumpState.of(pull)
+            if state.blocked_by and state.old == proposal.old and not proposal.requested:
+                raise Held(
+                    f"Pull request #{pull.number} retreated to the last good state, and waits to "
+                    "be merged. Pass --refresh to move it to the newest."
+                )
+        elif not proposal.requested:
+            for pull in self._turned_down(proposal):
+                if pull.title == proposal.title or BumpState.of(pull).new == proposal.new:
+                    raise Held(
+                        f"This update was {_fate(pull)} in #{pull.number}, so it is not proposed "
+                        f"again. Pass --to {proposal.new} to insist."
+                    )
+
+    def publish(self, proposal: Proposal) -> tuple[Pull, str]:
+        """The pull request, and its head commit."""
+        self.check(proposal)
+        head, pull = self._push(proposal), self.open_pull
+        state = BumpState(proposal.dependency, proposal.old, proposal.new, proposal.blocked_by)
+        earlier = BumpState.of(pull) if pull else None
+        if earlier and (earlier.old, earlier.new) == (state.old, state.new):
+            state = replace(earlier, blocked_by=proposal.blocked_by)
+        settings = self._dependency
+        to_announce = bool(settings.labels or settings.reviewers)
+        state.unannounced = earlier.unannounced if earlier else to_announce
+        body = state.body("\n\n".join([proposal.body, *self._earlier_attempt(proposal)]))
+        if pull:
+            pull = self.github.pulls.update(pull, title=proposal.title, body=body)
+        else:
+            pull = self.github.pulls.create(
+                branch=self._branch, base=self._origin.base_branch, title=proposal.title, body=body
+            )
+        if state.unannounced:
+            self.github.issues.add_labels(pull, settings.labels)
+            self.github.pulls.request_reviewers(pull, settings.reviewers)
+            pull = replace(state, unannounced=False).store(self.github, pull)
+        return pull, head
+
+    def close_if_overtaken(self, proposal: Proposal) -> Pull | None:
+        """Close the pull request if the pin moved some other way, and nothing is left to do."""
+        if self._origin.tip is None or self._has_peoples_commits():
+            return None
+        pull = self.open_pull
+        if pull is None or BumpState.of(pull).old in ("", proposal.old):
+            return None
+        self.github.sticky(pull.number, "overtaken").write(
+            f"Closed: {code(self._origin.base_branch)} now pins {code(proposal.old)}, and there "
+            "is nothing newer."
+        )
+        return self.github.pulls.close(pull)
+
+    def _has_peoples_commits(self) -> bool:
+        tip = self._origin.tip
+        if tip is None or made_by_bot(self._checkout, tip):
+            return False
+        if self.open_pull:
+            return True
+        # GitHub keeps a closed pull request's commits for good.
+        kept = any(pull.head_sha == tip for pull in self._pulls)
+        return not kept and not self._checkout.git.is_ancestor(tip, self._origin.base)
+
+    def _turned_down(self, proposal: Proposal) -> list[Pull]:
+        """Closed bumps from the pin that we still have. One that landed, by any means, moved it."""
+        closed = (pull for pull in self._pulls if not pull.is_open)
+        return [
+            pull
+            for pull in closed
+            if BumpState.of(pull).old == proposal.old or pull.title == proposal.title
+        ]
+
+    def _earlier_attempt(self, proposal: Proposal) -> list[str]:
+        return [
+            f"An earlier update from this pin, #{pull.number}, was {_fate(pull)}."
+            for pull in self._turned_down(proposal)[:1]
+        ]
+
+    def _push(self, proposal: Proposal) -> str:
+        checkout, tip, commit = self._checkout, self._origin.tip, proposal.commit or ""
+        if not checkout.git.is_ancestor(proposal.base, self._origin.base):
+            raise UserError(
+                f"The bump was prepared on {proposal.base[:10]}, which is not on origin's "
+                f"{self._origin.base_branch}. Prepare it again from that branch."
+            )
+        # A conflict needs a change to one of our files, and then this is no longer the same change.
+        current = tip and self.open_pull and same_change(checkout, tip, commit)
+        if tip and (tip == commit or (current and not proposal.refresh)):
+            return tip
+        try:
+            checkout.push(commit, f"refs/heads/{self._branch}", expected=tip)
+        except GitError:
+            self.look_again()
+            if (moved := self._origin.tip) is None or moved == tip:
+                raise
+            if self._has_peoples_commits():
+                raise Held(_PEOPLES_COMMITS.format(self._branch)) from None
+            if not same_change(checkout, moved, commit):
+                raise Held("Another run has just pushed a different update.") from None
+            return moved
+        return commit
+
+
+def _fate(pull: Pull) -> str:
+    return "merged and then reverted" if pull.merged else "closed"

@@ -1,0 +1,42 @@
+"""What the bot remembers in the body of a bump's pull request."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+
+from bot.github import GitHub, Pull, read_mark, with_mark
+
+PAUSE_LABEL = "bot:paused"
+#: Characters of the body kept free for this state, and for what publish adds.
+RESERVED_ROOM = 8_000
+_MARK = "bump"
+
+
+@dataclass
+class BumpState:
+    dependency: str = ""
+    old: str = ""
+    new: str = ""
+    #: The upstream commits that a retreat stopped short of.
+    blocked_by: list[str] = field(default_factory=list)
+    #: Labels and reviewers are still to be added.
+    unannounced: bool = False
+    #: A bisect of this update has finished, with or without an answer.
+    bisected: bool = False
+    #: Keys of failures, by the upstream commit that was shown to cause them.
+    culprits: dict[str, list[str]] = field(default_factory=dict)
+    last_good: str = ""
+
+    @classmethod
+    def of(cls, pull: Pull) -> BumpState:
+        """Blank where there is none, as after someone rewrote the body."""
+        mark, blank = read_mark(pull.body, _MARK), asdict(cls())
+        stored = mark.state if mark and isinstance(mark.state, dict) else {}
+        return cls(**{k: stored[k] for k in blank if type(stored.get(k)) is type(blank[k])})
+
+    def body(self, text: str) -> str:
+        return with_mark(text, _MARK, asdict(self))
+
+    def store(self, github: GitHub, pull: Pull) -> Pull:
+        mark = read_mark(pull.body, _MARK)
+        return github.pulls.update(pull, body=self.body(mark.text if mark else pull.body))

@@ -1,0 +1,63 @@
+"""Runs the jobs on the old pin and the new, and judges the difference."""
+
+from __future__ import annotations
+
+import tempfile
+from collections import defaultdict
+from collections.abc import Collection
+from pathlib import Path
+
+from bot.config import CONFIG_PATH, Config
+from bot.report.model import Report
+from bot.triage.local import triage_folders
+from pipelines.cache import entry_path
+from pipelines.errors import UserError
+from pipelines.jobs.remembered import run_and_remember, run_or_recall
+from pipelines.jobs.runner import BUNDLED_MATRIX, Job, Subject, results_folder
+from pipelines.results.matrix_facts import matrix_facts
+
+
+def chosen_jobs(config: Config, names: Collection[str] = ()) -> list[Job]:
+    """The named jobs, or else all that no label has to opt in."""
+    jobs = {
+        job.name: Job(job.name, job.run, job.setup, job.runner, job.timeout_minutes)
+        for job in config.job.values()
+    } or {BUNDLED_MATRIX.name: BUNDLED_MATRIX}
+    if unknown := [name for name in names if name not in jobs]:
+        raise UserError(f"{CONFIG_PATH} has no job {unknown[0]!r}. It has: {', '.join(jobs)}.")
+    labelled = {job.name for job in config.job.values() if job.label}
+    return [job for name, job in jobs.items() if (name in names if names else name not in labelled)]
+
+
+def run_on_both(
+    config: Config, base: Subject, head: Subject, out: Path, *, recall_head: bool = False
+) -> Report:
+    """Leaves the results in `out`/base and `out`/head."""
+    others = {
+        job.name for job in config.job.values() if job.dependency not in (None, head.dependency)
+    }
+    jobs = [job for job in chosen_jobs(config) if job.name not in others]
+    for side in ("base", "head"):
+        (out / side).mkdir(parents=True, exist_ok=True)
+    for job in jobs:
+        run_or_recall(job, base, results_folder(out / "base", job))
+        run = run_or_recall if recall_head else run_and_remember
+        run(job, head, results_folder(out / "head", job))
+    expected = [job.name for job in jobs]
+    return triage_folders(out / "head", out / "base", config=config, bump=True, expected=expected)
+
+
+def emitted_operators(results: Path) -> dict[str, list[str]]:
+    """The lowerings that emit each ONNX operator, where the op matrix was among the jobs."""
+    emitted: dict[str, set[str]] = defaultdict(set)
+    for folder in results.glob("*/*"):
+        for operator, lowerings in matrix_facts(folder).lowerings.items():
+            emitted[operator].update(lowerings)
+    return {operator: sorted(lowerings) for operator, lowerings in emitted.items()}
+
+
+def scratch_results() -> Path:
+    """A new folder that outlives this run, so that people can read the logs."""
+    parent = entry_path("runs", "")
+    parent.mkdir(parents=True, exist_ok=True)
+    return Path(tempfile.mkdtemp(prefix="", dir=parent))

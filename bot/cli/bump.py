@@ -1,0 +1,82 @@
+"""`bot bump-onnx` and `bot bump NAME`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bot.bump import flow, proposal
+from bot.checkout import Checkout
+from bot.cli.common import emit, json_option
+from bot.config import load_config
+from bot.github import has_token
+from bot.report.bump import bump_json, bump_text
+from pipelines.progress import note
+
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+_OPTIONS = (
+    click.option("--to", metavar="REF", help="A commit, tag or version. Default: the newest."),
+    click.option("--upstream", metavar="URL", help="Any git URL or path."),
+    click.option("--local", is_flag=True, help="Stop at a local branch; implied with no token."),
+    click.option("--dry-run", is_flag=True, help="Write nothing, and run no job."),
+    click.option("--no-test", is_flag=True, help="Run no job."),
+    click.option("--refresh", is_flag=True, help="Rebuild the branch on today's base."),
+    click.option(
+        "--blocked-by",
+        metavar="COMMIT",
+        multiple=True,
+        help="With --to: stay there, and name this upstream commit as what is in the way.",
+    ),
+    click.option(
+        "--prepare", type=_FOLDER, metavar="DIR", help="Like --local, and save it in DIR."
+    ),
+    click.option("--publish", type=_FOLDER, metavar="DIR", help="Publish what --prepare saved."),
+    json_option,
+)
+
+
+def _with_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+@click.command("bump-onnx")
+@_with_options
+def bump_onnx(**options: Any) -> None:
+    """Move the ONNX pin, run the jobs on the old pin and the new, and open the pull request."""
+    _run("onnx", **options)
+
+
+@click.command()
+@click.argument("name")
+@_with_options
+def bump(name: str, **options: Any) -> None:
+    """Do what bump-onnx does, for the [dependency.NAME] table of .github/bot.toml."""
+    _run(name, **options)
+
+
+def _run(name: str, *, prepare: Path | None, publish: Path | None, **options: Any) -> None:
+    if publish and (prepare or any(options.values())):
+        raise click.UsageError("--publish takes no other option: give them to --prepare.")
+    if prepare and options["dry_run"]:
+        raise click.UsageError("--dry-run makes no commit for --prepare to save.")
+    if options["blocked_by"] and not options["to"]:
+        raise click.UsageError("--blocked-by needs --to.")
+    checkout = Checkout.here()
+    config = load_config(checkout.root)
+    if publish:
+        outcome = flow.publish_prepared(checkout, config, name, publish)
+    else:
+        local = options.pop("local") or prepare or options["dry_run"]
+        test = not options.pop("no_test")
+        request = flow.Request(name, publish=has_token() and not local, test=test, **options)
+        outcome = flow.bump(checkout, config, request)
+        if outcome.status == "updated" and not local and not request.publish:
+            note("GITHUB_TOKEN is not set, so no pull request was opened.")
+    if prepare:
+        proposal.save(outcome.proposal, checkout, prepare)
+    emit(lambda: bump_json(outcome), lambda: bump_text(outcome))

@@ -1,0 +1,51 @@
+"""`bot test`: run the configured jobs into a results folder."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from bot.bump.head import Selection, run_jobs_on_head
+from bot.checkout import Checkout
+from bot.cli.common import emit, exit_for, json_option, shard_option
+from bot.config import load_config
+from bot.report.terminal import render_terminal
+
+
+@click.command()
+@click.option(
+    "--onnx", "--to", "ref", metavar="REF", help="A commit, tag or version. Default: the pin."
+)
+@click.option("--job", "jobs", metavar="NAME", multiple=True, help="Default: every job.")
+@click.option("--only", metavar="TEST", multiple=True, help="A test, as <classname>::<name>.")
+@shard_option
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="The results folder. Default: a new one in the cache.",
+)
+@click.option("--upstream", metavar="URL", help="Any git URL or path.")
+@click.option(
+    "--dependency", metavar="NAME", help="Whose pin is installed. Default: the job's, or onnx."
+)
+@json_option
+def test(
+    ref: str | None,
+    jobs: tuple[str, ...],
+    only: tuple[str, ...],
+    shard: tuple[int, int] | None,
+    out: Path | None,
+    upstream: str | None,
+    dependency: str | None,
+) -> None:
+    """Run the jobs on a clean copy of HEAD, with the pinned ONNX installed."""
+    checkout = Checkout.here()
+    wanted = Selection(jobs, only, shard, dependency, ref, upstream)
+    report, folder = run_jobs_on_head(checkout, load_config(checkout.root), wanted, out)
+    emit(
+        lambda: {**report.to_json(), "results": str(folder)},
+        lambda: f"{render_terminal(report)}\nLogs and reports: {folder}",
+    )
+    exit_for(report.verdict)
