@@ -73,6 +73,9 @@ class Response:
         return 60 if self.status == 429 or "rate limit" in self.message.lower() else None
 
 
+_NO_ANSWER = Response(504, {})
+
+
 class Api:
     """A path that starts with "/" is relative to the API; any other, to the repository."""
 
@@ -159,13 +162,13 @@ class Api:
             try:
                 response = send()
             except requests.RequestException as error:
-                response, failure = None, self._unreachable(what, error)
+                response, failure = _NO_ANSWER, self._unreachable(what, error)
             else:
                 if response.status < 300:
                     return read(response)
                 failure = self._refusal(what, response)
             pause = self.timeout / 40 * 2 ** (_ATTEMPTS - 1 - attempts_left)
-            if response and (wait := response.rate_limit_wait) is not None:
+            if (wait := response.rate_limit_wait) is not None:
                 waited += wait
                 if waited > _LONGEST_RATE_LIMIT_WAIT or not attempts_left:
                     until = time.strftime("%H:%M UTC", time.gmtime(time.time() + wait + 60))
@@ -173,7 +176,7 @@ class Api:
                 note(f"GitHub's rate limit is used up: waiting {wait:.0f} s")
                 time.sleep(wait + pause)
                 continue
-            passing = not response or response.status >= 500
+            passing = response.status >= 500
             uncertain |= passing
             if passing and attempts_left:
                 time.sleep(pause)

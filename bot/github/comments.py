@@ -50,6 +50,7 @@ class Sticky:
     ) -> None:
         self._comments, self._identity = comments, identity
         self._number, self._name, self._version = number, name, version
+        self._ours: list[Comment] = []
         self._load()
 
     @property

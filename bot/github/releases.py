@@ -4,27 +4,41 @@ from __future__ import annotations
 
 import hashlib
 from pathlib import Path
+from urllib.parse import quote
 
 from bot.github.api import Api
 from bot.github.errors import GitHubError
 from bot.github.model import Release
 from bot.github.transfer import upload
 
-NOTES_LIMIT = 125_000
+_NOTES_LIMIT = 125_000
 
 
 class Releases:
     def __init__(self, api: Api) -> None:
         self._api = api
 
+    def published(self, tag: str) -> Release | None:
+        try:
+            return self._api.get(f"releases/tags/{quote(tag, safe='')}", Release.parse)
+        except GitHubError as error:
+            if error.status != 404:
+                raise
+            return None
+
     def for_tag(self, tag: str) -> list[Release]:
         """The published one first, then drafts, oldest first. Only a listing shows drafts."""
-        found = (release for release in self._api.pages("releases", Release.parse))
+        found = self._api.pages("releases", Release.parse)
         return sorted((r for r in found if r.tag == tag), key=lambda r: (r.draft, r.id))
 
     def create_draft(self, tag: str, notes: str, *, prerelease: bool) -> Release:
         """The tag must exist."""
-        fields = {"tag_name": tag, "name": tag, "body": notes, "prerelease": prerelease}
+        fields = {
+            "tag_name": tag,
+            "name": tag,
+            "body": notes[:_NOTES_LIMIT],
+            "prerelease": prerelease,
+        }
         return self._api.write(
             "POST",
             "releases",

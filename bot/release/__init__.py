@@ -1,0 +1,1 @@
+"""Advances viable/strict, and proposes and publishes releases."""

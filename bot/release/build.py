@@ -1,0 +1,55 @@
+"""Builds the sdist and the wheel of one commit, and proves that they install."""
+
+from __future__ import annotations
+
+import shutil
+import sys
+from pathlib import Path
+
+from packaging.utils import parse_wheel_filename
+from packaging.version import Version
+
+from bot.release.project import Project
+from bot.release.version_files import VersionFiles
+from pipelines.errors import UserError
+from pipelines.git import Git
+from pipelines.progress import working
+from pipelines.uv import UvError, run_uv
+from pipelines.worktree import check_out_submodules, worktree
+
+
+def build(project: Project, commit: str, version: Version, out: Path) -> list[Path]:
+    """The files, in `out`. None for a project that is not a Python package."""
+    settings, root = project.config.release, project.checkout.root
+    if not (settings.build and VersionFiles(project.checkout.tree(commit), []).is_package):
+        return []
+    with worktree(root, commit) as source, working(f"Building and installing {version}"):
+        check_out_submodules(root, source)
+        # For back ends that read the version from the tag, which is made only after this passes.
+        Git(source).run("update-ref", f"refs/tags/{project.tags.name(version)}", commit)
+        built, environment = (source.with_name(f"{source.name}-{n}") for n in ("dist", "venv"))
+        try:
+            # uv makes the wheel from the sdist, so installing the one tests both.
+            run_uv("build", "--no-sources", "--python", sys.executable, "--out-dir", built, source)
+            (wheel,), (sdist,) = built.glob("*.whl"), built.glob("*.tar.gz")
+            _check_version(wheel, version)
+            run_uv("venv", "--no-project", "--python", sys.executable, environment)
+            run_uv("pip", "install", "--no-sources", "--python", environment, wheel)
+        except UvError as error:
+            tail = "\n".join(error.stderr.splitlines()[-25:])
+            raise UserError(
+                f"{version} does not build and install, so it was not released. If the project is "
+                f"at fault, fix it; if its release commit is merged, revert that too.\n{tail}"
+            ) from error
+        if not out.exists():
+            out.mkdir(parents=True)
+            (out / ".gitignore").write_text("*\n")
+        return [Path(shutil.copy(file, out)) for file in (sdist, wheel)]
+
+
+def _check_version(wheel: Path, version: Version) -> None:
+    if (built := parse_wheel_filename(wheel.name)[1]) != version:
+        raise UserError(
+            f"The project builds as version {built}, not {version}, so it was not released. "
+            "List the file that holds its version as `version_files` under [release]."
+        )

@@ -1,0 +1,156 @@
+import pytest
+
+from bot.checkout import Checkout
+from bot.config import parse_config
+from bot.github import connect
+from bot.release.promote import promote
+from tests.support.cli import run_bot
+from tests.support.forked import fork_bot
+from tests.support.github.state import Status
+from tests.support.sweep import sweep
+
+GREEN = {"unit": "success", "cuda": "success"}
+WORKFLOW = ".github/workflows/test.yml"
+
+
+@pytest.fixture
+def main(github, repo):
+    """Adds a commit to main, with a run of the Test workflow if jobs are given."""
+    repo.commit("Add CI", {WORKFLOW: "on: push", ".github/workflows/lint.yml": "on: push"})
+    github.publish(repo)
+
+    def add(jobs=None, files=None, **fields):
+        commit = repo.commit("Work", files)
+        github.push(repo)
+        if jobs is not None:
+            github.add_run(commit, jobs, **fields)
+        return commit
+
+    return add
+
+
+def reasons(repo, config=""):
+    """Why main's tip is not green; empty if it is."""
+    result = promote(Checkout(repo.path), parse_config(config.encode()), connect(), dry_run=True)
+    return [obstacle.text for obstacle in result.passed_over.get(repo.git("rev-parse", "main"), [])]
+
+
+def test_it_moves_to_the_newest_green_commit_and_says_why_not_further(github, repo, main):
+    main(GREEN)
+    green, red, running = main(GREEN), main(GREEN | {"unit": "failure"}), main({"unit": "queued"})
+
+    assert fork_bot("promote", "--dry-run", "--json", cwd=repo).json["to"] == green
+    assert github.writes == []
+    assert run_bot("promote", cwd=repo).stdout == (
+        f"Moved viable/strict to {green[:10]}.\n"
+        "Not green:\n"
+        f"  {running[:10]}  Test / unit has not finished\n"
+        f"  {red[:10]}  Test / unit failed\n"
+    )
+    assert github.head("viable/strict") == green
+    assert fork_bot("promote", "--json", cwd=repo).json["status"] == "waiting"
+
+
+@pytest.mark.parametrize(
+    ("jobs", "fields", "reason"),
+    [
+        (None, {}, "no workflow has run on it"),
+        (GREEN | {"cuda": "cancelled"}, {}, "Test / cuda was cancelled"),
+        (GREEN | {"cuda": "neutral"}, {}, "Test / cuda ended as neutral"),
+        (GREEN | {"cuda": "skipped"}, {}, "Test / cuda was skipped"),
+        ({"unit": "success"}, {}, "Test / cuda did not run"),
+        (GREEN, {"outcome": "in_progress"}, "Test has not finished"),
+        (GREEN, {"outcome": "cancelled"}, "Test was cancelled"),
+        ({}, {"outcome": "action_required"}, "Test is waiting for approval"),
+        ({}, {"outcome": "startup_failure"}, "Test could not start"),
+        (GREEN, {"name": "Lint"}, "Test did not run"),
+        (GREEN, {"event": "schedule"}, "no workflow has run on it"),
+        (GREEN, {"event": "pull_request"}, "no workflow has run on it"),
+        (GREEN, {"branch": "other"}, "no workflow has run on it"),
+        (GREEN, {"name": "Bump", "event": "workflow_dispatch"}, "no workflow has run on it"),
+    ],
+)
+def test_no_failure_is_not_the_same_as_green(repo, main, jobs, fields, reason):
+    main(GREEN)
+    main(jobs, **fields)
+    assert reasons(repo) == [reason]
+
+
+def test_a_job_that_went_missing_long_ago_is_still_expected(github, repo, main):
+    github.push(repo, f"{main(GREEN)}:refs/heads/viable/strict")
+    for _ in range(5):
+        main({"unit": "success"})
+    assert reasons(repo) == ["Test / cuda did not run"]
+    assert reasons(repo, "[promote]\noptional = ['cuda']") == []
+
+
+def test_jobs_and_workflows_may_be_removed_on_purpose(github, repo, main):
+    github.add_run(main(GREEN), {"ruff": "success"}, name="Lint")
+    main({"unit": "success"}, {".github/workflows/lint.yml": None})
+    assert reasons(repo) == []
+
+
+def test_a_job_that_main_always_skips_blocks_only_if_required_by_name(repo, main):
+    main({"unit": "success", "preview": "skipped"})
+    assert reasons(repo) == ["Test / preview was skipped"]
+    main({"unit": "success", "preview": "skipped"})
+    assert reasons(repo) == []
+    assert "Test / preview was skipped" in reasons(repo, "[promote]\nrequired = ['preview']")
+
+
+def test_required_and_optional_jobs(github, repo, main):
+    commit = main({"unit (3.11)": "success", "unit (3.12)": "success", "nightly": "failure"})
+    github.add_run(commit, {"ruff": "in_progress"}, name="Lint")
+
+    assert reasons(repo, "[promote]\nrequired = ['unit']") == []
+    assert reasons(repo, "[triage]\noptional_jobs = ['night*', 'Lint']") == []
+    assert reasons(repo, "[promote]\nrequired = ['test.yml']") == ["Test / nightly failed"]
+    assert reasons(repo, "[promote]\noptional = ['*']") == ["no required job has passed"]
+    assert reasons(repo, "[promote]\nrequired = ['unit', 'cuda']") == [
+        "no job named cuda, which is required, has passed"
+    ]
+
+
+def test_the_last_attempt_counts_and_other_services_do_too(github, repo, main):
+    commit = main(GREEN | {"cuda": "failure"})
+    github.add_attempt(github.runs[0], {"cuda": "success"})
+    assert reasons(repo) == []
+    github.statuses[commit] = [Status("buildkite", "failure")]
+    assert reasons(repo) == ["buildkite failed"]
+
+
+def test_a_dispatched_run_stands_in_and_the_bots_own_is_not_awaited(
+    github, repo, main, monkeypatch
+):
+    main(GREEN)
+    github.add_run(main(GREEN, event="workflow_dispatch"), {"promote": "in_progress"}, name="Bot")
+    monkeypatch.setenv(
+        "GITHUB_WORKFLOW_REF", "acme/widgets/.github/workflows/bot.yml@refs/heads/main"
+    )
+    assert reasons(repo) == []
+
+
+def test_it_never_moves_sideways(github, repo, main):
+    main(GREEN)
+    repo.git("switch", "-qc", "viable/strict", "HEAD~")
+    stray = repo.commit("Stray")
+    github.push(repo, "viable/strict")
+    assert "cannot be fast-forwarded" in fork_bot("promote", cwd=repo, status=2).stderr
+    assert github.head("viable/strict") == stray
+
+
+def test_a_racing_run_that_got_further_is_not_undone(github, repo, main):
+    github.push(repo, f"{main(GREEN)}:refs/heads/viable/strict")
+    main(GREEN)
+    newest = main({"unit": "queued"})
+    github.inject(None, "/status$", call=lambda: github.push(repo, "main:refs/heads/viable/strict"))
+    assert "changed it meanwhile" in fork_bot("promote", cwd=repo, status=2).stderr
+    assert github.head("viable/strict") == newest
+
+
+def test_any_fault_in_a_shallow_clone_is_survived(github, repo, main, tmp_path):
+    green = main(GREEN)
+    main(GREEN | {"unit": "failure"})
+    repo.git("clone", "-q", "--depth=1", github.git_url, tmp_path / "clone")
+    sweep(github, type(repo)(tmp_path / "clone"), "promote")
+    assert github.head("viable/strict") == green

@@ -1,0 +1,220 @@
+import pytest
+
+from tests.support.cli import run_bot
+from tests.support.forked import Forked, fork_bot
+from tests.support.github.state import Asset, Release
+from tests.support.sweep import sweep
+
+FILES = ["widgets-1.2.0.tar.gz", "widgets-1.2.0-py3-none-any.whl"]
+
+
+def release(repo, *options):
+    return fork_bot("release", "--json", *options, cwd=repo).json
+
+
+def land(github, repo, message, files=None):
+    github.fetch(repo)
+    repo.git("merge", "-q", "--ff-only", "origin/main")
+    commit = repo.commit(message, files)
+    github.push(repo)
+    return commit
+
+
+@pytest.fixture
+def project(github, repo):
+    repo.commit("feat: gears")
+    return github.publish(repo)
+
+
+@pytest.fixture
+def merged(github, project):
+    """The commit of a merged release pull request, on which nothing has run yet."""
+    release(project)
+    return github.merge(github.pulls[0])
+
+
+@pytest.mark.parametrize("method", ["squash", "merge"])
+def test_from_pull_request_to_published_release(github, project, method):
+    assert release(project, "--dry-run")["status"] == "would-propose"
+    assert github.writes == []
+
+    assert release(project)["pull_request"] == 1
+    (pull,) = github.pulls
+    assert pull.title == "Release 1.2.0"
+    pull.title = "feat!: ship it"
+    land(github, project, "fix: rust")
+    release(project)
+    writes = github.writes
+    assert (release(project)["status"], github.writes) == ("proposed", writes)
+    assert (pull.title, "- rust" in pull.body) == ("feat!: ship it", True)
+
+    commit = github.merge(pull, method)
+    run = github.add_run(commit, {"unit": "queued"})
+    assert "Test / unit has not finished" in release(project)["message"]
+    assert github.head("v1.2.0") is None
+
+    github.add_attempt(run, {"unit": "success"})
+    land(github, project, "docs: later")
+    result = release(project)
+    (published,) = github.releases
+    assert (result["status"], result["tag"], github.head("v1.2.0")) == (
+        "released",
+        "v1.2.0",
+        commit,
+    )
+    assert (published.draft, published.prerelease, published.make_latest) == (False, False, "true")
+    assert {a.name: a.content for a in published.assets} == {
+        name: (project.path / "dist" / name).read_bytes() for name in FILES
+    }
+    assert published.body == result["notes"]
+    assert published.body in github.bare.git("show", "v1.2.0:CHANGELOG.md")
+    assert github.bare.git("show", "v1.2.0:widgets/__init__.py") == '__version__ = "1.2.0"'
+
+    writes = github.writes
+    assert (release(project)["status"], github.writes) == ("up-to-date", writes)
+    assert project.git("status", "--porcelain") == ""
+    land(github, project, "fix: next")
+    assert (release(project)["version"], len(github.pulls)) == ("1.2.1", 2)
+
+
+def test_labels_raise_or_hide_a_change(github, repo):
+    github.publish(repo)
+    for title, label in (("Add gears", "Semver: Minor"), ("fix: private", "skip-changelog")):
+        repo.git("switch", "-qC", "topic", "main")
+        repo.commit("wip", {title[:3]: "text"})
+        github.merge(github.open_pull(repo, "topic", title=title, labels=[label]))
+    result = release(repo, "--dry-run")
+    assert result["version"] == "1.2.0"
+    assert result["notes"] == f"### Features\n\n- Add gears ([#1]({github.web_url}/pull/1))"
+
+
+def test_a_request_for_a_pre_release_holds_until_it_is_released(github, project):
+    release(project, "--pre", "rc")
+    land(github, project, "fix: rust")
+    assert release(project)["version"] == "1.2.0rc1"
+    github.add_run(github.merge(github.pulls[0]), {"unit": "success"})
+
+    assert release(project)["status"] == "released"
+    assert (github.releases[0].prerelease, github.releases[0].make_latest) == (True, "false")
+    assert release(project, "--version", "1.2.0rc1")["status"] == "up-to-date"
+    assert release(project)["version"] == "1.2.0"
+
+
+def test_a_closed_proposal_stays_closed_and_an_empty_one_closes(github, project):
+    release(project)
+    github.pulls[0].set_state("closed")
+    assert (release(project)["status"], len(github.pulls)) == ("held", 1)
+    land(github, project, "fix: rust")
+    assert release(project)["pull_request"] == 2
+
+    land(github, project, "revert: fix: rust")
+    land(github, project, "revert: feat: gears")
+    assert (release(project)["status"], github.pulls[1].state) == ("up-to-date", "closed")
+
+
+def test_edited_notes_are_kept_and_late_changes_are_added(github, project):
+    release(project)
+    github.fetch(project)
+    project.git("switch", "-q", "bot/release")
+    text = (project.path / "CHANGELOG.md").read_text()
+    edited = project.commit("Reword", {"CHANGELOG.md": text.replace("gears", "Shiny gears")})
+    github.push(project, "bot/release")
+    project.git("switch", "-q", "main")
+    land(github, project, "fix: late")
+
+    assert (release(project)["status"], github.head("bot/release")) == ("held", edited)
+    github.add_run(github.merge(github.pulls[0]), {"unit": "success"})
+    before, _, after = release(project, "--dry-run")["notes"].partition("Also in this release")
+    assert ("Shiny gears" in before, "late" in after) == (True, True)
+
+
+def test_a_breaking_change_that_slips_in_is_not_released_as_minor(github, project):
+    release(project)
+    land(github, project, "feat!: no more gears")
+    github.add_run(github.merge(github.pulls[0]), {"unit": "success"})
+    result = release(project)
+    assert (result["status"], result["version"], github.releases) == ("proposed", "2.0.0", [])
+    assert "1.2.0" not in github.bare.git("show", "bot/release:CHANGELOG.md")
+
+
+def test_a_red_release_waits_and_is_proposed_again_once_main_is_mended(github, project, merged):
+    assert "no workflow has run on it" in release(project)["message"]
+    github.add_run(merged, {"unit": "failure"})
+    mended = land(github, project, "fix: the tests")
+    assert release(project)["status"] == "waiting"
+
+    github.add_run(mended, {"unit": "success"})
+    assert (release(project)["pull_request"], github.head("v1.2.0")) == (2, None)
+    github.add_run(second := github.merge(github.pulls[1]), {"unit": "success"})
+    assert "the tests" in release(project)["notes"]
+    assert github.head("v1.2.0") == second
+
+
+def test_what_does_not_install_is_not_tagged(github, project):
+    text = (project.path / "pyproject.toml").read_text()
+    broken = text.replace("dependencies = []", 'dependencies = ["absent-package"]')
+    land(github, project, "fix: depend", {"pyproject.toml": broken})
+    release(project)
+    github.add_run(github.merge(github.pulls[0]), {"unit": "success"})
+    assert "absent-package" in fork_bot("release", cwd=project, status=2).stderr
+    assert (github.head("v1.2.0"), github.releases) == (None, [])
+
+
+def test_a_tag_that_someone_put_elsewhere_is_not_moved(github, project, merged):
+    github.add_run(merged, {"unit": "success"})
+    project.git("switch", "-qc", "other")
+    other = project.commit("Elsewhere")
+    github.push(project, "other:refs/tags/v1.2.0")
+    assert "tags are never moved" in fork_bot("release", cwd=project, status=2).stderr
+    assert (github.head("v1.2.0"), github.releases) == (other, [])
+
+
+def test_leftovers_of_earlier_runs_are_cleared(github, project, merged):
+    github.add_run(merged, {"unit": "success"})
+    half = [Asset(FILES[0], b"half", "starter")]
+    github.releases += [Release("v1.2.0", draft=True, assets=half), Release("v1.2.0", draft=True)]
+    release(project)
+    (published,) = github.releases
+    assert [(a.name, a.state) for a in published.assets] == [(name, "uploaded") for name in FILES]
+
+
+def test_a_run_overtaken_by_another_makes_no_second_release(github, project, merged):
+    github.add_run(merged, {"unit": "success"})
+    other = Forked("release", cwd=project)
+    github.inject(None, "POST .*/releases$", call=lambda: other.start().wait())
+    assert fork_bot("release", cwd=project, env={"BOT_GITHUB_TIMEOUT": "60"}).status == 0
+    assert [(r.draft, len(r.assets)) for r in github.releases] == [(False, 2)]
+
+
+def test_any_fault_while_proposing_is_survived(github, project):
+    sweep(github, project, "release", sample=4)
+    assert [(pull.title, pull.state) for pull in github.pulls] == [("Release 1.2.0", "open")]
+
+
+def test_any_fault_while_publishing_is_survived(github, project, merged):
+    github.add_run(merged, {"unit": "success"})
+    sweep(github, project, "release", sample=6)
+    assert [(r.tag_name, r.draft, len(r.assets)) for r in github.releases] == [("v1.2.0", False, 2)]
+
+
+def test_a_local_release_leaves_the_checkout_alone_and_can_be_repeated(repo):
+    head = repo.commit("feat: gears")
+    repo.write({"widgets/__init__.py": "unfinished work"})
+    assert "pass --local or --dry-run" in fork_bot("release", cwd=repo, status=2).stderr
+    assert (
+        "The next release is v1.2.0.\n\n### Features"
+        in run_bot("release", "--dry-run", cwd=repo).stdout
+    )
+    assert repo.git("for-each-ref").count("\n") == 1
+
+    first = release(repo, "--local")
+    assert release(repo, "--local") == first
+    assert first["files"] == [str(repo.path / "dist" / name) for name in FILES]
+    assert repo.git("rev-parse", "v1.2.0^{}", "bot/release", "HEAD").split() == [
+        *[first["commit"]] * 2,
+        head,
+    ]
+    assert repo.git("status", "--porcelain") == " M widgets/__init__.py"
+
+    repo.git("commit", "-qam", "fix: more")
+    assert "never moved" in fork_bot("release", "--local", cwd=repo, status=2).stderr
