@@ -1,0 +1,51 @@
+"""`bot matrix`: run the bundled op matrix."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+import click
+
+from bot.cli.common import emit, exit_for, json_option, shard_option
+from bot.report.terminal import render_terminal
+from bot.triage.local import triage_folders
+from pipelines.opmatrix import check_installed
+from pipelines.opmatrix.launch import Selection, run_as_job, run_into
+from pipelines.progress import note
+
+
+@click.command()
+@click.option("--full", is_flag=True, help="Every case, not just the quick tier.")
+@click.option("--device", type=click.Choice(["cpu", "cuda"]), default="cpu", help="Default: cpu.")
+@click.option("-k", "keywords", metavar="EXPR", help="Only the cases that match, as in pytest.")
+@shard_option
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="The results folder. Default: $BOT_RESULTS in a job, or else a new one in the cache.",
+)
+@json_option
+def matrix(
+    full: bool, device: str, keywords: str | None, shard: tuple[int, int] | None, out: Path | None
+) -> None:
+    """Export each operator, check it with the installed ONNX, and compare it with PyTorch."""
+    check_installed()
+    selection = Selection(full, device, keywords, shard)
+    note(f"Running the {'full' if full else 'quick'} op matrix on {device} ...")
+    results = os.environ.get("BOT_RESULTS")
+    if results and (out is None or out.resolve() == Path(results).resolve()):
+        folder = Path(results)
+        outcome = run_into(folder, selection)
+        judged = outcome.report
+    else:
+        from bot.bump.testing import scratch_results
+
+        folder = judged = run_as_job(out or scratch_results(), selection)
+    report = triage_folders(judged)
+    emit(
+        lambda: {**report.to_json(), "results": str(folder)},
+        lambda: f"{render_terminal(report)}\nLogs and reports: {folder}",
+    )
+    exit_for(report.verdict)

@@ -1,0 +1,74 @@
+"""The inputs of each case: PyTorch's OpInfo samples, and our own."""
+
+from __future__ import annotations
+
+import functools
+import random
+import zlib
+from typing import Any
+
+import numpy as np
+import torch
+
+from exporter.torch_private import pytree
+from pipelines.opmatrix.cases import Sample
+from pipelines.opmatrix.devices import use_full_precision
+from pipelines.opmatrix.own_cases import OWN_CASES
+from pipelines.opmatrix.program import Program, Tensors
+
+
+class NoSuchSample(Exception):
+    pass
+
+
+@functools.cache
+def opinfos() -> dict[str, Any]:
+    use_full_precision()  # first, because PyTorch's test package freezes these settings
+    from torch.testing._internal import common_methods_invocations as module
+
+    # Reseeding inside the operator belongs to PyTorch's tests, not to the operator.
+    module.wrapper_set_seed = lambda op, *args, **kwargs: op(*args, **kwargs)
+    return {op.full_name.replace("-", "_"): op for op in module.op_db}
+
+
+def operators() -> list[str]:
+    return sorted({*opinfos(), *OWN_CASES})
+
+
+def _from_opinfo(op: Any, sample: Any) -> Program:
+    """The sample's tensors are the model's inputs, and all else is constant."""
+    leaves, spec = pytree.tree_flatten(
+        ((sample.input, *sample.args), dict(sample.kwargs)),
+        is_leaf=lambda x: isinstance(x, torch.Size),
+    )
+    slots = [i for i, leaf in enumerate(leaves) if isinstance(leaf, torch.Tensor)]
+
+    def call(*tensors: torch.Tensor) -> Any:
+        given = dict(zip(slots, tensors, strict=True))
+        args, kwargs = pytree.tree_unflatten([given.get(i, x) for i, x in enumerate(leaves)], spec)
+        return op.op(*args, **kwargs)
+
+    inputs: Tensors = tuple(leaves[i] for i in slots)
+    return Program(call, inputs, has_values=not op.has_nondeterministic_output)
+
+
+@functools.lru_cache(maxsize=1)
+def programs(operator: str, dtype: str, device: str) -> list[Program]:
+    """All are made at once from their own seed, so none depends on what ran before."""
+    op, element = opinfos().get(operator), getattr(torch, dtype)
+    seed = zlib.crc32(f"{operator}-{dtype}".encode())
+    for reseed in (torch.manual_seed, random.seed, np.random.seed):
+        reseed(seed)
+    if operator in OWN_CASES:
+        return OWN_CASES[operator].programs(element, device)
+    if op is None or element not in op.supported_dtypes(device):
+        return []
+    samples = list(op.sample_inputs_func(op, device, element, False))
+    return [_from_opinfo(op, sample) for sample in samples]
+
+
+def program_for(sample: Sample, device: str) -> Program:
+    made = programs(sample.operator, sample.dtype, device)
+    if sample.number >= len(made):
+        raise NoSuchSample(f"PyTorch {torch.__version__} has no such sample on {device}")
+    return made[sample.number]
