@@ -55,5 +55,5 @@ def _text(result: Promotion) -> str:
     lines = [f"  {commit[:10]}  {describe(obstacles)}" for commit, obstacles in shown]
     if more := len(result.passed_over) - len(shown):
         lines.append(f"  and {more} more")
-    hint = advice(obstacle for _, obstacles in shown for obstacle in obstacles)
+    hint = advice([obstacle for _, obstacles in shown for obstacle in obstacles])
     return "\n".join([headline, *(["Not green:", *lines] if lines else [])]) + hint

@@ -37,15 +37,20 @@ class Obstacle:
     absent: bool = False
 
 
+_NO_RUNS = Obstacle("no workflow has run on it")
+
+
 def describe(obstacles: Sequence[Obstacle]) -> str:
     more = f"; and {len(obstacles) - 3} more" if obstacles[3:] else ""
     return "; ".join(obstacle.text for obstacle in obstacles[:3]) + more
 
 
-def advice(obstacles: Iterable[Obstacle]) -> str:
-    if not any(obstacle.absent for obstacle in obstacles):
-        return ""
-    return f"\nIf a job need not run, list it as `optional` under [promote] in {CONFIG_PATH}."
+def advice(obstacles: Sequence[Obstacle]) -> str:
+    if any(obstacle.absent for obstacle in obstacles):
+        return f"\nIf a job need not run, list it as `optional` under [promote] in {CONFIG_PATH}."
+    if set(obstacles) == {_NO_RUNS}:
+        return "\nIt takes a workflow that runs on `push`. A merge by GITHUB_TOKEN starts none."
+    return ""
 
 
 class Evidence:
@@ -57,15 +62,17 @@ class Evidence:
         self._github, self._git, self._trusted = github, git, trusted
         self._required = config.promote.required
         self._optional = [*config.promote.optional, *optional_jobs(config)]
-        older = git.run("rev-list", "--first-parent", f"-{_LOOK_BACK + 1}", commits[-1]).split()
-        self._age = {commit: age for age, commit in enumerate([*commits, *older[1:]])}
+        # GitHub lists no more runs than this.
+        older = git.run("rev-list", "--first-parent", "-1000", commits[-1]).split()[1:]
+        depth = max(_LOOK_BACK, older.index(trusted) + 1 if trusted in older else 0)
+        self._age = {commit: age for age, commit in enumerate([*commits, *older[:depth]])}
         self._jobs_by_run: dict[int, list[Job]] = {}
 
     def obstacles(self, commit: str) -> list[Obstacle]:
         """Empty only if the commit is green."""
         runs = {path: by[commit] for path, by in self._workflows.items() if commit in by}
         if not runs:
-            return [Obstacle("no workflow has run on it")]
+            return [_NO_RUNS]
         # The second part costs more requests, so a red commit is spared it.
         found = [obstacle for run in runs.values() for obstacle in self._in_run(run)]
         return found or [*self._missing(commit, runs), *self._in_statuses(commit, runs)]

@@ -9,18 +9,17 @@ from pipelines.progress import working
 
 
 class Origin:
-    def __init__(self, checkout: Checkout, main: str, other: str) -> None:
-        """Reads two branches with their history, and the names of all tags."""
+    def __init__(self, checkout: Checkout, main: str, *others: str) -> None:
+        """Reads these branches with their history, and the names of all tags."""
         if not checkout.origin_url:
             raise UserError("This repository has no remote named origin. Add the one on GitHub.")
         self._checkout, self.main = checkout, main
-        self._refs = checkout.remote_refs(
-            f"refs/heads/{main}", f"refs/heads/{other}", "refs/tags/*"
-        )
+        branches = (f"refs/heads/{name}" for name in (main, *others))
+        self._refs = checkout.remote_refs(*branches, "refs/tags/*")
         if not (tip := self.branch(main)):
             raise UserError(f"origin has no branch {main}, the repository's default on GitHub.")
         self.tip = tip
-        wanted = list(filter(None, [tip, self.branch(other)]))
+        wanted = list(filter(None, [tip, *map(self.branch, others)]))
         if is_shallow(checkout):
             with working("Fetching the history that this shallow clone lacks"):
                 options = ("-q", "--unshallow", "--no-tags", "--no-recurse-submodules")

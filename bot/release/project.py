@@ -20,7 +20,7 @@ from bot.release.versions import Request, Tags, next_version
 from pipelines.errors import UserError
 from pipelines.progress import note
 
-BRANCH = "bot/release"
+BRANCH = "bot/next-release"
 REQUEST_TRAILER = "Bot-Release-Request"
 
 
@@ -107,11 +107,11 @@ class Project:
 
     def version_for(self, commit: str, pre: str | None) -> Version:
         """What the changes up to `commit` call for."""
-        last, final = self.last, self.final
-        level = level_of(self.changes(final.commit if final else None, commit))
-        versions = [item.version if item else None for item in (final, last, self._unfinished())]
-        floors = list(filter(None, [self.files.declared, *versions[1:]]))
-        return next_version(versions[0], level, floors, pre, versions[1])
+        level = level_of(self.changes(self.final.commit if self.final else None, commit))
+        known = (self.final, self.last, self._unfinished())
+        final, last, unfinished = (item.version if item else None for item in known)
+        floors = list(filter(None, [self.files.declared, last, unfinished]))
+        return next_version(final, level, floors, pre, last)
 
     def is_released(self, request: Request) -> bool:
         """Whether this is the very command that made the last release, run again."""
@@ -128,15 +128,12 @@ class Project:
 
     def same_commit(self, one: str, other: str) -> bool:
         """The same but for their times."""
-        shown = (self.git.run("rev-list", "-1", "--no-commit-header", "--format=%T %P %B", commit)
-                 for commit in (one, other))  # fmt: skip
-        return len(set(shown)) == 1
+        return self._show(one, "%T %P %B") == self._show(other, "%T %P %B")
 
     def has_peoples_commits(self, commit: str) -> bool:
         options = ("--no-merges", "--no-commit-header", "--format=%ae %ce")
-        return bool(
-            {*self.git.run("rev-list", *options, commit, f"^{self.tip}").split()} - {BOT_EMAIL}
-        )
+        emails = self.git.run("rev-list", *options, commit, f"^{self.tip}").split()
+        return any(email != BOT_EMAIL for email in emails)
 
     def tag_object(self, version: Version, commit: str) -> str:
         """Dated like its commit, so that every run makes the very same object."""
@@ -145,7 +142,7 @@ class Project:
         return self.git.run("mktag", stdin=f"{head}\n\nRelease {version}\n".encode())
 
     def time_of(self, commit: str) -> int:
-        return int(self.git.run("rev-list", "-1", "--no-commit-header", "--format=%ct", commit))
+        return int(self._show(commit, "%ct"))
 
     def check_free(self, version: Version) -> None:
         if tag := self.tags.get(version):
@@ -159,11 +156,13 @@ class Project:
             own = set(self._marking(f"-G{MARK_PREFIX}", f"{since}..{until}" if since else until))
             commits = [c for c in log.landed(self.git, since, until) if c.sha not in own]
             pulls = self._pulls(commits, since)
-            commits = [
-                c for c in commits if c.sha not in pulls or pulls[c.sha].head_branch != BRANCH
-            ]
+            own = {sha for sha, p in pulls.items() if p.head_branch == BRANCH and not p.from_fork}
+            commits = [commit for commit in commits if commit.sha not in own]
             self._changes[since, until] = read_changes(commits, pulls, self.config.release)
         return self._changes[since, until]
+
+    def _show(self, commit: str, fields: str) -> str:
+        return self.git.run("rev-list", "-1", "--no-commit-header", f"--format={fields}", commit)
 
     def _unfinished(self) -> Section | None:
         section, last = self.changelog.newest, self.last

@@ -29,7 +29,7 @@ def release_on_github(
     dry_run: bool,
 ) -> Outcome:
     pulls = github.pulls.for_branch(BRANCH)
-    origin = Origin(checkout, github.default_branch, BRANCH)
+    origin = Origin(checkout, github.default_branch, BRANCH, config.promote.branch)
     project = Project(checkout, config, origin.tip, origin.tags, github)
     proposal = Proposal(project, github, origin, pulls)
     merged = project.merged(pulls)
@@ -48,7 +48,8 @@ def release_on_github(
             return proposal.update(request, dry_run=dry_run, why=why)
 
     later = project.git.run("rev-list", "--first-parent", origin.tip, f"^{merged.commit}").split()
-    evidence = Evidence(github, project.git, config, [*later, merged.commit], trusted=None)
+    trusted = origin.branch(config.promote.branch)
+    evidence = Evidence(github, project.git, config, [*later, merged.commit], trusted)
     if obstacles := evidence.obstacles(merged.commit):
         settled = not any(obstacle.pending for obstacle in obstacles)
         if settled and not all(map(evidence.obstacles, later[:MOST_CANDIDATES])):

@@ -60,6 +60,7 @@ def sweep(github, repo, *args, env=None, sample=5, statuses=(0,), state=end_stat
     github.longest_hang = 1.5
     with mock.patch.dict(os.environ, _SETTINGS), tempfile.TemporaryDirectory() as scratch:
         restore = _snapshot(github, [github.bare.path, repo.path], Path(scratch))
+        env = {"TMPDIR": scratch, **(env or {})}  # a killed command cannot tidy up
 
         def run(command=None, allowed=statuses):
             outcome = (command or Forked(*args, cwd=repo, env=env)).start().wait(None)

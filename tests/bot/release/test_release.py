@@ -115,14 +115,14 @@ def test_a_closed_proposal_stays_closed_and_an_empty_one_closes(github, project)
 def test_edited_notes_are_kept_and_late_changes_are_added(github, project):
     release(project)
     github.fetch(project)
-    project.git("switch", "-q", "bot/release")
+    project.git("switch", "-q", "bot/next-release")
     text = (project.path / "CHANGELOG.md").read_text()
     edited = project.commit("Reword", {"CHANGELOG.md": text.replace("gears", "Shiny gears")})
-    github.push(project, "bot/release")
+    github.push(project, "bot/next-release")
     project.git("switch", "-q", "main")
     land(github, project, "fix: late")
 
-    assert (release(project)["status"], github.head("bot/release")) == ("held", edited)
+    assert (release(project)["status"], github.head("bot/next-release")) == ("held", edited)
     github.add_run(github.merge(github.pulls[0]), {"unit": "success"})
     before, _, after = release(project, "--dry-run")["notes"].partition("Also in this release")
     assert ("Shiny gears" in before, "late" in after) == (True, True)
@@ -134,7 +134,7 @@ def test_a_breaking_change_that_slips_in_is_not_released_as_minor(github, projec
     github.add_run(github.merge(github.pulls[0]), {"unit": "success"})
     result = release(project)
     assert (result["status"], result["version"], github.releases) == ("proposed", "2.0.0", [])
-    assert "1.2.0" not in github.bare.git("show", "bot/release:CHANGELOG.md")
+    assert "1.2.0" not in github.bare.git("show", "bot/next-release:CHANGELOG.md")
 
 
 def test_a_red_release_waits_and_is_proposed_again_once_main_is_mended(github, project, merged):
@@ -210,7 +210,7 @@ def test_a_local_release_leaves_the_checkout_alone_and_can_be_repeated(repo):
     first = release(repo, "--local")
     assert release(repo, "--local") == first
     assert first["files"] == [str(repo.path / "dist" / name) for name in FILES]
-    assert repo.git("rev-parse", "v1.2.0^{}", "bot/release", "HEAD").split() == [
+    assert repo.git("rev-parse", "v1.2.0^{}", "bot/next-release", "HEAD").split() == [
         *[first["commit"]] * 2,
         head,
     ]
@@ -218,3 +218,13 @@ def test_a_local_release_leaves_the_checkout_alone_and_can_be_repeated(repo):
 
     repo.git("commit", "-qam", "fix: more")
     assert "never moved" in fork_bot("release", "--local", cwd=repo, status=2).stderr
+
+
+def test_a_release_needs_the_jobs_that_ran_on_viable_strict(github, project):
+    github.add_run(github.head(), {"unit": "success", "cuda": "success"})
+    github.push(project, "main:refs/heads/viable/strict")
+    for _ in range(4):
+        github.add_run(land(github, project, "docs: more"), {"unit": "success"})
+    release(project)
+    github.add_run(github.merge(github.pulls[0]), {"unit": "success"})
+    assert "Test / cuda did not run" in release(project)["message"]
