@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
+from operator import attrgetter
 from pathlib import Path
 
 import re2
@@ -37,20 +39,36 @@ def explain_log(
         usual = _seen_in(green, {_likeness(one) for some in candidates for one in some})
         candidates = [[one for one in some if _likeness(one) not in usual] for some in candidates]
     tests: dict[int, list[Cause]] = {}
-    for failure in sorted(log.failures.by_name.values(), key=lambda failure: failure.number):
+    for failure in sorted(log.failures.by_name.values(), key=attrgetter("in_fixture", "number")):
         tests.setdefault(failure.step, []).append(failure.cause())
-    causes, silent = [], []
+    explained, silent = [], []
     for step, findings in zip(log.steps, candidates, strict=True):
         own = tests.pop(step.index, [])
-        own += causes_of(step, findings, own[-1].line if own else 0)
-        causes += own
-        if step.failed and step.end and not own:
+        own += causes_of(step, findings, max((cause.line for cause in own), default=0))
+        if own:
+            explained.append(own)
+        elif step.failed and step.end:
             text = "A step failed without saying why."
             silent.append(Cause(step.end.number, text, kind="limit", generic=True))
+    # A broken build explains the failed tests of a later step, and a failed check does not.
+    if any(own[0].test for own in explained):
+        explained.sort(key=lambda own: own[0].kind in ("lint", "error"))
+    causes = [cause for own in explained for cause in own]
     # A step can run tests, swallow their status and leave it to a later one to fail.
     elsewhere = [cause for some in tests.values() for cause in some]
     causes = causes + elsewhere if causes and not causes[0].generic else elsewhere + causes
-    return [*causes, *log.failures.gaps.values(), *(silent if causes else ())]
+    return [*_once_each(causes), *log.failures.gaps.values(), *(silent if causes else ())]
+
+
+def _once_each(causes: list[Cause]) -> Iterator[Cause]:
+    """Several lines can tell of one crash, and each would name the test that it interrupted."""
+    named = {cause.test for cause in causes if cause.kind == "test"}
+    for cause in causes:
+        if cause.kind != "test" and cause.test in named:
+            yield replace(cause, test=None)
+        else:
+            yield cause
+            named.add(cause.test)
 
 
 def merged_commits(path: Path) -> tuple[str, str] | None:

@@ -39,6 +39,8 @@ class Failure:
     detail: int = 0
     #: The report is above that line.
     above: bool = False
+    #: It broke in setup or teardown, which is often the wake of another failure.
+    in_fixture: bool = False
 
     def cause(self) -> Cause:
         context = self.text

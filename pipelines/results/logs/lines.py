@@ -30,7 +30,8 @@ _PREFIX = (
     r"(?:#\d+ \d+\.\d+ "  # BuildKit
     r"|DEBUG(?: util\.py:\d+: |:) "  # mock
     r"|\[rank\d+\]: ?"  # torchrun
-    r"|\d{1,4}: (?=\[|\S+: Failure)"  # ctest -V
+    r"|\d{1,4}: "  # ctest -V
+    r"|[\w.-]{1,60}[-_]\d {1,40}\| "  # docker compose
     r"|(?:[A-Z][a-z]{2} \d\d )?\d\d:\d\d:\d\d |\[\d\d:\d\d:\d\d\] )?"
 )
 _colours = re.compile(_COLOUR).sub

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict, deque
+from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import chain, islice, takewhile
 
@@ -24,8 +24,8 @@ _BAD = r"(?:FAILED|ERROR|SUBFAIL(?:ED)?)"
 BEGIN = Rule(r"=+ test session starts =+$|^Test session starts \(", "est session starts")
 END = Rule(
     rf"^=* ?(?:no tests ran|\d+ (?:subtests )?(?:{_OUTCOMES})(?:, \d+ [a-z -]+)*)"
-    r" in [\d.]+(?:s| seconds)",
-    rf"(?:{_OUTCOMES}|ran){COLOURS} in \d",
+    r" in [\d.]+(?:s| seconds)|^Results \([\d.]+s.*\):$",
+    rf"(?:{_OUTCOMES}|ran){COLOURS} in \d|Results \(\d",
 )
 _SECTIONS = (
     r"FAILURES|ERRORS|PASSES|RERUNS|XFAILURES|XPASSES|(?:short|rerun) test summary info"
@@ -37,7 +37,7 @@ HEADING = Rule(
     # Before pytest 4.4, a long title left no room for underscores.
     r"^(?:_* .*[^_ ].* _+|―+ .+ ―+| (?:ERROR (?:at|coll)|(?:\w+\.)*test)[^:]{20}.{30,})$",
     rf"[^_] _+(?:$|[\r\x1b])|― [A-Za-z]"
-    rf"|{START} (?:Test\w+\.test|test\w*[\[ ]\S*\S{{9}}|test\w{{60}})",
+    rf"|(?:^|Z ){COLOURS} (?:Test|test|ERROR )",
 )
 CUT_SHORT = Rule(
     r"^!+ (?:xdist\S+ )?(?:Interrupted: )?(?:stopping after|\d+ errors? during)", "!!! [sIx]"
@@ -52,7 +52,10 @@ SUMMARY = Rule(
 PROGRESS = Rule(rf"\[gw\d+\] (?:\[[ \d%/]+\] )?{_BAD}\b.*::|^\.*{_NODE}.* {_BAD}(?:$|[ (\[])", BAD)
 RULES = [BEGIN, END, CUT_SHORT, SECTION, CAPTURED, HEADING, DETAIL, SUMMARY, PROGRESS]
 
+#: A link to the summary line will do while the traceback is in sight of it.
+_SCREEN = 60
 _REPORTS = {"FAILURES", "ERRORS"}
+_WITH_OUTPUT = {*_REPORTS, "PASSES", "RERUNS", "XFAILURES", "XPASSES"}
 _PHASE = re.compile(r"ERROR (?:at (?:setup|teardown|call) of|collecting) |\[doctest\] ")
 _SUMMARY_LEAD = re.compile(
     r"(?:FAILED|FAIL|ERROR) (?:\[[\d.]+s\] )?|.*?SUBFAIL\w*(?:.*?[)\]])? (?=\S+::)"
@@ -64,6 +67,7 @@ _OUTCOME = re.compile(
 )
 _WORKER_CRASH = re.compile(r"crashed while running ['\"](.+)['\"]")
 _SUBTEST = re.compile(r"(?: \[.*\])?(?: \(.*\))?$")
+_ERROR = re.compile(r"^_* ?ERROR |\S ERROR(?: +\[|$)|\] ERROR ")
 _PLACE = re.compile(rb"\.py(?:\x1b\[\d*m)?:\d+: ")
 _EXCEPTION = re.compile(r"\w+Error\b")
 _BAD_COUNT = re.compile(r"(\d+) (?:failed|error)")
@@ -95,6 +99,15 @@ def _first_file(heading: Line) -> str:
     return "" if " " in file or len(file) > 200 else f"{file}.py"
 
 
+def _assign(report: Failure, owner: Failure, unreported: dict[str, Failure]) -> None:
+    report.test = owner.test
+    unreported.pop(owner.test, None)
+    if not owner.around:
+        if owner.number - report.number > _SCREEN:
+            owner.number, owner.text = report.number, report.text
+        owner.error, owner.around = report.error or owner.error, report.around
+
+
 @dataclass
 class _Session:
     section: str | None = None
@@ -121,7 +134,8 @@ class PytestOutput:
 
     @property
     def reporting(self) -> bool:
-        return self._session.section is not None or self._outer is not None
+        """Whether what follows is a test's own source and output."""
+        return self._session.section in _WITH_OUTPUT or self._outer is not None
 
     def read(self, rule: Rule, line: Line) -> None:
         session = self._session
@@ -244,19 +258,27 @@ class PytestOutput:
         """Give each report to the node id with its title; namesakes come in the same order."""
         summarised = {failure.test for failure in session.summary}
         named = session.summary + [one for one in session.progress if one.test not in summarised]
-        owners: dict[str, deque[Failure]] = defaultdict(deque)
         # The summary lists failures before errors, and the reports come the other way round.
-        for failure in sorted(named, key=lambda one: "ERROR" not in one.text):
+        named.sort(key=lambda one: not _ERROR.search(one.text))
+        unreported = {failure.test: failure for failure in named}
+        owners: dict[str, list[Failure]] = defaultdict(list)
+        for failure in reversed(named):
             owners[session.titles.get(failure.number) or _title(failure.test)].append(failure)
+        strays = []
         for report, file in session.reports:
             title = report.test if report.test in owners else _SUBTEST.sub("", report.test, 1)
             if queue := owners.get(title):
-                owner = queue.popleft() if len(queue) > 1 else queue[0]
-                report.test = owner.test
-                if not owner.around:
-                    owner.error, owner.around = report.error or owner.error, report.around
-            elif "test" in file and "ERROR collecting" not in report.text:
-                name, bracket, parameters = report.test.partition("[")
-                report.test = f"{file}::{name.replace('.', '::')}{bracket}{parameters}"
+                _assign(report, queue.pop() if len(queue) > 1 else queue[0], unreported)
+            else:
+                strays.append((report, file))
+        if len(strays) == len(unreported):  # plugins title their items as they please
+            for (report, _), owner in zip(strays, list(unreported.values()), strict=True):
+                _assign(report, owner, unreported)
+        else:
+            for report, file in strays:
+                if "test" in file and "ERROR collecting" not in report.text:
+                    name, bracket, parameters = report.test.partition("[")
+                    report.test = f"{file}::{name.replace('.', '::')}{bracket}{parameters}"
         for failure in (*named, *(report for report, _ in session.reports)):
+            failure.in_fixture = "::" in failure.test and bool(_ERROR.search(failure.text))
             self._failures.add(failure)

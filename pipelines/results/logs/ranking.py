@@ -210,5 +210,5 @@ def _interrupted_test(line: Line) -> str | None:
         if match := _RUNNING_TEST.match(text[:1000].lstrip()):
             case = match[3] and name_of({"test": match[3], "suite": match[4]})
             return match[1] or match[2] or case
-    frame = next(filter(None, (_TEST_FRAME.search(text[:500]) for text in line.after(30))), None)
+    frame = next(filter(None, (_TEST_FRAME.search(text[:500]) for text in line.after(150))), None)
     return f"{frame[1]}::{frame[2]}" if frame else None

@@ -16,6 +16,8 @@ from pipelines.results.logs.runners import Runner
 from pipelines.results.logs.steps import Step
 
 MAX_FAILED_STEPS = 20
+#: Lines with a cue, which a log of 2 GB has a tenth of.
+MAX_LINES_READ = 3_000_000
 _ANNOTATED = "##[error]"
 _ECHOED = b"\x1b[36;1m"
 _UNITTEST_COUNT = re.compile(r"(?<!expected )(?:failures|errors)=(\d{1,9})")
@@ -45,8 +47,12 @@ class Reader:
         self._report: Failure | None = None
         self._reports = 0
         self._traced = False
+        self._exit_line = -1
         scanner = Scanner(path, _rules().cues)
-        for line in scanner:
+        for count, line in enumerate(scanner):
+            if count == MAX_LINES_READ:
+                self.failures.gap(line.number, "The log has too many errors to be read past here.")
+                break
             if line.number >= self._step.first_line:
                 self._read(line)
         self._finish(scanner.end, None)
@@ -55,6 +61,8 @@ class Reader:
         annotated = line.text.startswith(_ANNOTATED)
         if annotated:
             line.text = line.text[len(_ANNOTATED) :]
+            if self._extends_last_step(line):
+                return None
             self._step.annotation = line.number
         elif _is_echo(line):
             return None
@@ -68,12 +76,23 @@ class Reader:
                 return None
         return self._sign(errors.ANNOTATION, line, annotated) if annotated else None
 
+    def _extends_last_step(self, line: Line) -> bool:
+        """The runner can add the reason, such as its own shutdown, below a step's exit status."""
+        step = self.steps[-1] if self.steps else None
+        if not (step and step.end and self._exit_line == line.number - 1):
+            return False
+        step.add(line, sign_of(line) or errors.ANNOTATION, False)
+        step.end, self._exit_line = line.kept(before=MARGIN), line.number
+        return True
+
     def _structure(self, rule: Rule, line: Line) -> None:
         if rule is steps.BEGINS:
             self._finish(line, None)
             self._step.skip_header(line)
         elif rule is steps.FAILS or rule is steps.PASSES:
             self._finish(line, rule is steps.FAILS)
+            if self.steps and self.steps[-1].index == self._step.index - 1:
+                self._exit_line = line.number
         elif rule is steps.TOTALS:
             if not self._pytest.reporting and self._step.tests_began is None:
                 self._totals(line)

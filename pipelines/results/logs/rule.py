@@ -13,10 +13,11 @@ from pipelines.results.logs.lines import options
 
 #: In a cue: any colour codes, and what can stand before a line's first character.
 COLOURS = r"(?:\x1b\[[0-9;]*[mK])*"
-START = r"(?:^|\r|[0-9Z\]:O] |\x1b\[[0-9;]*[mK]|\xef\xbb\xbf)"
+START = r"(?:^|\r|[0-9Z\]:O|] |\x1b\[[0-9;]*[mK]|\xef\xbb\xbf)"
 #: A test's outcome, and not the level of a logger's message.
 BAD = (
-    rf"FAIL|(?:{START}|\.\.\. |<<< |  )ERROR{COLOURS}(?::| \[|!| +[\d(]| in | \S+(?:::|\.py)|\r|$)"
+    r"(?:^|[^_X])FAIL"
+    rf"|(?:{START}|\.\.\. |<<< |  )ERROR{COLOURS}(?::| \[|!| +[\d(]| in | \S+(?:::|\.py)|\r|$)"
     rf"|::[^\r\n]* {COLOURS}ERROR"
 )
 

@@ -27,9 +27,9 @@ _PYTHON_CASE = r"(?P<test>\S+) \((?P<suite>[\w.<>]+)\)"
 
 #: Its report is read further by the traceback that follows.
 UNITTEST = Runner(
-    rf"^(?:FAIL|ERROR|UNEXPECTED SUCCESS)(?: \[[\d.]+s\])?: (?:{_PYTHON_CASE}(?:$| [(\[])"
-    r"|(?P<test2>\S.*))",
-    f"{BAD}|UNEXPECTED S",
+    r"^(?:\d+\) )?(?:FAIL|ERROR|UNEXPECTED SUCCESS)(?: \[[\d.]+s\])?: "
+    rf"(?:{_PYTHON_CASE}(?:$| [(\[])|(?P<test2>\S.*))",
+    f"{BAD}|UNEXPECTED S|{_NUMBERED}",
 )
 
 RUNNERS = [
@@ -40,13 +40,15 @@ RUNNERS = [
         BAD,
         detail=0,
     ),
+    # stestr
+    Runner(r"^\{\d+\} (?P<test>\S+) \[[\d.]+s\] \.\.\. FAILED$", BAD, detail=0),
     # GoogleTest
     Runner(
         r"\[  FAILED  \] (?P<test>[\w/]+\.[\w/]+)(?:, where .*)? \(\d+ ms\)$",
-        "FAIL",
+        BAD,
         since="[ RUN      ]",
     ),
-    Runner(r"\[  FAILED  \] (?P<test>[\w/]+\.[\w/]+)(?:,|$)", "FAIL", detail=0),
+    Runner(r"\[  FAILED  \] (?P<test>[\w/]+\.[\w/]+)(?:,|$)", BAD, detail=0),
     # CTest
     Runner(
         r"Test +#\d+: (?P<test>.+?) \.*\*\*\*(?P<error>[A-Z].*?) +[\d.]+ sec",
@@ -63,31 +65,31 @@ RUNNERS = [
         r"^ *\d+/\d+ (?P<test>\S.*?) +(?P<error>FAIL|ERROR|TIMEOUT) +[\d.]+ ?s",
         f"{BAD}|TIMEOUT",
     ),
-    Runner(r"^(?P<test>@?\w*//\S+) +(?:FAILED|TIMEOUT) in ", "FAIL|TIMEOUT", detail=0),
-    Runner(r"^FAIL: (?P<test>[\w./+-]+)(?: \d+ - .*)?$", "FAIL", detail=0),
+    Runner(r"^(?P<test>@?\w*//\S+) +(?:FAILED|TIMEOUT) in ", f"{BAD}|TIMEOUT", detail=0),
+    Runner(r"^FAIL: (?P<test>[\w./+-]+)(?: \d+ - .*)?$", BAD, detail=0),
     Runner(r"^\s*not ok \d+ (?:- )?(?P<test>[^#]+)(?:$|# time)", "not ok "),
     Runner(r"^\s*#\s+Failed test (?:'(?P<test>.*)'|(?P<test2>at .*))", "Failed test "),
     # Go and Rust
-    Runner(r"^\s*--- FAIL: (?P<test>\S+)", "FAIL"),
-    Runner(r"^\s*\[(?:Fail|FAIL)\] (?P<test>.*\[It\].*)", r"\[Fail\]|FAIL", detail=0),
-    Runner(r"^test (?P<test>\S.*?)(?: - should panic)? \.\.\. FAILED", "FAIL", detail=0),
+    Runner(r"^\s*--- FAIL: (?P<test>\S+)", BAD),
+    Runner(r"^\s*\[(?:Fail|FAIL)\] (?P<test>.*\[It\].*)", rf"\[Fail\]|{BAD}", detail=0),
+    Runner(r"^test (?P<test>\S.*?)(?: - should panic)? \.\.\. FAILED", BAD, detail=0),
     Runner(r"^---- (?P<test>\S.*) stdout ----$", " stdout ----", then="panicked|[Ee]rror"),
-    Runner(r"^\s+FAIL \[ *[\d.]+s\] (?:\(.*?\) )?(?P<test>.+)", "FAIL", detail=0),
+    Runner(r"^\s+FAIL \[ *[\d.]+s\] (?:\(.*?\) )?(?P<test>.+)", BAD, detail=0),
     # Surefire, Gradle, sbt and clojure.test
     Runner(
         r"^(?:\[ERROR\] )?(?P<test>[^\s:]+(?:\(.*\))?(?:\[.*\])?) +(?:-- )?Time elapsed"
         r".*<<< (?:FAIL|ERROR)",
         BAD,
     ),
-    Runner(r"^(?P<test>[\w.$][^>]* > .+) FAILED$", "FAIL"),
-    Runner(r"^(?:\[info\])?\s*- (?P<test>.+) \*\*\* FAILED \*\*\*", "FAIL"),
+    Runner(r"^(?P<test>[\w.$][^>]* > .+) FAILED$", BAD),
+    Runner(r"^(?:\[info\])?\s*- (?P<test>.+) \*\*\* FAILED \*\*\*", BAD),
     Runner(r"^\[error\] Test (?P<test>\S+) failed: (?P<error>.*)", r"\] Test \S+ failed"),
     Runner(r"^(?:FAIL|ERROR) in \(?(?P<test>[^\s)]+)\)? \(", BAD),
     # Jest, Vitest, Karma and Playwright
     Runner(r"^\s+● (?P<test>.+ \x{203a} .+|Test suite failed to run)", "● "),
     Runner(r"^\s+● (?P<test>.+)", "● ", then=r"^\s+(?:expect\(|\w*Error\b|thrown:)"),
-    Runner(r"^ FAIL  (?P<test>.+ > .+)", "FAIL"),
-    Runner(r"^\w[\w ]* [\d.]+ \([^)]*\) (?P<test>[^:].*) FAILED$", "FAIL"),
+    Runner(r"^ FAIL  (?P<test>.+ > .+)", BAD),
+    Runner(r"^\w[\w ]* [\d.]+ \([^)]*\) (?P<test>[^:].*) FAILED$", BAD),
     # Minitest, test-unit, XCTest and .NET
     Runner(
         r"^\s*(?:\d+\) )?(?:Failure|Error):$",

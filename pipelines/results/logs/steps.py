@@ -12,22 +12,23 @@ from pipelines.results.logs.rule import Rule
 
 BEGINS = Rule(
     r"^(?:##\[group\]Run |Post job cleanup\.$|Cleaning up orphan processes"
-    r"|##\[section\]Starting: |travis_time:start:|Running after_script)",
-    r"##\[group\]Run |Post job cleanup|Cleaning up orphan|##\[section\]St|travis_time:start"
-    r"|Running after_script",
+    r"|##\[section\]Starting: |travis_fold:end:(?:before_|install|git)|Running after_script)",
+    r"##\[group\]Run |Post job cleanup|Cleaning up orphan|##\[section\]St"
+    r"|travis_fold:end:(?:before_|install|git)|Running after_script",
 )
 FAILS = Rule(
     r"^(?:Process completed with exit code [^0]|(?:Bash|Cmd\.exe|PowerShell) exited with code"
     r"|ERROR: Job failed|Exited with code)"
     r"|\" (?:failed and )?exited with [1-9]\d*(?: during .*)?\.$",
-    r"##\[error\]|exited with [1-9]|ERROR: Job|Exited with code|Process completed with",
+    r"##\[error\]|\" (?:failed and )?exited with [1-9]"
+    r"|ERROR: Job|Exited with code|Process completed with",
 )
 PASSES = Rule(r"\" exited with 0\.$|^Done\. Your build exited with 0", r"exited with 0\.")
 #: The totals of a test run; whatever its tests printed is then accounted for.
 TOTALS = Rule(
     r"^Ran \d+ tests? in |^\[=+\] \d+ tests? from .* ran|^test result: |^\d+% tests passed"
     r"|^Tests: .*\d+ total|^\d+ examples?, \d+ failure|^\s+\d+ passing \(",
-    r"Ran \d+ test| ran\. \(|test result: |% tests passed|\d total|\d examples?, |\d passing",
+    r"Ran \d+ test| ran\. \(|test result: |% tests passed|Tests: {2}|\d examples?, |\d passing",
 )
 RULES = [BEGINS, FAILS, PASSES, TOTALS]
 
@@ -83,7 +84,8 @@ class Step:
         if sign is COMMAND_FAILED and 0 < self.totals != self._accounted:
             self._accounted = self.totals
             in_tests = line.number - self.totals <= 10  # the command was the test runner
-        finding = Finding(line.kept(), sign, in_tests and not sign.runner)
+        stack = 1 << (14 if sign.kind in ("crash", "timeout") else 11)
+        finding = Finding(line.kept(after=stack), sign, in_tests and not sign.runner)
         self._since_totals = True
         first = self._first.setdefault(id(sign), [])
         if len(first) < _KEPT:
