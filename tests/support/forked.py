@@ -48,8 +48,9 @@ class Forked:
         with self._folder as folder:
             output = [Path(folder, name).read_text() for name in ("stdout", "stderr")]
         outcome = Outcome(self._process.exitcode, *output)
-        assert "Traceback (most recent call last):" not in outcome.stderr.splitlines(), outcome
-        assert status in (None, outcome.status), outcome
+        shown = f"exit {outcome.status}\n{outcome.stdout}\n{outcome.stderr}"
+        assert "Traceback (most recent call last):" not in outcome.stderr.splitlines(), shown
+        assert status in (None, outcome.status), shown
         return outcome
 
 
