@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -12,9 +13,9 @@ import onnx
 import torch
 
 from exporter import registry
-from exporter.capture import guards
+from exporter.capture import exported_program, guards
 from exporter.capture.aliases import slot_of
-from exporter.capture.dimensions import declared_axes
+from exporter.capture.dimensions import Axes, Trial, automatic_ones, declared_axes
 from exporter.capture.program import Call, Program, capture
 from exporter.errors import ExportError
 from exporter.graph import proto, weights
@@ -84,11 +85,21 @@ def trace(
         raise ExportError(
             f"opset_version must be {MIN_OPSET} to {newest} with the installed onnx, not {opset!r}"
         )
-    call = Call.of(model, args if isinstance(args, tuple | list) else (args,), kwargs or {})
-    program = capture(call, declared_axes(call.arguments, dynamic_shapes), opset, fold_constants)
-    g, assumptions = program.recorder.g, program.recorder.sizes.assumptions
-    guards.refuse_fixed(assumptions, program.dimensions)
-    guards.check_at_run_time(g, assumptions, program.dimensions)
+    args = args if isinstance(args, tuple | list) else () if args is None else (args,)
+    if isinstance(model, torch.export.ExportedProgram):
+        call, axes = exported_program.unpack(model, args, kwargs or {})
+    elif isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction):
+        raise ExportError("TorchScript hides branches on sizes; export the original module")
+    elif callable(model):
+        call = Call.of(model, args, kwargs or {})
+        axes = declared_axes(call.arguments, dynamic_shapes)
+    else:
+        raise ExportError(f"the model must be a module or a function, not a {type(model).__name__}")
+    run = functools.partial(capture, call, axes, opset, fold_constants)
+    program = _first_capture(run, call, axes)
+    g = program.recorder.g
+    guards.refuse_fixed(program)
+    guards.check_at_run_time(g, guards.Branches(program, run).conditions(), program.dimensions)
 
     inputs, outputs = _names(program, input_names or (), output_names or ())
     writer = proto.Writer(g, {d.symbol: d.name for d in program.dimensions})
@@ -99,6 +110,19 @@ def trace(
         for name in emitted.keys() & node.lowerings:
             emitted[name].add(f"{node.domain}::{node.op_type}" if node.domain else node.op_type)
     return Trace(result, emitted)
+
+
+def _first_capture(
+    run: Callable[[Trial], Program], call: Call, axes: Mapping[Any, Axes]
+) -> Program:
+    try:
+        return run(Trial())
+    except ExportError:
+        # A dynamic size is not broadcast, so a Dim.AUTO whose example is 1 may have to be static.
+        ones = automatic_ones(call.arguments, axes)
+        if not ones:
+            raise
+    return run(Trial(dict.fromkeys(ones, 1), ones))
 
 
 def _names(

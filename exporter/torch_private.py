@@ -14,7 +14,7 @@ from torch._dynamo.source import ConstantSource
 from torch._export.utils import _compiling_state_context
 from torch._ops import HigherOrderOperator, OpOverload
 from torch._refs import tensor as tensor_of_symbols
-from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
+from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode, in_kernel_invocation_manager
 from torch.fx.experimental.symbolic_shapes import (
     DimDynamic,
     GuardOnDataDependentSymNode,
@@ -78,6 +78,13 @@ def new_fake(
         else:
             meta = torch.empty_strided(shape, strides, dtype=dtype, device="meta")
         return FakeTensor(mode, meta, device)
+
+
+def twin_of(mode: FakeTensorMode, fake: torch.Tensor) -> FakeTensor:
+    """Copies the metadata as it is, without the symbolic arithmetic of making a tensor."""
+    device = fake.device
+    with in_kernel_invocation_manager(mode):
+        return FakeTensor(mode, fake, device)
 
 
 def new_symbol(env: ShapeEnv, name: str, example: int, low: int, high: int | None) -> torch.SymInt:

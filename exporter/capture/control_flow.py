@@ -116,8 +116,23 @@ def _with_grad_mode(recorder: Recorder, _enabled: bool, function: Any, *args: An
     return _run(recorder, function, args)
 
 
+def _with_autocast(
+    recorder: Recorder,
+    device: str,
+    dtype: Any,
+    enabled: bool,
+    _cache: Any,
+    function: Any,
+    *args: Any,
+) -> Any:
+    if enabled:
+        raise ExportError("autocast inside an ExportedProgram is not supported")
+    return _run(recorder, function, args)
+
+
 _LOWERINGS: dict[str, Callable[..., Any]] = {
     "cond": _cond,
     "while_loop": _while_loop,
+    "wrap_with_autocast": _with_autocast,
     "wrap_with_set_grad_enabled": _with_grad_mode,
 }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import sympy
@@ -20,6 +20,15 @@ Axes = dict[int, Any]
 
 
 @dataclass(frozen=True)
+class Trial:
+    """A run at other sizes than the example's, by dimension name."""
+
+    examples: Mapping[str, int] = field(default_factory=dict)
+    #: Dimensions that are static in this run.
+    fixed: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True, eq=False)
 class Dimension:
     name: str
     size: torch.SymInt
@@ -39,6 +48,25 @@ def declared_axes(arguments: Mapping[str, Any], dynamic_shapes: Any) -> dict[tre
     found: dict[trees.Path, Axes] = {}
     _match(dict(arguments), dynamic_shapes, (), found)
     return found
+
+
+def input_name(path: trees.Path) -> str:
+    return "_".join(map(str, path))
+
+
+def _kind(dim: Any) -> str | None:
+    """AUTO, DYNAMIC or STATIC, for the dimensions that have no name of their own."""
+    return getattr(getattr(dim, "type", None), "name", None)
+
+
+def automatic_ones(arguments: Mapping[str, Any], axes: Mapping[trees.Path, Axes]) -> frozenset[str]:
+    """The names of the Dim.AUTO dimensions whose example size is 1."""
+    return frozenset(
+        f"{input_name(path)}_dim{axis}"
+        for path, tensor in trees.flatten(arguments)
+        for axis, dim in axes.get(path, {}).items()
+        if _kind(dim) == "AUTO" and tensor.shape[axis] == 1
+    )
 
 
 def _refuse(path: trees.Path, problem: str) -> ExportError:
@@ -82,8 +110,9 @@ def _match(item: Any, spec: Any, path: trees.Path, found: dict[trees.Path, Axes]
 
 
 class Dimensions:
-    def __init__(self, g: Graph, env: ShapeEnv) -> None:
-        self._g, self._env = g, env
+    def __init__(self, g: Graph, env: ShapeEnv, trial: Trial) -> None:
+        self._g, self._env, self._trial = g, env, trial
+        self._examples: dict[str, int] = {}
         self.by_name: dict[str, Dimension] = {}
 
     def input(self, name: str, tensor: torch.Tensor, axes: Axes) -> Value:
@@ -96,7 +125,7 @@ class Dimensions:
         return value
 
     def _size(self, value: Value, axis: int, example: int, dim: Any, default_name: str) -> Any:
-        hint = getattr(getattr(dim, "type", None), "name", None)
+        hint = _kind(dim)
         if dim is None or hint == "STATIC":
             return example
         if isinstance(dim, int):
@@ -120,6 +149,13 @@ class Dimensions:
                 f"{default_name} must be a torch.export.Dim, a name or None, not {dim!r}"
             )
         root, remainder = divmod(example - shift, scale)
+        if remainder or self._examples.setdefault(name, root) != root:
+            raise ExportError(
+                f"{default_name} is {example}, which does not fit dimension {name} elsewhere"
+            )
+        root = self._trial.examples.get(name, root)
+        if name in self._trial.fixed:
+            return root * scale + shift
         if name not in self.by_name:
             self.by_name[name] = self._declare(name, root, dim, hint == "AUTO")
 
@@ -129,11 +165,6 @@ class Dimensions:
 
             self._g.symbols[self.by_name[name].symbol] = emit
         dimension = self.by_name[name]
-        if remainder or root != dimension.example:
-            raise ExportError(
-                f"dimension {name} is {dimension.example} in one input, "
-                f"which does not fit {default_name} = {example}"
-            )
         return dimension.size if (scale, shift) == (1, 0) else dimension.size * scale + shift
 
     def _declare(self, name: str, example: int, dim: Any, optional: bool) -> Dimension:
@@ -144,13 +175,15 @@ class Dimensions:
             raise ExportError(
                 f"the example size {example} is outside the range of dimension {name}"
             )
-        size = new_symbol(self._env, f"dimension{len(self.by_name)}", example, low, high)
+        size = new_symbol(
+            self._env, f"dimension{list(self._examples).index(name)}", example, low, high
+        )
         return Dimension(name, size, example, low, high, optional)
 
 
 def strides_like(tensor: torch.Tensor, shape: Sequence[Any]) -> Sequence[Any]:
     """Strides for `shape` that order the axes in memory as `tensor` does."""
-    if all(isinstance(size, int) for size in shape):
+    if all(isinstance(size, int) for size in shape) and tensor.shape == tuple(shape):
         return tensor.stride()
     order = list(range(tensor.ndim))
     if not tensor.is_contiguous() and 0 not in tensor.stride():

@@ -61,14 +61,13 @@ def _change_view(recorder: Recorder, tensor: torch.Tensor, change: Any) -> torch
     if recorder.track(tensor) is not tensor:
         raise ExportError("it changes the shape of a parameter or buffer in place")
     old = slot_of(tensor)
-    old.tensor = recorder.infer(aten.alias.default, (tensor,), {})
+    old.tensor = recorder.inference.twin(tensor)
     old.tensor.slot = old  # type: ignore[attr-defined]
     with recorder:
         changed = change(old.tensor)
-    geometry = (changed.shape, changed.stride(), changed.storage_offset())
-    if changed.numel() > tensor.numel():
-        recorder.infer(aten.resize_.default, (tensor, changed.shape), {})
-    recorder.infer(aten.as_strided_.default, (tensor, *geometry), {})
+    with recorder.fake_mode:
+        tensor.data = changed
+    tensor.layout_id = None  # type: ignore[attr-defined]
     tensor.slot = slot_of(changed)  # type: ignore[attr-defined]
     slot_of(tensor).tensor = tensor
     return tensor

@@ -11,10 +11,11 @@ from typing import Any
 import torch
 
 from exporter.capture import mutation, trees
-from exporter.capture.dimensions import Axes, Dimension, Dimensions, strides_like
+from exporter.capture.dimensions import Axes, Dimension, Dimensions, Trial, input_name, strides_like
 from exporter.capture.python_calls import PythonCalls
 from exporter.capture.recorder import Recorder, explain
-from exporter.errors import ExportError, location_of
+from exporter.capture.transcript import Transcript
+from exporter.errors import ExportError, ModelError, location_of
 from exporter.graph.builder import Graph
 from exporter.graph.values import SYMBOLIC
 from exporter.torch_private import exporting
@@ -59,14 +60,17 @@ class Program:
     dimensions: list[Dimension]
     input_names: list[str]
     output_names: list[str]
+    trial: Trial
+    transcript: Transcript
 
 
 def capture(
-    call: Call, axes: Mapping[trees.Path, Axes], opset: int, fold_constants: bool
+    call: Call, axes: Mapping[trees.Path, Axes], opset: int, fold_constants: bool, trial: Trial
 ) -> Program:
     g = Graph(opset)
     recorder = Recorder(g, fold_constants)
-    dimensions = Dimensions(g, recorder.sizes)
+    dimensions = Dimensions(g, recorder.sizes, trial)
+    transcript = recorder.transcript
     input_names, output_names = [], []
 
     def graph_input(path: trees.Path, leaf: Any) -> Any:
@@ -74,23 +78,25 @@ def capture(
             return leaf
         if leaf.layout != torch.strided or leaf.is_nested:
             raise ExportError("only dense tensors are supported")
-        input_names.append("_".join(map(str, path)))
+        input_names.append(input_name(path))
         value = dimensions.input(input_names[-1], leaf, axes.get(path, {}))
         g.main.inputs.append(value)
         return recorder.adopt(leaf, value, strides_like(leaf, value.shape))
 
     with _state_restored(call.model), recorder.sizes.current(), exporting():
         arguments = trees.map_leaves(graph_input, call.arguments)
+        transcript.note(None, (), [leaf for _, leaf in trees.flatten(arguments)])
         try:
             with PythonCalls(recorder), recorder:
                 results = call.run(arguments)
         except Exception as error:
             if recorder.sizes.refusal is None:
                 reason = f"the model raised {explain(error)}"
-                raise ExportError(reason, location=location_of(error)) from error
+                raise ModelError(reason, location=location_of(error)) from error
         if recorder.sizes.refusal is not None:
             raise recorder.sizes.refusal
         with recorder.operator("the model's outputs"):
+            transcript.note(None, trees.flatten(results), None)
             for path, leaf in trees.flatten(results):
                 if isinstance(leaf, torch.Tensor):
                     g.main.outputs.append(recorder.read(leaf))
@@ -105,7 +111,9 @@ def capture(
     if not output_names:
         raise ExportError("the model returns no tensor")
     mutation.check_shared_memory(recorder)
-    return Program(recorder, list(dimensions.by_name.values()), input_names, output_names)
+    return Program(
+        recorder, list(dimensions.by_name.values()), input_names, output_names, trial, transcript
+    )
 
 
 @contextlib.contextmanager

@@ -43,7 +43,11 @@ class PythonCalls(TorchFunctionMode):
         self._recorder = recorder
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
+        results = self._call(func, args, kwargs or {})
+        self._recorder.transcript.note(func, (args, kwargs or {}), results)
+        return results
+
+    def _call(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if func in _TO_BOOL:
             return _TO_BOOL[func](*args, **kwargs)
         if func in (torch.tensor, torch.as_tensor) and args and _has_graph_values(args[0]):

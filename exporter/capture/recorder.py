@@ -6,7 +6,7 @@ import collections
 import contextlib
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -14,19 +14,19 @@ import torch
 from exporter import registry
 from exporter.capture import aliases, control_flow, mutation, rules
 from exporter.capture.aliases import Slot, View, slot_of
+from exporter.capture.inference import Inference
 from exporter.capture.schemas import Operator, describe, leaves, map_arguments, view_form
 from exporter.capture.sizes import DATA_DEPENDENT, Sizes
+from exporter.capture.transcript import Transcript
 from exporter.errors import ExportError, current_location
 from exporter.graph.builder import Graph
 from exporter.graph.nodes import FOLD_LIMIT
 from exporter.graph.values import SYMBOLIC, Value
 from exporter.torch_private import (
     FakeTensor,
-    FakeTensorMode,
     GuardOnDataDependentSymNode,
     HigherOrderOperator,
     TorchDispatchMode,
-    enable_python_dispatcher,
     new_fake,
 )
 
@@ -45,7 +45,9 @@ class Recorder(TorchDispatchMode):
         super().__init__()
         self.g = g
         self.sizes = Sizes()
-        self.fake_mode = FakeTensorMode(shape_env=self.sizes, allow_fallback_kernels=False)
+        self.inference = Inference(self.sizes)
+        self.fake_mode = self.inference.mode
+        self.transcript = Transcript()
         self.lowerings_run: set[str] = set()
         self.serial = itertools.count()
         #: The fake that stands for each real tensor that the model used, by the real one's id.
@@ -115,13 +117,6 @@ class Recorder(TorchDispatchMode):
     def read(self, tensor: torch.Tensor) -> Value:
         return aliases.read(self, self.track(tensor))
 
-    def infer(self, func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        """The operator's results as fake tensors."""
-        if not self.sizes.var_to_range:
-            return self.fake_mode.dispatch(func, (), args, kwargs)
-        with enable_python_dispatcher():
-            return self.fake_mode.dispatch(func, (), args, kwargs)
-
     def _call_on_values(self, function: Any, *args: Any, **kwargs: Any) -> Any:
         device = self.g.out.device
         args, kwargs = map_arguments(lambda x: self.wrap(x, device), Value, (args, kwargs))
@@ -139,7 +134,7 @@ class Recorder(TorchDispatchMode):
         args = map_arguments(self.track, torch.Tensor, given)
         kwargs = map_arguments(self.track, torch.Tensor, kwargs)
         if _QUERIES.fullmatch(func.name()):
-            return self.infer(func, args, kwargs)
+            return self.inference.dispatch(func, args, kwargs)
         op = describe(func)
         if op.written:
             return mutation.lower(self, func, given, args, kwargs)

@@ -44,20 +44,10 @@ def _arguments(rule: Rule, op: Operator, args: Any, kwargs: Any) -> tuple[list[A
 
 
 def infer(recorder: Recorder, rule: Rule | None, func: Any, args: Any, kwargs: Any) -> Any:
-    if rule is None or rule.meta is None:
-        results = recorder.infer(func, args, kwargs)
-    else:
+    meta = None if rule is None else rule.meta
+    if rule is not None and meta is not None:
         args, kwargs = _arguments(rule, describe(func), args, kwargs)
-        with recorder.fake_mode:
-            results = rule.meta(*args, **kwargs)
-
-    def distinct(tensor: torch.Tensor) -> torch.Tensor:
-        """Some shape functions hand back their argument, which already stands for a value."""
-        if hasattr(tensor, "slot"):
-            return recorder.infer(torch.ops.aten.alias.default, (tensor,), {})
-        return tensor
-
-    return map_arguments(distinct, torch.Tensor, results)
+    return recorder.inference.results(func, args, kwargs, meta)
 
 
 def _lower(recorder: Recorder, rule: Rule, func: Any, args: Any, kwargs: Any) -> Any:
@@ -159,7 +149,7 @@ def _compose(recorder: Recorder, rule: Rule, func: Any, args: Any, kwargs: Any) 
     if op.is_view:
         if op.is_composite:
             return results
-        views = recorder.infer(func, args, kwargs)  # for their strides
+        views = infer(recorder, None, func, args, kwargs)  # for their strides
         for view, result in zip(leaves(views), leaves(results), strict=True):
             recorder.bind(view, recorder.read(result))
         return views

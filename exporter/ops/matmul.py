@@ -52,7 +52,7 @@ def addr(g: Graph, start: Value, x: Value, y: Value, *, beta: Any, alpha: Any) -
 @composite("bilinear")
 def bilinear(x: torch.Tensor, y: torch.Tensor, weight: torch.Tensor, bias: Any) -> torch.Tensor:
     mixed = torch.nn.functional.linear(y, weight.flatten(0, 1)).unflatten(-1, weight.shape[:2])
-    result = (mixed * x.unsqueeze(-2)).sum(-1)
+    result = (mixed * x.unsqueeze(-2)).sum(-1, dtype=x.dtype)
     return result if bias is None else result + bias
 
 
