@@ -2,24 +2,80 @@
 
 from __future__ import annotations
 
+import os
+from functools import partial
 from pathlib import Path
 
 import click
 
 from bot.cli.common import emit, exit_for, json_option, nearest_config
+from bot.report.markdown import write_job_summary
+from bot.report.model import Report
 from bot.report.terminal import render_terminal
 from bot.triage.local import triage_folders
+from pipelines.errors import UserError
+from pipelines.progress import note
 
 _RESULTS = click.Path(path_type=Path)
 
 
 @click.command()
-@click.option("--head", type=_RESULTS, metavar="DIR", required=True, help="The results to judge.")
+@click.option("--head", type=_RESULTS, metavar="DIR", help="The results to judge.")
 @click.option("--base", type=_RESULTS, metavar="DIR", help="The results to compare them with.")
 @click.option("--bump", is_flag=True, help="Tests must not vanish or start to skip.")
+@click.option(
+    "--pr",
+    "number",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Judge this pull request's CI, and keep its comment and status current.",
+)
+@click.option("--dry-run", is_flag=True, help="With --pr: write nothing to GitHub.")
+@click.option(
+    "--html",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Also write the whole report as one web page.",
+)
 @json_option
-def triage(head: Path, base: Path | None, bump: bool) -> None:
-    """Tell new failures from those already at the base."""
-    report = triage_folders(head, base, config=nearest_config(), bump=bump)
+def triage(
+    head: Path | None,
+    base: Path | None,
+    bump: bool,
+    number: int | None,
+    dry_run: bool,
+    html: Path | None,
+) -> None:
+    """Tell new failures from those already at the base.
+
+    Exits 0 on the verdict pass, and 1 on fail or incomplete.
+    """
+    if number and not (head or base or bump):
+        report = _of_pull_request(number, publish=not dry_run, with_history=bool(html))
+    elif head and not number:
+        report = triage_folders(head, base, config=nearest_config(), bump=bump)
+    else:
+        raise UserError("Give either --head DIR (with --base DIR to compare), or --pr N alone.")
+    if html:
+        from bot.report.html import render_html
+
+        html.parent.mkdir(parents=True, exist_ok=True)
+        html.write_text(render_html(report), encoding="utf-8", errors="replace")
+        note(f"Wrote {html}")
+    write_job_summary(report)
     emit(report.to_json, lambda: render_terminal(report))
     exit_for(report.verdict)
+
+
+def _of_pull_request(number: int, *, publish: bool, with_history: bool) -> Report:
+    from bot.bump.review import name_suspects
+    from bot.checkout import Checkout
+    from bot.github import connect
+    from bot.triage.pull_request import triage_pull_request
+
+    github = connect(None if os.environ.get("GITHUB_REPOSITORY") else Checkout.here())
+    config = nearest_config()
+    enrich = partial(name_suspects, config)
+    return triage_pull_request(
+        github, number, config, publish=publish, enrich=enrich, with_history=with_history
+    ).report

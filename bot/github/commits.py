@@ -2,13 +2,24 @@
 
 from __future__ import annotations
 
+import base64
 from collections.abc import Iterator
 from dataclasses import replace
 from urllib.parse import quote
 
 from bot.github.api import Api
-from bot.github.model import Commit, Status
+from bot.github.errors import GitHubError
+from bot.github.model import Commit, Json, Status
 from bot.report.text import one_line
+
+
+def _content(data: Json) -> bytes:
+    return base64.b64decode(data["content"])
+
+
+def _paths(data: Json) -> list[str] | None:
+    files = [entry["path"] for entry in data["tree"] if entry["type"] == "blob"]
+    return None if data.get("truncated") else files
 
 
 class Commits:
@@ -25,6 +36,24 @@ class Commits:
     def merge_base(self, base: str, head: str) -> str:
         path = f"compare/{quote(base)}...{quote(head)}"
         return self._api.get(path, lambda data: data["merge_base_commit"]["sha"], per_page=1)
+
+    def file(self, sha: str, path: str) -> bytes | None:
+        """None if there is no such file, or if the token may not read it."""
+        try:
+            return self._api.get(f"contents/{quote(path)}", _content, ref=sha)
+        except GitHubError as error:
+            if error.status not in (403, 404):
+                raise
+            return None
+
+    def paths(self, sha: str) -> list[str] | None:
+        """Every file of the commit. None if GitHub will not list them all."""
+        try:
+            return self._api.get(f"git/trees/{sha}", _paths, recursive=1)
+        except GitHubError as error:
+            if error.status not in (403, 404):
+                raise
+            return None
 
     def statuses(self, sha: str) -> dict[str, Status]:
         """The latest of each context."""

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from bot.report import summary
+from bot.report.coverage import coverage_section
 from bot.report.model import Problem, Report, Suspect
 from bot.report.summary import Cause, Section, name_of, short
 from bot.report.text import BODY_LIMIT, code, details, escape, fenced, link, one_line, plural
+from bot.triage.noise import without_noise
 
 #: Leaves room for the marker and the footer that publishing adds.
 COMMENT_LIMIT = BODY_LIMIT - 1_536
 
+#: GitHub drops a job summary of more than 1 MiB, and a character can take four bytes.
+_SUMMARY_LIMIT = 200_000
 _ICONS = {"pass": "✅", "fail": "❌", "incomplete": "⚠️"}
 _MAX_COMMAND = 1_000
 
@@ -47,6 +53,13 @@ def render_markdown(report: Report, limit: int = COMMENT_LIMIT) -> str:
     return f"{first}\n\nThe details do not fit here. `bot triage --html FILE` writes them all."
 
 
+def write_job_summary(report: Report) -> None:
+    """Inside GitHub Actions, add the report to the job's page."""
+    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+        with Path(path).open("a", encoding="utf-8", errors="replace") as file:
+            file.write(render_markdown(report, _SUMMARY_LIMIT) + "\n")
+
+
 def _blocks(report: Report, sections: list[Section], room: _Room) -> Iterator[str]:
     for section in sections:
         if section.blocks:
@@ -69,6 +82,7 @@ def _blocks(report: Report, sections: list[Section], room: _Room) -> Iterator[st
         yield _stack(report, room)
     if report.head.files:
         yield _test_results(report, room)
+    yield coverage_section(report.coverage, blob_url=report.blob_url, max_files=min(20, room.items))
     notes = [escape(note, 500) for note in report.notes[: room.items]]
     yield _bullets(notes, len(report.notes), "note")
     yield _footer(report)
@@ -107,7 +121,7 @@ def _cause_in_full(cause: Cause, room: _Room) -> Iterator[str]:
     first, others = cause.first, cause.failures[1:]
     title = code(name_of(first), 300) if first.test else "The job failed"
     more = f" and {plural(len(others), 'more test')} with this cause" if others else ""
-    yield f"**{title}**{more} in {_where(cause)}. {escape(first.evidence, 300)}"
+    yield f"**{title}**{more} in {_where(cause)}. {escape(first.evidence, 400)}"
     yield fenced(summary.excerpt(first, room.lines))
     yield "\n".join(f"- {_suspect(suspect)}" for suspect in cause.suspects)
     if 0 < len(first.reproduce) <= _MAX_COMMAND:
@@ -115,7 +129,11 @@ def _cause_in_full(cause: Cause, room: _Room) -> Iterator[str]:
     if others:
         lines = [
             code(name_of(other), 200)
-            + ("" if other.reason == first.reason else f": {code(other.reason, 160)}")
+            + (
+                ""
+                if without_noise(other.reason) == without_noise(first.reason)
+                else f": {code(other.reason, 160)}"
+            )
             for other in others[: room.items]
         ]
         yield details(plural(len(others), "more test"), _bullets(lines, len(others), "test"))
@@ -132,7 +150,7 @@ def _cause_line(cause: Cause, room: _Room) -> str:
     first = cause.first
     tests = [failure.test for failure in cause.failures if failure.test]
     what = f"{_names(tests, min(10, room.items))} in " if tests else ""
-    line = f"{what}{_where(cause)}: {code(first.reason, 200)}. {escape(first.evidence, 300)}"
+    line = f"{what}{_where(cause)}: {code(first.reason, 200)}. {escape(first.evidence, 400)}"
     if first.blocks and 0 < len(first.reproduce) <= _MAX_COMMAND:
         line += f" Run {code(first.reproduce)}"
     return line + "".join(f"\n  - {_suspect(suspect)}" for suspect in cause.suspects)
@@ -152,7 +170,7 @@ def _problems(problems: list[Problem], room: _Room) -> Iterator[str]:
 
 def _stack(report: Report, room: _Room) -> str:
     lines = [
-        f"{link(f'PR {entry.number}', entry.url)} {escape(entry.title, 100)}"
+        f"{link(f'#{entry.number}', entry.url)} {escape(entry.title, 100)}"
         + (" **(this one)**" if entry.current else "")
         for entry in reversed(report.stack[-room.items :])
     ]

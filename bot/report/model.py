@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any, Literal
 
 from pipelines.errors import UserError
+from pipelines.results.coverage import Comparison
 
 FORMAT_VERSION = 1
 MAX_SUSPECTS = 3
@@ -139,6 +140,9 @@ class Report:
     history: list[PastCommit] = field(default_factory=list)
     #: The op matrix: counts by operator, then by dtype and device.
     matrix: dict[str, dict[str, Counts]] = field(default_factory=dict)
+    coverage: Comparison | None = None
+    #: Where the head's files are on the web.
+    blob_url: str | None = None
 
     @property
     def verdict(self) -> Verdict:
@@ -156,6 +160,7 @@ class Report:
         for failure in data["failures"]:
             failure["suspect_details"] = failure["suspects"]
             failure["suspects"] = [suspect["sha"] for suspect in failure["suspect_details"]]
+        data["coverage"] = self.coverage and _plain(self.coverage.as_json())
         return {**data, "base": data["base"] or {}, "markdown": render_markdown(self)}
 
     @classmethod

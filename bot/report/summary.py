@@ -64,7 +64,7 @@ def sections(report: Report) -> list[Section]:
         elif failure.resolved:
             title = "Infrastructure failures that a re-run cleared"
         elif failure.inherited_from:
-            title = "New failures inherited from lower in the stack"
+            title = "Inherited from lower in the stack"
         blame = tuple((suspect.sha, suspect.confirmed) for suspect in failure.suspects)
         key = (failure.cause or failure.reason, failure.category, failure.inherited_from, blame)
         grouped[failure.blocks, title].setdefault(key, []).append(failure)
@@ -86,6 +86,10 @@ def short(commit: str) -> str:
 def answer(report: Report) -> str:
     if report.verdict == "pass" and report.bundled_only:
         return "Review before merging"
+    if report.verdict == "pass" and any(
+        f.inherited_from and not f.optional for f in report.failures
+    ):
+        return "Fix the stack below first"
     return _ANSWERS[report.verdict]
 
 
@@ -99,16 +103,18 @@ def findings(report: Report) -> str:
         return len({f.test or f.cause for f in report.failures if wanted(f)})
 
     def of(category: Category) -> int:
-        return count(lambda f: f.category == category and not f.optional and not f.resolved)
+        return count(
+            lambda f: f.category == category and not (f.optional or f.resolved or f.inherited_from)
+        )
 
     required = [problem for problem in report.problems if not problem.optional]
     pending = {problem.job for problem in required if problem.pending}
     unfinished = {problem.job for problem in required if problem.job} - pending
-    inherited = count(lambda failure: failure.inherited_from and failure.blocks)
+    inherited = count(lambda failure: failure.inherited_from and not failure.optional)
     base = f"merge base {short(report.base.commit)}" if report.base and report.base.commit else None
     phrases = [
         (of("new"), plural(of("new"), "new failure")),
-        (inherited, f"{inherited:,} of them from lower in the stack"),
+        (inherited, f"{inherited:,} inherited from lower in the stack"),
         (of("unknown"), f"{plural(of('unknown'), 'failure')} that could not be judged"),
         (of("infrastructure"), plural(of("infrastructure"), "infrastructure failure")),
         (unfinished, f"{plural(len(unfinished), 'job')} incomplete"),
@@ -125,7 +131,8 @@ def findings(report: Report) -> str:
         said.insert(0, "no new failures" if said else f"{green} passed")
     if report.fixed and said:
         said.append(f"{len(report.fixed):,} fixed")
-    text = ", ".join(said) or "the results are incomplete"
+    general = next((problem.what for problem in required if not problem.job), "")
+    text = ", ".join(said) or general[:1].lower() + general[1:200].rstrip(".") or "no results"
     if report.bundled_only:
         text += ". Only the bundled op matrix ran; the project's own tests did not"
     return text + "."

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from textwrap import indent
 
 from bot.report import summary
+from bot.report.coverage import coverage_summary
 from bot.report.model import Report
 from bot.report.summary import Cause, Section, name_of, short
 from bot.report.text import one_line, plural
@@ -38,6 +39,8 @@ def _blocks(report: Report) -> Iterator[str]:
         yield "\n".join([title, *_listed([test.removeprefix("::") for test in tests], "  ")])
     if report.head.files:
         yield _table([["", *summary.COLUMNS], *summary.count_rows(report)], summary.volume(report))
+    if report.coverage:
+        yield one_line(f"Coverage: {coverage_summary(report.coverage)}")
     yield "\n".join(f"Note: {one_line(note, 1000)}" for note in report.notes)
     links = (f"{label}: {url}" for label, url in report.links.items())
     yield "\n".join(filter(None, map(one_line, (summary.compared(report), *links))))

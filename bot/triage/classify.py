@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from bot.report.model import Category
 from bot.triage.changes import is_uncollected
 from bot.triage.reasons import reason_of, says_nothing, unmatched
-from pipelines.results.model import WHOLE_JOB, Fault, JobResult, Results
+from pipelines.results.model import WHOLE_JOB, Fault, JobResult, Results, junit_id
 
 
 @dataclass
@@ -35,6 +35,16 @@ def classify(job: JobResult, base: Results | None, old_names: dict[str, str]) ->
             yield Finding(job, test, faults, "flaky", "Both passed and failed on this commit.")
 
 
+def name_in(job: JobResult, test: str) -> str:
+    """What the job calls the test. A log and a report name the same test differently."""
+    if test in job.faults or test in job.flaky:
+        return test
+    in_report = junit_id(test)
+    if job.files:
+        return in_report
+    return next((name for name in (*job.faults, *job.flaky) if junit_id(name) == in_report), test)
+
+
 def _is_infrastructure(faults: list[Fault]) -> bool:
     return all(fault.kind == "infrastructure" for fault in faults)
 
@@ -51,23 +61,28 @@ def _against_base(
         return finding("unknown", "There are no base results to compare with.")
     before = base.jobs.get(job.key)
     if before is None:
+        for other in base.jobs.values():
+            if other.stands_for_workflow and other.platform == job.platform:
+                return finding("unknown", f"At the base, its workflow {other.gaps[0].what}.")
         return finding("new", _elsewhere(base, old_name) or "The base did not run this job.")
+    old_name = name_in(before, old_name)
     if known := before.faults.get(old_name) or before.flaky.get(old_name):
         different = unmatched(faults, _renamed(known, old_name, test))
-        if any(map(says_nothing, faults)) and old_name in before.faults:
-            return finding("unknown", "Fails at the base too, but gives no reason to compare.")
+        bare = any(map(says_nothing, faults)) or all(map(says_nothing, known))
+        if bare and old_name in before.faults:
+            return finding("unknown", "Fails at the base too, with no reason to compare.")
         if not different and old_name in before.faults:
             return finding("broken-at-base", "Fails at the base for the same reason.")
-        if not different and not any(map(says_nothing, faults)):
+        if not different and not bare and test != WHOLE_JOB:
             return finding("flaky", "Both passed and failed at the base, with the same error.")
         if _is_infrastructure(known) and old_name in before.faults:
             return finding("unknown", "At the base, the machine failed before this could be seen.")
-        if (faults[0].log_line is None) != (known[0].log_line is None):
+        if old_name in before.faults and bool(faults[0].log_line) != bool(known[0].log_line):
             return finding("unknown", "Fails at the base too, but only one side left a report.")
         if old_name in before.faults:
             was = " ".join(reason_of(known[0]).split())[:200]
             return finding("new", f"Fails at the base for a different reason: {was}", different)
-    if before.passes(old_name) or (before.succeeded and not before.files):
+    if before.passes(old_name):
         return finding("new", _elsewhere(base, old_name) or "Passes at the base.")
     if old_name in before.skipped:
         return finding("new", "Is skipped at the base.")
@@ -87,7 +102,7 @@ def _elsewhere(base: Results, test: str) -> str | None:
 
 
 def _renamed(faults: list[Fault], old: str, new: str) -> list[Fault]:
-    if old == new:
+    if old == new or faults[0].log_line:
         return faults
     old, new = old.partition("::")[2], new.partition("::")[2]
     return [

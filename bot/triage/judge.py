@@ -10,6 +10,7 @@ from bot.report.model import CATEGORIES, Counts, Failure, Problem, Report, Side
 from bot.report.text import plural
 from bot.triage.changes import Changes, compare_tests
 from bot.triage.classify import Finding, classify
+from bot.triage.grid import matrix_grid
 from bot.triage.reasons import cause_of, reason_of
 from bot.triage.reproduce import reproduce
 from pipelines.cache import digest
@@ -50,6 +51,7 @@ def judge(
         bundled_only=bool(head.jobs)
         and all(job.record and job.record.bundled for job in head.jobs.values()),
     )
+    report.matrix = matrix_grid(head)
     report.problems += _unfinished_jobs(head, base, expected, jobs)
     if base:
         report.problems += _lost_tests(head, base, changes, report.bump, jobs)
@@ -62,14 +64,17 @@ class _Jobs:
     def __init__(self, head: Results, base: Results | None, optional: Collection[str]) -> None:
         self._platforms = Counter(name for name, _ in {*head.jobs, *(base.jobs if base else ())})
         self._optional = optional
+        self._known = (base.jobs if base else {}) | head.jobs
 
     def label(self, key: JobKey) -> str:
         name, platform = key
         return f"{name} ({platform})" if self._platforms[name] > 1 else name
 
     def is_optional(self, key: JobKey) -> bool:
-        # On GitHub, a job's name has its workflow's in front.
-        names = (key[0], self.label(key), key[0].partition(" / ")[2] or key[0])
+        name, job = key[0], self._known.get(key)
+        # A matrix's jobs, such as "test (3.12)", also go by their common name.
+        names = {name, name.partition(" (")[0], self.label(key)}
+        names |= {*job.names, *job.aliases} if job else set()
         return any(
             name == pattern or fnmatchcase(name, pattern)
             for pattern in self._optional
@@ -119,12 +124,23 @@ def _unfinished_jobs(
         for gap in job.gaps:
             url, optional = gap.url or job.url, jobs.is_optional(key)
             yield Problem(jobs.label(key), gap.what, gap.excerpt, url, optional, gap.pending)
-    missing = [key for key in (base.jobs if base else ()) if key not in head.jobs]
-    yield from (jobs.problem(key, "ran at the base, but is missing here") for key in missing)
-    accounted_for = {name for name, _ in (*head.jobs, *missing)}
-    for name in expected:
-        if name not in accounted_for:
-            yield jobs.problem((name, "linux"), "is expected, but left no results")
+    at_base = [job for job in (base.jobs.values() if base else ()) if not job.stands_for_workflow]
+    missing = [job for job in at_base if job.key not in head.jobs]
+    accounted_for = all_of(job.names for job in (*head.jobs.values(), *missing))
+    lacking = [(job.key, "ran at the base, but is missing here") for job in missing] + [
+        ((name, ""), "is expected, but left no results")
+        for name in expected
+        if name not in accounted_for
+    ]
+    waiting = any(
+        gap.pending and not jobs.is_optional(key)
+        for key, job in head.jobs.items()
+        for gap in job.gaps
+    )
+    for key, what in lacking:
+        problem = jobs.problem(key, "has not started yet" if waiting else what)
+        problem.pending = waiting
+        yield problem
     if not head.jobs:
         yield Problem("", "There are no test results.")
     elif all(map(jobs.is_optional, head.jobs)):
@@ -141,7 +157,9 @@ def _lost_tests(
         vanished, skipped = changes.vanished.get(key), changes.skipped.get(key)
         # Shards that do not say how many they are can lose their last one unnoticed.
         uncounted = not any(shard.count for shard in job.shards)
-        if vanished and uncounted and len(job.shards) < len(before.shards):
+        if before.files and not job.files and job.succeeded and (bump or before.succeeded):
+            yield jobs.problem(key, "has no test report, though it has one at the base")
+        elif vanished and uncounted and len(job.shards) < len(before.shards):
             what = f"has fewer shards than at the base, and lacks {plural(len(vanished), 'test')}"
             yield jobs.problem(key, what)
         elif bump:

@@ -7,7 +7,10 @@ from pathlib import Path
 
 from bot.config import Config
 from bot.report.model import Report
+from bot.triage.coverage import add_coverage, has_coverage
 from bot.triage.judge import judge
+from pipelines.git import Git
+from pipelines.results.coverage import added_lines
 from pipelines.results.folder import read_results
 
 
@@ -38,4 +41,21 @@ def triage_folders(
     report = judge(after, before, bump=bump, optional=optional_jobs(config), expected=expected)
     if base and report.base is None:
         report.notes.append(f"{base} holds no results, so nothing was compared.")
+    if has_coverage(after, before):
+        add_coverage(report, after, before, *_diff(report))
     return report
+
+
+def _diff(report: Report) -> tuple[set[str] | None, dict[str, set[int]] | None]:
+    """The paths of both commits and the added lines, if the repository here has the commits."""
+    git, sides = Git(Path.cwd()), (report.head, report.base or report.head)
+    head, base = (side.commit and git.commit_of(side.commit) for side in sides)
+    if not head or not base:
+        return None, None
+    listings = (
+        git.run("ls-tree", "-r", "-z", "--name-only", "--full-tree", c) for c in (head, base)
+    )
+    files = {path for listing in listings for path in listing.split("\0") if path}
+    if report.base is None:
+        return files, None
+    return files, added_lines(git.run("diff-tree", "-r", "-p", "-M", "-U0", base, head))

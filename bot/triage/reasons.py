@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from bot.triage.noise import LIBRARY_ROOT, without_noise
@@ -31,7 +32,8 @@ _SAYS_NOTHING = re.compile(
 def reason_of(fault: Fault) -> str:
     """The error in a few lines: its message, or the telling part of its text."""
     message = fault.message.strip()
-    if message == COLLECTION_FAILURE or " " not in message or _SAYS_NOTHING.fullmatch(message[:99]):
+    bare = " " not in message or _SAYS_NOTHING.fullmatch(message[:99])
+    if message == COLLECTION_FAILURE or (bare and not (message and fault.log_line)):
         errors = _PYTEST_ERROR.findall(fault.text) or _EXCEPTION.findall(fault.text)[-1:]
         message = "\n".join(errors).strip() or f"{message}\n{fault.text.strip()}".strip()
     return message[:_MAX_REASON] or "The report gives no reason."
@@ -39,20 +41,29 @@ def reason_of(fault: Fault) -> str:
 
 def says_nothing(fault: Fault) -> bool:
     """Whether the fault is too bare to be recognised again."""
-    return all(_SAYS_NOTHING.fullmatch(text[:99]) for text in (fault.message, fault.text))
+    bare = (_SAYS_NOTHING.fullmatch(text[:99]) for text in (fault.message, fault.text))
+    return fault.generic or all(bare)
 
 
 def unmatched(faults: Sequence[Fault], known: Sequence[Fault]) -> list[Fault]:
-    """The faults that are not among the known ones."""
-    verbatim = {(fault.message, fault.text) for fault in known}
-    others = [fault for fault in faults if (fault.message, fault.text) not in verbatim]
-    signatures = set(map(signature, known)) if others else set()
-    return [fault for fault in others if signature(fault) not in signatures]
+    """The faults that the known ones do not account for, one for one."""
+    if [(f.message, f.text) for f in faults] == [(f.message, f.text) for f in known]:
+        return []
+    unused, others = Counter(map(signature, known)), []
+    for fault in faults:
+        unused[key := signature(fault)] -= 1
+        if unused[key] < 0:
+            others.append(fault)
+    return others
 
 
 def signature(fault: Fault) -> tuple[str, ...]:
     """Equal for two runs of one failure: its message, its errors and the way there."""
     message = fault.message.splitlines()
+    if fault.log_line is not None:  # of the lines around it, only pytest's marked ones are its own
+        marked = re.findall(r"^[E>] {3}.*", fault.text, re.MULTILINE)
+        way_there = _failing_statement(fault.text) if _is_generic(fault.message) else ""
+        return tuple(filter(None, map(without_noise, (*message, *marked, way_there))))
     # A bump rewrites the inside of a library, so that counts only where the message says little.
     with_libraries = _is_generic(fault.message)
     lines = (line for line, inside in _traceback(fault.text) if with_libraries or not inside)

@@ -10,13 +10,15 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from pipelines.errors import UserError
+from pipelines.results.coverage import is_coverage_report
+from pipelines.results.from_logs import consult_logs
 from pipelines.results.junit import JUNIT_ROOTS, UnreadableReport, read_junit
 from pipelines.results.model import Gap, JobResult, Results
 from pipelines.results.record import FILE_NAME, JobRecord, read_record
-from pipelines.results.shards import combine, parse_shard
+from pipelines.results.shards import combine, name_shards, parse_shard
 
 _LOG_SUFFIXES = (".log", ".log.gz")
-_LCOV_SUFFIXES = (".info", ".lcov")
+_LCOV_SUFFIXES = (".info", ".lcov", "lcov.dat", "lcov.txt")
 _SUFFIXES = (".xml", *_LOG_SUFFIXES, *_LCOV_SUFFIXES)
 _REPORT_NAME = re.compile(r"unit|test|result|report", re.IGNORECASE)
 #: Tools that answer failed tests with a status other than 1.
@@ -37,11 +39,12 @@ def read_results(path: Path, *, patterns: Sequence[str] = ()) -> Results:
     parts, loose_coverage = [], []
     for folder, name, files in _job_files(path):
         part = read_part(name, files, folder or path.parent)
-        if folder is None and len(part.coverage) == len(files):
+        if folder is None and not (part.files or part.logs or part.gaps):
             loose_coverage += part.coverage
         else:
             check_finished(part, patterns)
             parts.append(part)
+    name_shards(parts)
     results = combine(parts)
     results.coverage = loose_coverage
     return results
@@ -99,8 +102,10 @@ def read_part(name: str, files: list[Path], folder: Path, *, mixed: bool = False
             _take_record(part, path)
         elif path.name.lower().endswith(_LOG_SUFFIXES):
             part.logs.append(path)
-        elif path.name.lower().endswith(_LCOV_SUFFIXES):
+        elif is_coverage_report(path):
             part.coverage.append(path)
+        elif path.name.lower().endswith(_LCOV_SUFFIXES):
+            continue
         else:
             _take_xml(part, path, shown, mixed)
     return part
@@ -114,6 +119,7 @@ def _take_record(part: JobResult, path: Path) -> None:
         return
     part.name, part.platform, part.attempt = record.name, record.platform, record.attempt
     part.notes += record.notes
+    part.base_commit = record.base_commit
     if record.shard and (shard := parse_shard(record.shard)):
         part.shards.add(shard)
     elif record.shard:
@@ -128,8 +134,8 @@ def _take_xml(part: JobResult, path: Path, shown: str, mixed: bool) -> None:
             error.root is None and _REPORT_NAME.search(shown)
         )
         if error.root == "coverage":
-            part.coverage.append(path)
-        elif meant_as_report or not mixed:
+            return  # in a format that is not read, such as Clover's
+        if meant_as_report or not mixed:
             part.gaps.append(Gap(f"has an unreadable report: {shown} {error}"))
     else:
         report.gaps = [Gap(f"has a doubtful report: {shown} {gap.what}") for gap in report.gaps]
@@ -143,6 +149,8 @@ def check_finished(part: JobResult, patterns: Sequence[str] = ()) -> None:
         what = _emptiness(part)
     if what:
         part.gaps.insert(0, Gap(what))
+    if part.logs:
+        consult_logs(part, patterns)
     part.succeeded = not part.gaps and not part.faults
 
 

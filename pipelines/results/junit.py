@@ -31,6 +31,7 @@ KEPT_CHARACTERS = 100_000
 MAX_KEPT_CHARACTERS = 256 << 20
 
 _CHUNK_BYTES = 1 << 20
+_FULL_DISK = "OSError: [Errno 28] No space left on device"
 _RETRIES = frozenset({"flakyFailure", "flakyError", "rerunFailure", "rerunError", "rerun"})
 _NOT_RUN = frozenset({"notrun", "disabled", "skipped", "skip", "ignored", "pending"})
 _FAILED = frozenset({"fail", "failed", "failure", "error", "errored", "timeout"})
@@ -225,6 +226,8 @@ class _Reader:
             long_message.add(message)
             message = long_message.value()
         fault = Fault(message, kind="error" if tag.lower().endswith("error") else "failure")
+        if message.removeprefix('failed on setup with "').startswith(_FULL_DISK):
+            fault.kind = "infrastructure"
         into.setdefault(test, []).append(fault)
         self.fault_count += 1
         self.kept += len(message)

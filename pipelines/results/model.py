@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -28,6 +29,8 @@ class Fault:
     message: str
     text: str = ""
     kind: Literal["failure", "error", "infrastructure"] = "failure"
+    #: Different failures look like this, so meeting it twice proves nothing.
+    generic: bool = False
     #: Where a log is the source, its line.
     log_line: int | None = None
     url: str | None = None
@@ -59,6 +62,12 @@ class JobResult:
     shards: set[Shard] = field(default_factory=set)
     record: JobRecord | None = None
     url: str | None = None
+    #: The commit that a pull request's head was merged into, where the job says.
+    base_commit: str | None = None
+    #: Further names by which a setting can mean it, such as its workflow's.
+    aliases: tuple[str, ...] = ()
+    #: Not a job, but a workflow whose jobs never appeared.
+    stands_for_workflow: bool = False
     #: Test ids. A test with several runs can be in several of these; its worst outcome counts.
     passed: set[str] = field(default_factory=set)
     skipped: set[str] = field(default_factory=set)
@@ -82,11 +91,18 @@ class JobResult:
     def key(self) -> JobKey:
         return self.name, self.platform
 
+    @property
+    def names(self) -> set[str]:
+        """CI's name for it can differ from the one in the config."""
+        return {self.name, self.record.name} if self.record else {self.name}
+
     def passes(self, test: str) -> bool:
         """Whether there is evidence that the test ran and did not fail."""
         if test in self.faults:
             return False
-        return self.succeeded if test == WHOLE_JOB else test in self.passed
+        if test == WHOLE_JOB or not self.files:
+            return self.succeeded
+        return test in self.passed
 
     def absorb(self, other: JobResult) -> None:
         """Add the results of another file or shard."""
@@ -97,6 +113,8 @@ class JobResult:
             for test, faults in theirs.items():
                 ours.setdefault(test, []).extend(faults)
         self.shards |= other.shards
+        self.record = self.record or other.record
+        self.base_commit = self.base_commit or other.base_commit
         self.runs += other.runs
         self.files += other.files
         self.suites += other.suites
@@ -123,6 +141,16 @@ class Results:
     @property
     def pins(self) -> set[str]:
         return {record.pin for record in self.records if record.pin}
+
+
+def junit_id(test: str) -> str:
+    """What a report calls the test that pytest's log names, as in `tests/test_a.py::test_b`."""
+    node, bracket, parameters = test.partition("[")
+    path, *names = node.split("::")
+    if not path.endswith(".py"):
+        return test
+    *groups, name = re.sub(r"[/\\]", ".", path.removesuffix(".py")), *names
+    return f"{'.'.join(groups)}::{name}{bracket}{parameters}"
 
 
 def all_of(groups: Iterable[Iterable[str]]) -> set[str]:

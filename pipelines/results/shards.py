@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from pipelines.results.model import WHOLE_JOB, Gap, JobKey, JobResult, Results, Shard
+from pipelines.results.model import WHOLE_JOB, Gap, JobKey, JobResult, Results, Shard, junit_id
 
 _NUMBER = r"(?<![\d.])(\d{1,4})(?!\d|\.\d)"
 _NAMED = re.compile(
@@ -59,7 +59,6 @@ def name_shards(parts: Iterable[JobResult]) -> None:
 
 def combine(parts: list[JobResult]) -> Results:
     """One result a job, from one part for each of its shards and attempts. Uses up the parts."""
-    name_shards(parts)
     by_job: dict[JobKey, dict[frozenset[Shard], list[JobResult]]] = defaultdict(dict)
     for part in parts:
         by_job[part.key].setdefault(frozenset(part.shards), []).append(part)
@@ -82,7 +81,6 @@ def _together(parts: list[JobResult]) -> JobResult:
     for part in parts[1:]:
         job.absorb(part)
         job.succeeded &= part.succeeded
-        job.record = job.record or part.record
     return job
 
 
@@ -96,13 +94,18 @@ def _over_attempts(parts: list[JobResult]) -> JobResult:
             latest.flaky.setdefault(test, []).extend(latest.faults.pop(test))
             latest.passed.add(test)
         for test, faults in old.faults.items():
-            # A job that only its log speaks for has passed every test if it succeeded.
-            if latest.passes(test) or (latest.succeeded and not latest.files):
+            from_log = faults[0].log_line is not None and junit_id(test) not in latest.skipped
+            if latest.passes(test) or (from_log and latest.succeeded):
                 latest.flaky.setdefault(test, []).extend(faults)
-            elif test != WHOLE_JOB and not old.uncollected:
+            elif test == WHOLE_JOB and not any(gap.pending for gap in latest.gaps):
+                continue
+            elif test.removeprefix("::") in old.uncollected and not latest.gaps:
+                continue  # the module's own tests speak for it now
+            elif junit_id(test) not in latest.faults:
                 latest.faults.setdefault(test, faults)
         for test, faults in old.flaky.items():
             latest.flaky.setdefault(test, []).extend(faults)
+        latest.base_commit = latest.base_commit or old.base_commit
         if old.gaps and not latest.gaps:
             latest.notes.append(f"Attempt {old.attempt} {old.gaps[0].what}; a later one finished.")
     return latest

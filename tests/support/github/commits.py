@@ -1,5 +1,7 @@
 """The repository, its people, branches, commits and commit statuses."""
 
+import base64
+
 from tests.support.github import views
 from tests.support.github.routing import Refusal, Reply, check_length, one, paged, route
 from tests.support.github.state import Status
@@ -51,6 +53,33 @@ def get_ref(hub, call, ref):
         "ref": f"refs/{ref}",
         "object": {"sha": sha, "type": hub.bare.git("cat-file", "-t", sha)},
     }
+
+
+@route("GET", "~/contents/{path}")
+def get_file(hub, call, path):
+    text = hub.bare.attempt("cat-file", "blob", f"{call.query.get('ref', 'HEAD')}:{path}")
+    if text is None:
+        raise Refusal(404, "Not Found")
+    content = base64.encodebytes(text.encode()).decode()
+    names = dict.fromkeys(("url", "git_url", "html_url", "download_url"), hub.api)
+    return names | {
+        "type": "file",
+        "encoding": "base64",
+        "content": content,
+        "size": len(text),
+        "name": path.rpartition("/")[2],
+        "path": path,
+        "sha": "0" * 40,
+        "_links": dict.fromkeys(("git", "html", "self"), hub.api),
+    }
+
+
+@route("GET", "~/git/trees/{tree_sha}")
+def get_tree(hub, call, sha):
+    rows = hub.bare.git("ls-tree", "-r", "-t", "-z", _resolve(hub, sha)).strip("\0").split("\0")
+    names = ("mode", "type", "sha", "path")
+    tree = [dict(zip(names, row.split(None, 3), strict=True)) for row in rows]
+    return {"sha": sha, "truncated": False, "tree": tree}
 
 
 @route("GET", "~/commits")

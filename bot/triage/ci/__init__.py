@@ -1,0 +1,1 @@
+"""Gathers results from GitHub Actions."""

@@ -1,0 +1,61 @@
+"""Puts a report where people and branch protection see it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from bot.github import GitHub, Pull, Status
+from bot.report.markdown import render_markdown
+from bot.report.model import Report
+from bot.report.summary import headline
+from bot.report.text import plural
+from pipelines.cache import digest
+from pipelines.progress import note
+
+COMMENT_NAME = "triage"
+STATUS_CONTEXT = "onnx-sync-bot/triage"
+
+
+def status_of(report: Report, url: str = "") -> Status:
+    """Green only on `pass`."""
+    waiting = any(problem.pending and not problem.optional for problem in report.problems)
+    states = {"pass": "success", "fail": "failure", "incomplete": "pending" if waiting else "error"}
+    return Status(STATUS_CONTEXT, states[report.verdict], headline(report), url)
+
+
+def _gist(report: Report) -> str:
+    """The same for two runs that differ only in timings, addresses and temporary paths."""
+    steady = replace(
+        report,
+        head=replace(report.head, seconds=0),
+        base=report.base and replace(report.base, seconds=0),
+        failures=[
+            replace(failure, reason=failure.cause, details="") for failure in report.failures
+        ],
+    )
+    return digest(render_markdown(steady))
+
+
+def publish_report(github: GitHub, pull: Pull, report: Report, head_commit: str) -> bool:
+    """Set the commit's status and keep the one comment current.
+
+    False if the pull request has a newer head by now, whose comment this must not overwrite.
+    """
+    # The status goes first, so that a refused comment cannot leave an old green standing.
+    github.commits.set_status(head_commit, status_of(report, pull.url))
+    sticky, text = github.sticky(pull.number, COMMENT_NAME), render_markdown(report)
+    if github.pulls.get(pull.number).head_sha != head_commit:
+        note(f"Pull request {pull.number} has a newer commit, so its comment is left alone.")
+        return False
+    stored = sticky.state if isinstance(sticky.state, dict) else {}
+    revisions = stored["revisions"] if isinstance(stored.get("revisions"), int) else 0
+    gist = _gist(report)
+    if sticky.text and stored.get("text") == gist and stored.get("head") == head_commit:
+        sticky.write(sticky.text, stored)  # no edit, but a racing run's copy goes
+        return True
+    if sticky.comment and stored.get("text") != gist:
+        revisions += 1
+    state = {"text": gist, "revisions": revisions, "head": head_commit}
+    footer = f"\n\n<sub>Revised {plural(revisions, 'time')}.</sub>" if revisions else ""
+    sticky.write(text + footer, state)
+    return True

@@ -1,0 +1,174 @@
+import contextlib
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pipelines.results import junit as reader
+from pipelines.results.junit import UnreadableReport, read_junit
+from tests.support.results import PASS, SKIP, fail, junit
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    path = tmp_path_factory.mktemp("junit") / "report.xml"
+
+    def read(content):
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_junit(path)
+
+    return read
+
+
+def suite(body, attributes=""):
+    return f'<testsuite name="s" {attributes}>{body}</testsuite>'
+
+
+def test_elements_are_counted_and_headers_are_not(read):
+    result = read(suite('<testcase name="a"/>', 'tests="16" skipped="18"'))
+    assert +result.runs == {"passed": 1}
+
+
+def test_a_header_that_counts_failures_nobody_lists_is_doubted(read):
+    assert read(suite('<testcase name="a"/>', 'failures="1"')).gaps
+
+
+def test_subtests_are_several_errors_of_one_run(read):
+    result = read(junit({"m::a": SKIP + fail("3") + fail("4")}))
+    assert [fault.message for fault in result.faults["m::a"]] == ["3", "4"]
+    assert (+result.runs, result.skipped) == ({"failed": 1}, set())
+
+
+def test_a_failure_and_a_teardown_error_are_two_runs_of_one_test(read):
+    result = read(junit([("m::a", fail("x")), ("m::a", fail("teardown", tag="error"))]))
+    assert (+result.runs, list(result.faults)) == ({"failed": 1, "errors": 1}, ["m::a"])
+
+
+def test_an_expected_failure_is_skipped(read):
+    assert read(junit({"m::a": '<skipped type="pytest.xfail"/>'})).skipped == {"m::a"}
+
+
+def test_the_status_attribute_counts(read):
+    statuses = ("run", "notrun", "disabled", "FAILED")
+    result = read(suite("".join(f'<testcase name="{s}" status="{s}"/>' for s in statuses)))
+    assert (result.passed, result.skipped) == ({"::run"}, {"::notrun", "::disabled"})
+    assert list(result.faults) == ["::FAILED"]
+
+
+def test_surefire_s_retries(read):
+    retry = "<{0} message='m'><stackTrace>at A.b</stackTrace></{0}>".format
+    result = read(junit({"m::a": retry("flakyFailure"), "m::b": fail("m") + retry("rerunFailure")}))
+    assert (result.passed, list(result.faults)) == ({"m::a"}, ["m::b"])
+    assert {test: faults[0].text for test, faults in result.flaky.items()} == {"m::a": "at A.b"}
+
+
+def test_an_error_of_the_suite_is_not_blamed_on_the_test_before_it(read):
+    result = read(suite('<testcase name="a"/>' + fail("hook", tag="error")))
+    assert (result.passed, list(result.faults)) == ({"::a"}, ["s::(suite)"])
+
+
+def test_output_explains_only_a_failure_with_no_text(read):
+    output = "<system-out>no kernel</system-out>"
+    result = read(
+        junit({"m::a": fail("") + output, "m::b": output, "m::c": fail("", "t") + output})
+    )
+    assert [faults[0].text for faults in result.faults.values()] == ["no kernel", "t"]
+
+
+def test_nested_suites_count_their_time_once(read):
+    nested = suite(suite("", 'time="1"'), 'time="3"')
+    result = read(f"<testsuites>{nested * 2}</testsuites>")
+    assert (result.suites, result.seconds) == (4, 6)
+
+
+def test_a_full_disk_is_the_machine_s_fault(read):
+    result = read(junit({"m::a": fail("OSError: [Errno 28] No space left on device: 'x'")}))
+    assert result.faults["m::a"][0].kind == "infrastructure"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "iso-8859-1", "windows-1252"])
+def test_encodings_and_line_ends(read, encoding):
+    declared = f'<?xml version="1.0" encoding="{encoding.removesuffix("-sig")}"?>\r\n'
+    result = read((declared + junit({"m::größe": fail("m", "a\r\nb")})).encode(encoding))
+    assert result.faults["m::größe"][0].text == "a\nb"
+
+
+def test_huge_texts_are_cut_and_stay_different(read):
+    def text(middle):
+        body = f"start{'x' * 600_000}{middle}{'x' * 600_000}end"
+        return (
+            read(junit({"m::a": f"<failure><![CDATA[{body}]]></failure>"})).faults["m::a"][0].text
+        )
+
+    assert text("1") == text("1") != text("2")
+    assert len(text("1")) < 201_000 and text("1").startswith("start") and text("1").endswith("end")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("hello", "not well-formed"),
+        ("<testsuite><testcase/>", "cut short"),
+        ("<suites/>", "first element is <suites>"),
+        ('<?xml version="1.0" encoding="nonsense"?><testsuite/>', "encoding"),
+        ('<!DOCTYPE t [<!ENTITY a "b">]><testsuite>&a;</testsuite>', "entities"),
+        ("<testsuite>" + "<a>" * 1001, "levels of nesting"),
+        (suite("".join(f"<a{n}/>" for n in range(10_001))), "different element"),
+    ],
+    ids=range(8),
+)
+def test_what_cannot_be_read_says_why(read, content, message):
+    with pytest.raises(UnreadableReport, match=message):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    "limit",
+    ["MAX_FILE_BYTES", "MAX_TAG_BYTES", "MAX_ELEMENTS", "MAX_FAULTS", "MAX_KEPT_CHARACTERS"],
+)
+def test_limits(read, monkeypatch, limit):
+    monkeypatch.setattr(reader, limit, 5)
+    with pytest.raises(UnreadableReport, match=r"larger than|more than 5 "):
+        read(junit({f"t{n}": fail("m") for n in range(6)}).removesuffix("s>"))
+
+
+BODIES = {"passed": PASS, "skipped": SKIP, "failed": fail("m"), "errors": fail("m", tag="error")}
+
+
+@given(st.lists(st.tuples(st.sampled_from("abc"), st.lists(st.sampled_from(list(BODIES))))))
+def test_each_run_has_its_worst_outcome(read, cases):
+    result = read(junit([(name, "".join(map(BODIES.get, parts))) for name, parts in cases]))
+    worst = [max(parts, key=list(BODIES).index, default="passed") for _, parts in cases]
+    assert +result.runs == {outcome: worst.count(outcome) for outcome in worst}
+
+
+TAGS = [
+    "testsuite",
+    "testcase",
+    "testcase status='fail'",
+    "failure",
+    "skipped",
+    "system-out",
+    "rerun",
+]
+TREES = st.recursive(
+    st.sampled_from(["", "text"]),
+    lambda inner: st.builds(
+        lambda tag, children: f"<{tag}>{''.join(children)}</{tag.split()[0]}>",
+        st.sampled_from(TAGS),
+        st.lists(inner, max_size=3),
+    ),
+)
+
+
+@given(TREES)
+def test_no_shape_of_tree_loses_a_failure(read, tree):
+    assert bool(read(suite(tree)).faults) == ("fail" in tree)
+
+
+@given(st.integers(0, 150), st.binary(max_size=4), st.integers(0, 9))
+def test_damage_is_read_or_refused(read, position, inserted, removed):
+    whole = junit({"a": PASS, "b": fail("m", "t")}).encode()
+    with contextlib.suppress(UnreadableReport):
+        assert read(whole[:position] + inserted + whole[position + removed :]).runs.total() <= 2

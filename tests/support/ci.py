@@ -1,0 +1,80 @@
+"""A repository on the GitHub stand-in with a pull request, and what its CI leaves behind."""
+
+import json
+from dataclasses import asdict
+
+from bot.config import Config
+from bot.github import connect
+from bot.triage.pull_request import triage_pull_request
+from pipelines.results.record import FORMAT_VERSION, JobRecord
+from tests.support.repos import Repo
+from tests.support.results import junit
+
+EXIT = "##[error]Process completed with exit code 1."
+
+
+def step_log(command, *lines):
+    return "\n".join([f"##[group]Run {command}", "##[endgroup]", *lines, EXIT, ""])
+
+
+def pytest_log(failures):
+    """The log of a job in which these tests of tests/test_a.py fail with these errors."""
+    reports = [
+        line
+        for name, error in failures.items()
+        for line in (f"____ {name} ____", "", f">       {name}_body()", f"E       {error}", "")
+    ]
+    return step_log(
+        "pytest",
+        "======= test session starts =======",
+        f"collected {len(failures) + 1} items",
+        "======= FAILURES =======",
+        *reports,
+        "======= short test summary info =======",
+        *(f"FAILED tests/test_a.py::{name} - {error}" for name, error in failures.items()),
+        f"======= {len(failures)} failed, 1 passed in 0.12s =======",
+    )
+
+
+def checkout_log(head, base):
+    return f"HEAD is now at 1234567 Merge {head} into {base}\n"
+
+
+def our_results(name, cases, **record):
+    """The files of an artifact that our own workflow uploads."""
+    status = int("<failure" in junit(cases))
+    stored = asdict(JobRecord(name, **{"exit_status": status, **record}))
+    return {
+        f"{name}/junit.xml": junit(cases),
+        f"{name}/job.json": json.dumps({"version": FORMAT_VERSION, **stored}),
+    }
+
+
+class Project:
+    def __init__(self, github, folder):
+        self.github, self.repo = github, Repo.create(folder, {"README.md": "Widgets\n"})
+        github.publish(self.repo)
+        self.start = github.head()
+
+    def advance(self, files=None):
+        """A new commit on main."""
+        self.repo.git("checkout", "-q", "main")
+        commit = self.repo.commit(f"After {self.github.head()}", files)
+        self.github.push(self.repo, "main")
+        return commit
+
+    def propose(self, branch="change", *, on="main", files=None, **fields):
+        self.repo.git("checkout", "-q", "-b", branch, on)
+        self.repo.commit(branch, files or {f"{branch}.txt": branch})
+        return self.github.open_pull(self.repo, branch, **fields)
+
+    def run(self, on, failures, job="unit", **fields):
+        """A run of one job that only its log speaks for."""
+        outcome, log = ("failure", pytest_log(failures)) if failures else ("success", "fine")
+        return self.github.add_run(on, {job: outcome}, logs={job: log}, **fields)
+
+    def triage(self, pull, config=None, **options):
+        return triage_pull_request(connect(), pull.number, config or Config(), **options).report
+
+    def status(self, pull):
+        return self.github.statuses[pull.head_sha][-1].state
