@@ -15,6 +15,7 @@ from bot.upstream.spec import Operator
 _COMMIT_MESSAGE_LIMIT = 30_000
 #: Room for a list's heading, its fold and its "left out" line.
 _FRAME = 200
+_ROW = 40
 
 
 @dataclass
@@ -98,7 +99,7 @@ def _findings(changes: Changes, style: Plain) -> Iterator[_Listing]:
     spec, lines = changes.spec, impact_lines(changes.impact, style)
     yield _Listing("What this reaches in this repository", iter(lines), len(lines))
     groups = {"Added": spec.added, "New version": spec.new_version, "Removed": spec.removed}
-    lines = [line for label, group in groups.items() for line in _by_opset(label, group, style)]
+    lines = [line for label, group in groups.items() for line in _rows(f"{label}: ", group, style)]
     lines += [
         f"Changed in place: {style.code(str(operator))} ({style.text('; '.join(how), 200)})"
         for operator, how in spec.altered.items()
@@ -110,9 +111,9 @@ def _findings(changes: Changes, style: Plain) -> Iterator[_Listing]:
         lines.append(f"In no release yet, so they may still change or vanish: {names}")
     yield _Listing("Operators", iter(lines), len(lines), share=1 / 2)
     if spec.prose_only:
-        names = ", ".join(style.code(str(operator)) for operator in spec.prose_only)
+        lines = _rows("", spec.prose_only, style)
         heading = f"{plural(len(spec.prose_only), 'operator')} with only the wording edited"
-        yield _Listing(heading, iter([names]), 1, folded=True)
+        yield _Listing(heading, iter(lines), len(lines), folded=True)
     lines = [_floor(floor, style) for floor in changes.requirements]
     yield _Listing(f"What {changes.name} requires", iter(lines), len(lines))
 
@@ -124,12 +125,10 @@ def _floor(floor: Floor, style: Plain) -> str:
     return f"{style.code(floor.package + floor.after)} ({before})"
 
 
-def _by_opset(label: str, operators: Sequence[Operator], style: Plain) -> Iterator[str]:
-    groups: dict[tuple[str, int], list[str]] = {}
-    for operator in operators:
-        groups.setdefault((operator.domain, operator.version), []).append(style.code(str(operator)))
-    for _, names in sorted(groups.items()):
-        yield f"{label}: {', '.join(names)}"
+def _rows(label: str, operators: Sequence[Operator], style: Plain) -> list[str]:
+    """Several lines for many operators, so that a cut for length keeps some of them."""
+    names = [style.code(str(operator)) for operator in operators]
+    return [f"{label}{', '.join(names[n : n + _ROW])}" for n in range(0, len(names), _ROW)]
 
 
 def _pins(changes: Changes, style: Plain) -> str:

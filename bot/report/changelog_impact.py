@@ -8,7 +8,6 @@ from bot.report.changelog_style import Plain
 from bot.report.text import plural
 from bot.upstream.impact.finding import Impact
 
-_SHOWN_PLACES = 3
 _CHANGES = {
     "removed": "was removed",
     "deprecated": "was deprecated",
@@ -18,6 +17,7 @@ _CHANGES = {
     "floor raised": "must now be",
     "ahead of onnxruntime": "is the new default for models, but",
     "new operators": "gains tests of the new operators",
+    "test data removed": "loses the stored data of",
 }
 _VERBS = {
     "api": "you use it",
@@ -37,9 +37,11 @@ def impact_lines(impacts: Sequence[Impact], style: Plain) -> list[str]:
         name = style.code(impact.what.rpartition("-")[0])
         version = impact.what.rpartition("-")[2]
         lines.append(f"{name} changed upstream (new version {version}); {_reach(impact, style)}")
-    if rest := [impact for impact in versions if not impact.lowerings]:
-        named = (f"{style.code(impact.what)} ({_places(impact, style, 1)})" for impact in rest)
-        lines.append(f"Operators that you use have a new version: {', '.join(named)}")
+    # Several new versions of one operator are used in the same places: the last stands for all.
+    rest = {i.what.rpartition("-")[0]: i for i in versions if not i.lowerings}.values()
+    named = [f"{style.code(i.what)} ({style.code(i.used_at[0])})" for i in rest]
+    if named:
+        lines.append(f"Operators that you use have a new version: {_some(named, len(named), 8)}")
     return lines
 
 
@@ -52,9 +54,9 @@ def _sentence(impact: Impact, style: Plain) -> str:
     elif impact.kind in ("runtime", "tests"):
         text += f" {style.text(impact.detail, 400)}"
     elif impact.detail:
-        notes.insert(0, style.text(impact.detail, 200))
+        notes.append(style.text(impact.detail, 200))
     if notes:
-        text += f" ({', in '.join(notes)})"
+        text += f" ({': '.join(notes)})"
     return f"{text}; {_reach(impact, style)}"
 
 
@@ -63,11 +65,11 @@ def _reach(impact: Impact, style: Plain) -> str:
     if count := len(impact.lowerings):
         parts.append(f"{plural(count, 'lowering emits', 'lowerings emit')} it")
     if impact.places:
-        parts.append(f"{_VERBS[impact.kind]} at {_places(impact, style, _SHOWN_PLACES)}")
+        places = _some([style.code(place) for place in impact.used_at], len(impact.places), 3)
+        parts.append(f"{_VERBS[impact.kind]} at {places}")
     return ", and ".join(parts)
 
 
-def _places(impact: Impact, style: Plain, shown: int) -> str:
-    more = len(impact.places) - shown
-    places = ", ".join(map(style.code, impact.used_at[:shown]))
-    return f"{places} and {more:,} more" if more > 0 else places
+def _some(items: Sequence[str], count: int, shown: int) -> str:
+    text = ", ".join(items[:shown])
+    return f"{text} and {count - shown:,} more" if count > shown else text

@@ -124,7 +124,7 @@ def _read_contents(
     changes.requirements = diff_requirements(old, new)
     if is_onnx(upstream.dependency) or OPSET_FILE in new.listing:
         changes.spec = diff_specs(old.spec(), new.spec())
-        if changes.new.kind == "weekly" or not changes.new.version:
+        if changes.new.commit and not changes.new.tag:
             changes.spec.unreleased = _unreleased(upstream, changes)
     if tree:
         from bot.upstream.impact.assess import assess
@@ -156,6 +156,8 @@ def _read_history(upstream: Upstream, changes: Changes, old: str, new: str) -> N
     changes.merge_base = mirror.attempt("merge-base", old, new) if old_side else old
     if not old_side:
         return
+    if not changes.merge_base and mirror.run("rev-parse", "--is-shallow-repository") == "true":
+        raise mirror.incomplete("shallow")
     changes.only_in_old = match_backports(changes.commits, old_side)
     tips = {*upstream.refs.branches.values(), *upstream.refs.tags.values()}
     if not changes.commits:

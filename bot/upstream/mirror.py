@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from bot.upstream.urls import without_credentials
 from pipelines.cache import digest, entry_path, locked
 from pipelines.errors import UserError
 from pipelines.git import Git, GitError
+from pipelines.secrets import without_credentials
 
 _REMOTE = "onnx-sync-bot"
 _FILTERING_UPLOAD_PACK = (
@@ -24,7 +24,7 @@ _NO_SUCH_OBJECT = ("not our ref", "unadvertised object", "couldn't find remote r
 
 class Unreachable(UserError):
     def __init__(self, url: str, stderr: str) -> None:
-        lines = without_credentials(stderr).splitlines() or ["no answer"]
+        lines = stderr.splitlines() or ["no answer"]
         reason = next((line for line in lines if line.startswith("fatal: ")), lines[0])
         super().__init__(
             f"Upstream {without_credentials(url)} cannot be read: {reason.removeprefix('fatal: ')}."
@@ -77,7 +77,16 @@ class Mirror(Git):
     ) -> bytes:
         # The ceiling keeps an empty submodule folder from answering as the project around it.
         own = {"GIT_NO_LAZY_FETCH": "1", "GIT_CEILING_DIRECTORIES": str(self.path.parent)}
-        return super().raw(*args, stdin=stdin, env={**own, **(env or {})})
+        try:
+            return super().raw(*args, stdin=stdin, env={**own, **(env or {})})
+        except GitError as error:
+            if "lazy fetching disabled" in error.stderr and self.url == str(self.path):
+                raise self.incomplete("partial") from error
+            raise
+
+    def incomplete(self, kind: str) -> UserError:
+        where = without_credentials(self.url)
+        return UserError(f"Upstream {where} is a {kind} clone. Use a full one, or its origin.")
 
     def list_refs(self) -> Refs:
         wanted = ("HEAD", "refs/heads/*", "refs/tags/*")
@@ -125,7 +134,7 @@ class Mirror(Git):
         if len(contents) < len(wanted) and self._repair():
             contents = self.read_objects(wanted)
         if len(contents) < len(wanted):
-            raise UserError(f"{self.path} lacks some files' contents. Use a full clone or a URL.")
+            raise self.incomplete("partial")
         return contents
 
     def _repair(self) -> bool:
@@ -149,7 +158,8 @@ class CachedMirror(Mirror):
         self, *args: str | Path, stdin: bytes = b"", env: Mapping[str, str] | None = None
     ) -> bytes:
         if not self.path.is_dir():
-            self._create()
+            with locked("upstream", self._key):
+                self._create()
         env = {"GIT_DIR": str(self.path), **(env or {})}
         try:
             return super().raw(*args, stdin=stdin, env=env)
@@ -194,6 +204,7 @@ class CachedMirror(Mirror):
         request, env = "\n".join(rows).encode(), self._remote_settings(settings)
         try:
             with locked("upstream", self._key):
+                self._create()
                 self.run(*_FETCH, f"--filter={depth}", _REMOTE, stdin=request, env=env)
         except GitError as error:
             if any(words in error.stderr for words in _NO_SUCH_OBJECT):
@@ -201,6 +212,17 @@ class CachedMirror(Mirror):
             raise Unreachable(self.url, error.stderr) from None
         if lost := self._missing(object_ids):  # git keeps a damaged pack of the same name
             raise Unreachable(self.url, f"{kind} {lost[0]} did not arrive")
+        if kind == "commit" and not self.commit_of(f"refs/kept/{object_ids[0]}"):
+            self._refuse_if_shallow(object_ids)
+
+    def _refuse_if_shallow(self, commits: list[str]) -> None:
+        """From a shallow clone git takes commits without their history, and only warns."""
+        try:
+            super().raw("rev-list", "--quiet", *commits, env={"GIT_DIR": str(self.path)})
+        except GitError:
+            with locked("upstream", self._key):
+                shutil.rmtree(self.path, ignore_errors=True)
+            raise self.incomplete("shallow") from None
 
     @cached_property
     def _partial_clone_settings(self) -> dict[str, str]:
@@ -217,12 +239,12 @@ class CachedMirror(Mirror):
         return settings
 
     def _create(self) -> None:
-        with locked("upstream", self._key):
-            if not self.path.is_dir():
-                partial = self.path.with_suffix(".partial")
-                shutil.rmtree(partial, ignore_errors=True)
-                Git(self.path.parent).run("init", "-q", "--bare", "--template=", partial)
-                partial.rename(self.path)
+        """The caller holds the lock."""
+        if not self.path.is_dir():
+            partial = self.path.with_suffix(".partial")
+            shutil.rmtree(partial, ignore_errors=True)
+            Git(self.path.parent).run("init", "-q", "--bare", "--template=", partial)
+            partial.rename(self.path)
 
     def _repair(self) -> bool:
         """Once a run: clear what a kill or damage left, and fetch again what this run needs."""
@@ -237,7 +259,7 @@ class CachedMirror(Mirror):
                 super().raw("fsck", "--no-dangling", env={"GIT_DIR": str(self.path), **env})
             except GitError:
                 shutil.rmtree(self.path, ignore_errors=True)
-        self._create()
+                self._create()
         for kind, object_ids in self._needed.items():
             self._fetch(kind, self._missing(object_ids))
         return True

@@ -56,7 +56,9 @@ def _declared(snapshot: Snapshot) -> dict[str, str]:
     from importlib.metadata import Distribution
 
     wheel = Distribution.at(snapshot.metadata_folder)
-    return _specifiers(wheel.requires or [], wheel.metadata.get("Requires-Python"))
+    return _specifiers(
+        wheel.requires or [], next(iter(wheel.metadata.get_all("Requires-Python", [])), None)
+    )
 
 
 def diff_requirements(old: Snapshot, new: Snapshot) -> list[Floor]:

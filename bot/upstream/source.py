@@ -17,10 +17,11 @@ from bot.config import ONNX_UPSTREAM, Dependency
 from bot.upstream.index import newest_on_index
 from bot.upstream.mirror import Mirror, Refs, Unreachable, open_mirror
 from bot.upstream.target import newest_revision
-from bot.upstream.urls import is_onnx, web_address, without_credentials
+from bot.upstream.urls import is_onnx, web_address
 from bot.upstream.versions import parse_version, weekly_date
 from pipelines.errors import UserError
 from pipelines.revision import Revision
+from pipelines.secrets import without_credentials
 
 VERSION_FILE = "VERSION_NUMBER"
 
@@ -126,7 +127,7 @@ class Upstream:
     def _version(self, text: str) -> Revision | None:
         version = parse_version(text)
         if version is None or version in self.releases:
-            return version and self.releases[version]
+            return self.releases[version] if version else None
         weekly = weekly_date(version) is not None
         package = f"{self.package}-weekly" if weekly else self.package
         listed = newest_on_index(package, f"=={version}", prereleases=True)

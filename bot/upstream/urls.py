@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable
 
 from bot.config import ONNX_UPSTREAM, Dependency
+from pipelines.secrets import without_credentials
 
-_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 _WEB = re.compile(r"https?://[^/]+/.+")
 _SSH = re.compile(r"(?:(?:ssh|git)://([\w.-]+)(?::\d+)?/|[\w.-]+@([\w.-]+):/?)(.+)")
 
@@ -22,10 +22,6 @@ def upstream_url(
 
 def is_onnx(dependency: Dependency) -> bool:
     return dependency.package.lower() in ("onnx", "onnx-weekly", "onnx_weekly")
-
-
-def without_credentials(text: str) -> str:
-    return _CREDENTIALS.sub("", text)
 
 
 def web_address(url: str) -> str | None:

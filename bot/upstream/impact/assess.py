@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from bot.checkout import Tree
 from bot.pins.finding import read_sources
+from bot.report.text import plural
 from bot.upstream.api import Api
 from bot.upstream.impact.finding import Impact, Place, in_order
 from bot.upstream.impact.operators import operator_changes, operator_mentions
@@ -30,6 +31,7 @@ _PROSE_OR_DATA = re.compile(
     r"\.(?:md|rst|html|svg|csv|log|lock|ipynb|patch|diff|expect)$|(?:^|/)node_modules/", re.I
 )
 _BACKEND_TESTS = "onnx.backend.test.BackendTest"
+_TEST_DATA = re.compile(r"onnx/backend/test/data/\w+/test_\w+")
 
 
 def assess(
@@ -64,15 +66,22 @@ def assess(
         commit = blame_path(commits, path)
         impacts.append(Impact("path", path, "removed", in_order(places), commit=commit))
     impacts += _pinned(upstream, changes, tree)
-    if suites and changes.spec.added:
-        added = ", ".join(dict.fromkeys(operator.name for operator in changes.spec.added))
-        impacts.append(Impact("tests", _BACKEND_TESTS, "new operators", in_order(suites), added))
+    if suites:
+        impacts += _backend_tests(changes, gone, in_order(suites))
     for operator, impact in operators.items():
         if operator.name in operator_places:
             impact.places = in_order(operator_places[operator.name])
             impacts.append(impact)
     _blame_spec(upstream, changes, impacts)
     return impacts
+
+
+def _backend_tests(changes: Changes, gone: set[str], places: list[Place]) -> Iterator[Impact]:
+    """A project that runs upstream's own suite gains and loses tests with the bump."""
+    if added := dict.fromkeys(operator.name for operator in changes.spec.added):
+        yield Impact("tests", _BACKEND_TESTS, "new operators", places, ", ".join(added))
+    if lost := sum(1 for path in gone if _TEST_DATA.fullmatch(path)):
+        yield Impact("tests", _BACKEND_TESTS, "test data removed", places, plural(lost, "test"))
 
 
 def _files_mentioning(tree: Tree, package: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import re
 from collections.abc import Container, Iterable, Iterator
 from functools import lru_cache
@@ -13,6 +14,7 @@ Clue = tuple[Feature, float]
 
 _MAX_CHARACTERS = 20_000
 _MAX_LINE = 2_000
+_EVERYWHERE = {("function", name) for name in (*dir(builtins), "__init__")}
 _EXCEPTION = re.compile(r"E {2,}|[\w.:]*(?:Error|Exception|Warning|Fail)\w*(?::|$)")
 _FRAME = re.compile(r"""(?:File "([^"]+)", line \d+, |^(\S+\.py):\d+: )(?:in (\w+))?""")
 _FILE = re.compile(r"[\w./\\-]+\.(?:py|cc|h|cpp|proto)\b")
@@ -64,7 +66,9 @@ class ClueFinder:
         return frozenset().union(*groups)
 
     def _kept(self, clues: Iterable[Clue]) -> frozenset[Clue]:
-        return frozenset(clue for clue in clues if clue[0] in self._known)
+        return frozenset(
+            clue for clue in clues if clue[0] in self._known and clue[0] not in _EVERYWHERE
+        )
 
     def _read_line(self, line: str, is_message: bool) -> frozenset[Clue]:
         line = line[:_MAX_LINE]

@@ -26,7 +26,7 @@ _CIRCUMSTANTIAL = ("name", "part", "subject")
 _REASONS = {
     "removed": "removed {}",
     "raised": "raised the {}",
-    "message": "wrote this error's message",
+    "message": "changed a message worded like this error",
     "function": "changed {}",
     "file": "changed {}",
     "node test": "added or changed the data of {}",

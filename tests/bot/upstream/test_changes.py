@@ -1,9 +1,11 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from bot.report import changelog
 from bot.upstream import compare
 from bot.upstream.spec import diff_specs, spec_of_files
+from pipelines.errors import UserError
 from pipelines.revision import Revision
 from tests.support.cli import run_bot
 from tests.support.repos import Repo
@@ -122,6 +124,16 @@ def test_rewritten_history(onnx, reader, changes_of):
     gone = compare(reader(), Revision("commit", commit="1" * 40), reader().resolve("main"))
     assert "history was rewritten" in changelog.plain(gone)
     assert gone.commits_unavailable == "upstream has no commit 1111111111"
+
+
+def test_a_shallow_upstream_is_refused_rather_than_misread(onnx, reader, tmp_path):
+    onnx.release("1.1.0")
+    onnx.commit("Next")
+    onnx.git("clone", "-q", "--bare", "--depth=1", "--no-single-branch", onnx.url, tmp_path / "cut")
+    for url in (str(tmp_path / "cut"), (tmp_path / "cut").as_uri()):
+        upstream = reader(url)
+        with pytest.raises(UserError, match="shallow"):
+            compare(upstream, upstream.resolve("1.1.0"), upstream.resolve("main"))
 
 
 def test_steps_follow_first_parents_through_a_merge(onnx, changes_of):

@@ -109,6 +109,16 @@ def test_changed_operators_and_their_lowerings(onnx, changes_of):
     assert "lowerings" not in changelog.plain(changes)
 
 
+def test_upstream_tests_that_will_stop_running(onnx, changes_of):
+    data = "onnx/backend/test/data/node/test_div/model.onnx"
+    old = onnx.commit("Add", {data: b"\0"})
+    onnx.commit("Delete", {data: None})
+    project = {"a.py": "from onnx.backend.test import BackendTest\n"}
+    assert "loses the stored data of 1 test; you run it at a.py:1" in changelog.plain(
+        changes_of(old, project=project)
+    )
+
+
 @pytest.mark.parametrize(
     ("path", "text", "flagged"),
     [

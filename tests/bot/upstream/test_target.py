@@ -19,7 +19,7 @@ def next_name(upstream, current, needs_wheel=False, **options):
 def test_a_commit_follows_the_default_branch(onnx, reader):
     tip = onnx.commit("Next")
     assert next_name(reader(), at(tip)) is None
-    assert not cache_root().exists(), "nothing newer needs no fetch"
+    assert not list(cache_root().rglob("*.pack")), "nothing newer needs no fetch"
     assert next_name(reader(), at(onnx.first)) == tip
 
 
