@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import os
+import re
 import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from pipelines.secrets import TOKEN_VARIABLES
 BOT_NAME = "onnx-sync-bot"
 BOT_EMAIL = "onnx-sync-bot@users.noreply.github.com"
 SUBMODULE_MODE = "160000"
+_REFUSED = re.compile(r"could not read (Username|Password)|Authentication failed|error: 40[13]")
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,15 @@ class Checkout:
 
     def remote(self, *args: str) -> str:
         """Run a git command that talks to `origin`, with the token if origin is our GitHub."""
-        return self.git.run(*args, env=self._authorisation())
+        try:
+            return self.git.run(*args, env=self._authorisation())
+        except GitError as error:
+            if github_token() and _REFUSED.search(error.stderr):
+                raise UserError(
+                    f"origin refused git {args[0]} with this token. Check that GITHUB_TOKEN has "
+                    "not expired, and that it has `contents: write` on this repository."
+                ) from error
+            raise
 
     def remote_refs(self, *patterns: str) -> dict[str, str]:
         """Object ids by full ref name, as origin has them now."""

@@ -115,7 +115,15 @@ def parse_config(content: bytes) -> Config:
         raise UserError(f"{CONFIG_PATH} is not UTF-8 text. Save it as UTF-8.") from error
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UserError(f"{CONFIG_PATH} is not valid TOML: {error}") from error
-    return _convert(table, Config, ())
+    config = _convert(table, Config, ())
+    for name in config.dependency.keys() - {"onnx"}:
+        if name.lower() == "onnx":
+            raise _invalid(("dependency", name), "must be spelt [dependency.onnx].")
+    for job in config.job.values():
+        if job.shards < 1:
+            raise _invalid(("job", job.name, "shards"), "must be at least 1.")
+        config.dependency_named(job.dependency or "onnx")
+    return config
 
 
 def _invalid(where: tuple[str, ...], problem: str) -> UserError:

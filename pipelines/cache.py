@@ -2,15 +2,29 @@
 
 from __future__ import annotations
 
+import fcntl
+import functools
 import hashlib
 import json
 import os
+import re
 import shutil
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
+
+from pipelines.errors import UserError
+
+_DEFAULT_LIMIT_MB = 10_000
+_TRIM_INTERVAL_SECONDS = 3600
+#: Only such names are ever deleted, in case the cache shares its folder with other files.
+_ENTRY = re.compile(r"[0-9a-f]{24}(\.partial)?")
+
+_used: set[Path] = set()
+_added: set[Path] = set()
 
 
 def cache_root() -> Path:
@@ -23,8 +37,25 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
+@functools.cache
+def _hold(root: Path) -> int:
+    """Tells other runs, until this one ends, not to trim the cache under it."""
+    root.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(root / "in-use.lock", os.O_RDWR | os.O_CREAT)
+    fcntl.flock(descriptor, fcntl.LOCK_SH)
+    return descriptor
+
+
 def entry_path(kind: str, key: str) -> Path:
-    return cache_root() / kind / key
+    _hold(cache_root())
+    path = cache_root() / kind / key
+    path.parent.mkdir(parents=True, exist_ok=True)
+    _used.add(path)
+    try:
+        os.utime(path)
+    except FileNotFoundError:
+        _added.add(path)
+    return path
 
 
 @contextmanager
@@ -33,23 +64,86 @@ def locked(kind: str, key: str) -> Iterator[Path]:
     from filelock import FileLock
 
     path = entry_path(kind, key)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_name(f"{key}.lock")):
-        if path.exists():
-            path.touch()
+    with FileLock(path.with_suffix(".lock")):
         yield path
 
 
-def cached_folder(kind: str, key: str, fill: Callable[[Path], object]) -> Path:
-    """The entry's folder, filled on first use. It appears whole or not at all."""
+def cached_folder(
+    kind: str, key: str, fill: Callable[[Path], object], *, replace: bool = False
+) -> Path:
+    """The entry's folder, filled on first use and again if it has been changed since."""
     with locked(kind, key) as path:
-        if not path.is_dir():
-            partial = path.with_name(f"{key}.partial")
+        if replace or not is_intact(path):
+            partial = path.with_suffix(".partial")
             shutil.rmtree(partial, ignore_errors=True)
             partial.mkdir()
             try:
                 fill(partial)
+                _remove(path)
                 partial.rename(path)
+                path.with_suffix(".seal").write_text(_seal(path))
             finally:
                 shutil.rmtree(partial, ignore_errors=True)
     return path
+
+
+def is_intact(path: Path) -> bool:
+    """Whether a folder from `cached_folder` still holds what was put there."""
+    with suppress(OSError):
+        return path.is_dir() and path.with_suffix(".seal").read_bytes() == _seal(path).encode()
+    return False
+
+
+def _files(folder: Path | str) -> Iterator[tuple[str, os.stat_result]]:
+    for entry in os.scandir(folder):
+        if entry.is_dir(follow_symlinks=False):
+            yield from _files(entry.path)
+        else:
+            yield entry.path, entry.stat(follow_symlinks=False)
+
+
+def _seal(path: Path) -> str:
+    start = len(str(path))
+    files = ((name[start:], facts.st_size, int(facts.st_mtime)) for name, facts in _files(path))
+    return digest(sorted(file for file in files if "/__pycache__/" not in file[0]))
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _megabytes(path: Path) -> float:
+    files = (facts for _, facts in _files(path)) if path.is_dir() else [path.lstat()]
+    return sum(facts.st_size / facts.st_nlink for facts in files) / 1e6
+
+
+def size_limit_mb() -> int:
+    text = os.environ.get("BOT_CACHE_LIMIT_MB", "").strip()
+    if text and not text.isdecimal():
+        raise UserError(f"BOT_CACHE_LIMIT_MB must be a whole number of megabytes, not {text!r}.")
+    return int(text or _DEFAULT_LIMIT_MB)
+
+
+def trim(limit_mb: int) -> None:
+    """Delete the least recently used entries over the limit, but none that this run used."""
+    if not _used:
+        return
+    root = cache_root()
+    stamp = root / "trimmed"
+    with suppress(OSError):  # most often, another run is using the cache
+        due = not stamp.exists() or time.time() - stamp.stat().st_mtime > _TRIM_INTERVAL_SECONDS
+        if not (due or _added):
+            return
+        fcntl.flock(_hold(root), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        entries = [path for path in root.glob("*/*") if _ENTRY.fullmatch(path.name)]
+        total = 0.0
+        for path in sorted(entries, key=lambda path: (path not in _used, -path.lstat().st_mtime)):
+            total += _megabytes(path)
+            if path not in _used and (total > limit_mb or path.suffix):
+                _remove(path)
+                for suffix in () if path.suffix else (".seal", ".lock"):
+                    path.with_suffix(suffix).unlink(missing_ok=True)
+        stamp.touch()

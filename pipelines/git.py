@@ -8,15 +8,15 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from pipelines.errors import UserError
-from pipelines.secrets import TOKEN_VARIABLES
+from pipelines.secrets import TOKEN_VARIABLES, without_credentials
 
 _SETTINGS = {"core.hooksPath": os.devnull, "core.quotePath": "false", "gc.auto": "0"}
 
 
 class GitError(UserError):
     def __init__(self, command: str, stderr: str) -> None:
-        super().__init__(f"git {command} failed: {stderr}")
-        self.stderr = stderr
+        self.stderr = without_credentials(stderr)
+        super().__init__(f"git {command} failed: {self.stderr}")
 
 
 class Git:

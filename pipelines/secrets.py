@@ -14,6 +14,12 @@ _SECRET_NAME = re.compile(
     r"|^GITHUB_(ENV|PATH|OUTPUT|STATE|STEP_SUMMARY)$",
     re.IGNORECASE,
 )
+_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
+
+
+def without_credentials(text: str) -> str:
+    """The text, less the user and password of any address in it."""
+    return _URL_CREDENTIALS.sub("", text)
 
 
 def environment_without_secrets() -> dict[str, str]:

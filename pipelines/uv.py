@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import configparser
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +11,7 @@ from pathlib import Path
 import platformdirs
 
 from pipelines.errors import UserError
-from pipelines.secrets import environment_without_secrets
+from pipelines.secrets import environment_without_secrets, without_credentials
 
 _UV_NAMES = {
     "index-url": "UV_DEFAULT_INDEX",
@@ -20,12 +19,11 @@ _UV_NAMES = {
     "find-links": "UV_FIND_LINKS",
 }
 _UV_INDEX_VARIABLES = (*_UV_NAMES.values(), "UV_INDEX", "UV_INDEX_URL", "UV_CONFIG_FILE")
-_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s@]+@")
 
 
 class UvError(UserError):
     def __init__(self, stderr: str) -> None:
-        self.stderr = _URL_CREDENTIALS.sub("", stderr.strip())
+        self.stderr = without_credentials(stderr.strip())
         super().__init__(f"uv failed: {self.stderr}")
 
 

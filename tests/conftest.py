@@ -1,9 +1,12 @@
 import os
+import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 from tests.support.github import StandIn
+from tests.support.projects import World
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -18,6 +21,7 @@ def isolated_environment(monkeypatch, tmp_path_factory):
     for role in ("AUTHOR", "COMMITTER"):
         monkeypatch.setenv(f"GIT_{role}_NAME", "Test")
         monkeypatch.setenv(f"GIT_{role}_EMAIL", "test@example.com")
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file:http")
@@ -33,3 +37,12 @@ def github(isolated_environment, monkeypatch, tmp_path_factory):
         for name, value in stand_in.env.items():
             monkeypatch.setenv(name, value)
         yield stand_in
+
+
+@pytest.fixture
+def world(isolated_environment, monkeypatch, tmp_path):
+    """A made-up upstream, whose wheels are the only ones on the package index."""
+    made = World(tmp_path)
+    for name, value in made.index.env.items():
+        monkeypatch.setenv(name, value)
+    return made

@@ -193,7 +193,7 @@ class Bisection:
             case.key: {at: runs for at, runs in case.seen.items() if "untestable" not in runs}
             for case in self._cases
         }
-        self._journal.parent.mkdir(parents=True, exist_ok=True)
+        self._journal.parent.mkdir(exist_ok=True)
         self._journal.write_text(json.dumps(stored))
 
     def _answer(self, steps: Sequence[Probe | Conclusion | None]) -> Answer:

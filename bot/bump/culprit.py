@@ -97,7 +97,8 @@ def publish(github: GitHub, config: Config, bisected: Bisected) -> Pull | None:
         return None
     state = replace(state, bisected=True, culprits=answer.culprits, last_good=answer.last_good)
     pull = state.store(github, pulls[0])
-    if github.actions.runs(head_sha=pull.head_sha):  # CI may have run jobs that this machine cannot
+    # CI may have run jobs that this machine cannot, so its results come first.
+    if any(github.actions.runs(head_sha=pull.head_sha)):
         triage_pull_request(github, pull.number, config, enrich=partial(name_suspects, config))
     elif bisected.report and bisected.report.verdict == "fail":
         comment_on(github, config, pull, pull.head_sha, bisected.report)

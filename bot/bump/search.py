@@ -74,7 +74,7 @@ class Line:
         between = [at for at in untested if at < bad]
         if candidates := [at for at in between if at in self.relevant]:
             return Probe(candidates[len(candidates) // 2])
-        if bad - 1 in between and (bad in self.relevant or good < 0):
+        if bad - 1 in between and bad in self.relevant:
             return Probe(bad - 1)
         if between:  # it is a commit that should not have mattered
             return Probe(between[len(between) // 2])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import tempfile
+import os
 from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path
@@ -58,6 +58,6 @@ def emitted_operators(results: Path) -> dict[str, list[str]]:
 
 def scratch_results() -> Path:
     """A new folder that outlives this run, so that people can read the logs."""
-    parent = entry_path("runs", "")
-    parent.mkdir(parents=True, exist_ok=True)
-    return Path(tempfile.mkdtemp(prefix="", dir=parent))
+    folder = entry_path("logs", os.urandom(12).hex())
+    folder.mkdir()
+    return folder

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import json
 import os
@@ -79,6 +80,9 @@ def _fail(ctx: click.Context, message: str) -> NoReturn:
 @click.pass_context
 def main(ctx: click.Context, directory: Path | None, as_json: bool) -> None:
     """Keep a project on the newest ONNX, and say which upstream commit is in the way."""
+    from pipelines import cache
+
     ctx.meta["json"] = as_json
+    ctx.call_on_close(functools.partial(cache.trim, cache.size_limit_mb()))
     if directory:
         os.chdir(directory)

@@ -14,7 +14,7 @@ _BREAK = "\u200b"
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
 _MARKUP = re.compile(r"[&<>\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[-+=#]")
 _ORDERED_ITEM = re.compile(r"^(\d+)([.)])(?= |$)")
-_AUTOLINK = re.compile(r"@(?=\w)|#(?=\d)|\bGH-(?=\d)|:(?=//)|\bwww(?=\.)", re.IGNORECASE)
+_AUTOLINK = re.compile(r"@(?=\w)|#(?=\d)|GH-(?=\d)|:(?=//)|\bwww(?=\.)", re.IGNORECASE)
 _SKIP_CI = re.compile(
     r"\[(?=\s*(?:(?:skip|no)[ -]|(?:ci|actions)[ -]skip))|\bskip(?=-checks)", re.I
 )

@@ -81,6 +81,7 @@ def _cmake_environment(source: Path, host: Host) -> dict[str, str]:
         env |= {
             "CMAKE_CXX_COMPILER_LAUNCHER": launcher,
             "CCACHE_DIR": os.environ.get("CCACHE_DIR", str(cache_root() / "compiler/ccache")),
+            **({} if "CCACHE_DIR" in os.environ else {"CCACHE_MAXSIZE": "2G"}),
             "CCACHE_BASEDIR": str(source),
             "CCACHE_NOHASHDIR": "1",
             # Every file of a fresh export is new, which ccache would take as "still being written".

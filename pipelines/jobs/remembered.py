@@ -8,14 +8,14 @@ import re
 import shutil
 from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
-from pipelines.cache import cached_folder, digest, entry_path, locked
+from pipelines.cache import cached_folder, digest, entry_path, is_intact
 from pipelines.errors import UserError
 from pipelines.jobs.runner import Job, Subject, check_machine, run_job
 from pipelines.progress import note
 from pipelines.results.folder import read_results
-from pipelines.results.record import FILE_NAME
 from pipelines.secrets import environment_without_secrets
 
 #: They differ between two shells or two CI runs, and say nothing about the machine.
@@ -47,10 +47,9 @@ def run_or_recall(job: Job, subject: Subject, folder: Path) -> None:
     with suppress(UserError):  # the dependency does not install, and the run will record why
         check_machine(job)
         stored = entry_path("results", results_key(job, subject))
-        if _is_whole(stored):
+        if is_intact(stored):
             note(f"Reusing the results of {job.name} with {subject.label}")
             shutil.copytree(stored, folder, dirs_exist_ok=True)
-            stored.touch()
             return
     run_and_remember(job, subject, folder)
 
@@ -58,12 +57,10 @@ def run_or_recall(job: Job, subject: Subject, folder: Path) -> None:
 def run_and_remember(job: Job, subject: Subject, folder: Path) -> None:
     run_job(job, subject, folder)
     if _is_whole(folder):
-        key = results_key(job, subject)
-        with locked("results", key) as stale:
-            shutil.rmtree(stale, ignore_errors=True)
-        cached_folder("results", key, lambda to: shutil.copytree(folder, to, dirs_exist_ok=True))
+        copy = partial(shutil.copytree, folder, dirs_exist_ok=True)
+        cached_folder("results", results_key(job, subject), copy, replace=True)
 
 
 def _is_whole(folder: Path) -> bool:
-    jobs = read_results(folder).jobs.values() if (folder / FILE_NAME).exists() else ()
+    jobs = read_results(folder).jobs.values()
     return bool(jobs) and not any(job.gaps for job in jobs)

@@ -1,0 +1,174 @@
+import json
+import os
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+from tests.support.forked import fork_bot
+from tests.support.projects import PYTEST
+
+REPORTING = f"{PYTEST} tests --junitxml=$BOT_RESULTS/junit.xml"
+FINE = "def test_fine(): pass\n"
+
+
+def project(world, run=REPORTING, tests=FINE, files=None, **settings):
+    rows = (f"{key} = {json.dumps(value)}\n" for key, value in {"run": run, **settings}.items())
+    files = {"tests/test_it.py": tests, **(files or {})}
+    return world.project(files, config="[job.unit]\n" + "".join(rows))
+
+
+def run_jobs(repo, *options, env=None):
+    return fork_bot("test", "--json", *options, cwd=repo, env=env, status=None).json
+
+
+@pytest.fixture
+def user_python(tmp_path, monkeypatch):
+    """Puts an environment on PATH that has pytest, and returns its site-packages."""
+    prefix = tmp_path / "user-env"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", prefix], check=True)
+    site = next(prefix.glob("lib/*/site-packages"))
+    (site / "borrowed.pth").write_text(sysconfig.get_path("purelib") + "\n")
+    monkeypatch.setenv("PATH", str(prefix / "bin"), prepend=os.pathsep)
+    return site
+
+
+@pytest.mark.parametrize(
+    "python",
+    ["python -m pytest", "pytest", "PYTHONPATH=. python -m pytest", f"{sys.executable} -m pytest"],
+)
+def test_the_pinned_onnx_is_imported_however_pytest_starts(world, python):
+    tests = "import onnx\ndef test_version(): assert onnx.__version__ == '1.1.0'\n"
+    run = REPORTING.replace("python -m pytest", python)
+    assert run_jobs(project(world, run, tests))["verdict"] == "pass"
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ({"run": f"{REPORTING}; kill -SEGV $$"}, "crashed"),
+        ({"run": "sleep 30", "timeout_minutes": 0.005}, "timed out"),
+        ({"run": "true"}, "left no test report"),
+        ({"run": f"{REPORTING}; false; true"}, "exited with status 1"),
+        ({"run": f"{REPORTING}; no-such-program"}, "not found"),
+        ({"setup": "echo 'error: no compiler'; false"}, "its setup failed"),
+        ({"tests": f"{FINE}def test_exit(): __import__('pytest').exit('', 0)\n"}, "stopped before"),
+        ({"files": {"onnx/__init__.py": "# a shadow\n"}}, "not the pinned one"),
+        ({"files": {"requirements.txt": "onnx==9.9.9\n"}}, "9.9.9"),
+    ],
+)
+def test_a_job_that_proves_nothing_is_incomplete(world, settings, said):
+    report = run_jobs(project(world, **settings))
+    assert report["verdict"] == "incomplete"
+    assert said in report["problems"][0]["what"]
+
+
+def test_cuda_never_passes_without_a_gpu(world, tmp_path, monkeypatch):
+    tool = tmp_path / "bin/nvidia-smi"
+    tool.parent.mkdir()
+    tool.write_text("#!/bin/sh\necho 'No devices were found'\n")
+    tool.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tool.parent), prepend=os.pathsep)
+    assert "CUDA was not run" in run_jobs(project(world, runner="cuda"))["problems"][0]["what"]
+
+
+def test_an_early_failure_hides_no_later_test(world):
+    tests = f"def test_first(): assert False\n{FINE}"
+    files = {"tests/test_broken.py": "import nothing\n", "more/test_more.py": FINE}
+    run = f"{REPORTING} -x\n{PYTEST} more"
+    counts = run_jobs(project(world, run, tests, files))["head"]["tests"]
+    assert (counts["passed"], counts["failed"], counts["errors"]) == (2, 1, 1)
+
+
+def test_a_command_skipped_after_a_failure_is_reported(world):
+    repo = project(world, f"{REPORTING} && {PYTEST} more", f"def test_red(): assert False\n{FINE}")
+    assert "never ran" in run_jobs(repo)["problems"][0]["what"]
+
+
+def test_no_secret_reaches_a_job(world, tmp_path):
+    repo = project(world, f"env; git config --list; {REPORTING}")
+    repo.git("config", "http.extraheader", "Authorization: hush-1")
+    secrets = {"GITHUB_TOKEN": "hush-2", "ALIAS": "x hush-2", "NPM_TOKEN": "hush-3"}
+    run_jobs(repo, "--out", tmp_path / "out", env={**secrets, "PLAIN": "visible"})
+    log = (tmp_path / "out/unit/job.log").read_text()
+    assert "PLAIN=visible" in log
+    assert "hush" not in log
+
+
+def test_shards_share_out_every_test_once(world, tmp_path):
+    repo = project(world, tests="".join(f"def test_{n}(): pass\n" for n in range(20)))
+    out = tmp_path / "out"
+    assert run_jobs(repo, "--shard", "1/2", "--out", out)["verdict"] == "pass"
+    assert fork_bot("triage", "--json", "--head", out, cwd=repo, status=1).json["problems"]
+    run_jobs(repo, "--shard", "2/2", "--out", out)
+    head = fork_bot("triage", "--json", "--head", out, cwd=repo).json["head"]
+    assert head["tests"]["passed"] == head["runs"]["total"] == 20
+
+
+def test_files_that_are_not_results_are_not_replaced(world, tmp_path):
+    (tmp_path / "out/unit").mkdir(parents=True)
+    (tmp_path / "out/unit/notes.txt").write_text("mine")
+    assert "another --out" in run_jobs(project(world), "--out", tmp_path / "out")["error"]
+    assert (tmp_path / "out/unit/notes.txt").read_text() == "mine"
+
+
+FINDER = """\
+import importlib.util, sys
+class EditableFinder:
+    @classmethod
+    def find_spec(cls, name, path=None, target=None):
+        if name == "mine":
+            return importlib.util.spec_from_file_location(name, {!r})
+sys.meta_path.append(EditableFinder)
+"""
+
+
+@pytest.mark.parametrize("kind", ["path", "finder"])
+def test_an_editable_install_leads_to_the_commit_under_test(world, user_python, kind):
+    tests = "from mine import state\ndef test_state(): assert state.IS == 'committed'\n"
+    files = {"src/mine/__init__.py": "#\n", "src/mine/state.py": "IS = 'committed'\n"}
+    repo = project(world, tests=tests, files=files)
+    repo.write({"src/mine/state.py": "IS = 'edited'\n"})
+    (user_python / "mine_finder.py").write_text(FINDER.format(f"{repo.path}/src/mine/__init__.py"))
+    line = f"{repo.path}/src" if kind == "path" else "import mine_finder"
+    (user_python / "mine.pth").write_text(line + "\n")
+    assert run_jobs(repo)["verdict"] == "pass"
+
+
+def test_reaching_back_into_the_checkout_is_caught(world):
+    reach = f"import sys; sys.path.insert(0, {str(world.folder / 'project')!r}); import mine\n"
+    report = run_jobs(project(world, tests=reach + FINE, files={"mine.py": "#\n"}))
+    assert "from your checkout" in report["problems"][0]["what"]
+
+
+def test_what_the_package_needs_is_added_and_the_users_python_is_untouched(world, user_python):
+    for version in ("1", "2"):
+        world.index.add("extra", version, {"extra.py": f"V = {version}\n"})
+    world.index.add("tool", "1", {"tool.py": "V = 1\n"})
+    world.index.add("onnx", "2.0", {"onnx/__init__.py": "import extra\n"}, requires=["extra<2"])
+    tests = "import onnx, tool\ndef test_needs(): assert onnx.extra.V == tool.V == 1\n"
+    repo = project(world, tests=tests, setup="uv pip install tool")
+    before = sorted(user_python.iterdir())
+    assert run_jobs(repo, "--onnx", "2.0")["verdict"] == "pass"
+    assert sorted(user_python.iterdir()) == before
+
+
+def test_a_damaged_cache_is_rebuilt(world):
+    repo = project(world, tests=f"import onnx.mapping\n{FINE}")
+    run_jobs(repo)
+    next(Path(os.environ["BOT_CACHE_DIR"]).rglob("mapping.py")).unlink()
+    assert run_jobs(repo)["verdict"] == "pass"
+
+
+def test_the_tested_base_of_a_pull_request_is_recorded(world, tmp_path):
+    repo = project(world)
+    repo.git("switch", "-q", "-c", "topic")
+    head = repo.commit("Change", {"a": "a"})
+    repo.git("switch", "-q", "main")
+    base = repo.commit("Meanwhile", {"b": "b"})
+    repo.git("merge", "-q", "-m", f"Merge {head} into {base}", "topic")
+    run_jobs(repo, "--out", tmp_path / "out", env={"GITHUB_EVENT_NAME": "pull_request"})
+    record = json.loads((tmp_path / "out/unit/job.json").read_text())
+    assert (record["commit"], record["base_commit"], record["pin"]) == (head, base, "1.1.0")

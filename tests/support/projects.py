@@ -1,0 +1,51 @@
+"""A made-up ONNX with two releases, and small projects that depend on it."""
+
+from tests.support.repos import Repo
+from tests.support.upstream import FakeOnnx
+from tests.support.wheels import Index
+
+# Loading every installed plugin would take most of each job's time.
+PYTEST = "python -m pytest -q -p no:cacheprovider -p no:hypothesispytest -p no:xdist -p no:anyio"
+UNIT_JOB = f'[job.unit]\nrun = "{PYTEST} tests --junitxml=$BOT_RESULTS/junit.xml"\n'
+TESTS = """\
+import onnx
+
+def test_node():
+    assert onnx.helper.make_node("Div", [], [])["op_type"] == "Div"
+
+def test_types():
+    from onnx.mapping import TYPES
+    assert TYPES
+
+def test_red_already():
+    assert 1 + 1 == 3
+"""
+
+
+class World:
+    """onnx 1.1.0 has `onnx.mapping`. `self.culprit` removes it, and 1.2.0 comes after that."""
+
+    def __init__(self, folder):
+        self.folder, self.index = folder, Index(folder / "index")
+        self.upstream = upstream = FakeOnnx.create(folder / "onnx")
+        self.old = upstream.commit("Describe the project (#1)", {"README.md": "# ONNX!\n"})
+        upstream.release("1.1.0", self.index)
+        self.harmless = upstream.commit("Add a tool (#2)", {"onnx/tool.py": "x = 1\n"})
+        self.culprit = upstream.commit("Drop the old table (#3)", {"onnx/mapping.py": None})
+        self.new = upstream.commit("Fixes #4 for @someone [skip ci]", {"onnx/tool.py": "x = 2\n"})
+        upstream.release("1.2.0", self.index)
+
+    def project(self, files=None, *, config=UNIT_JOB, settings="", name="project"):
+        table = f'[dependency.onnx]\nupstream = "{self.upstream.path}"\n{settings}\n'
+        files = {
+            "requirements.txt": "onnx==1.1.0  # keep\n",
+            "tests/test_it.py": TESTS,
+            ".github/bot.toml": table + config,
+            **(files or {}),
+        }
+        return Repo.create(self.folder / name, {p: text for p, text in files.items() if text})
+
+    def submodule_project(self, files=None, **options):
+        repo = self.project({"requirements.txt": None, **(files or {})}, **options)
+        repo.pin_submodule("third_party/onnx", str(self.upstream.path), self.old)
+        return repo
