@@ -1,0 +1,121 @@
+"""Reductions over runs of rows: `embedding_bag` and `segment_reduce`."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import torch
+
+from exporter.authoring import ExportError, Size, composite, opmath
+
+Tensor = torch.Tensor
+_SUM, _MEAN, _MAX = range(3)
+
+
+def _totals(rows: Tensor, bags: Tensor, count: Size) -> Tensor:
+    """Rows that belong to no bag go to one more bag, which is dropped."""
+    return rows.new_zeros(count + 1, *rows.shape[1:]).index_add(0, bags, rows)[:count]
+
+
+def _bag_maxima(rows: Tensor, indices: Tensor, bags: Tensor, count: Size) -> tuple[Tensor, Tensor]:
+    """A later row wins only if it is greater, so NaN counts in a bag's first row alone."""
+    length, width = rows.shape
+    places = torch.arange(length, device=rows.device)
+
+    def first(candidates: Tensor) -> Tensor:
+        blank = candidates.new_full((count + 1, *candidates.shape[1:]), length)
+        return blank.index_reduce(0, bags, candidates, "amin")
+
+    opens_bag = (first(places)[bags] == places).unsqueeze(1)
+    keys = torch.where(rows.isnan(), torch.where(opens_bag, math.inf, -math.inf), rows)
+    peaks = keys.new_full((count + 1, width), -math.inf).index_reduce(0, bags, keys, "amax")
+    winners = first(torch.where(keys == peaks[bags], places.unsqueeze(1), length))[:count]
+    pad = torch.constant_pad_nd  # an empty bag reads the added zero
+    return pad(rows, [0, 0, 0, 1]).gather(0, winners), pad(indices, [0, 1])[winners]
+
+
+@composite("_embedding_bag")
+def embedding_bag(
+    weight: Tensor,
+    indices: Tensor,
+    offsets: Tensor,
+    _scale_grad: bool,
+    mode: int,
+    _sparse: bool,
+    scales: Tensor | None,
+    has_last_offset: bool,
+    padding_idx: int,
+) -> tuple[Tensor, ...]:
+    """The three lesser outputs are those of PyTorch's CPU kernel, whatever the device."""
+    index_type = torch.promote_types(indices.dtype, offsets.dtype)
+    indices, offsets = indices.long().reshape(-1), offsets.long()
+    length, count = indices.shape[0], offsets.shape[0] - has_last_offset
+    starts = offsets[:count]
+    owners = _totals(torch.ones_like(starts), starts, length).cumsum(0) - 1
+    # PyTorch's fast kernel records no owners, and is the one that stops at the last offset.
+    is_fast = (
+        mode == _SUM
+        and padding_idx < 0
+        and weight.dtype != torch.float64
+        and weight.stride(1) == 1
+        and (scales is None or scales.stride(0) == 1)
+    )
+    bags = owners if padding_idx < 0 else torch.where(indices == padding_idx, count, owners)
+    if is_fast and has_last_offset:
+        bags = torch.where(torch.arange(length, device=bags.device) < offsets[-1], bags, count)
+
+    rows = weight.index_select(0, indices).to(opmath(weight.dtype))
+    sizes = (
+        torch.zeros_like(starts) if mode == _SUM else _totals(torch.ones_like(bags), bags, count)
+    )
+    if mode == _MAX:
+        result, winners = _bag_maxima(rows, indices, bags, count)
+    else:
+        rows = rows if scales is None else rows * scales.reshape(-1, 1)
+        result, winners = _totals(rows, bags, count), sizes
+    if mode == _MEAN:
+        result = result / sizes.clamp_min(1).unsqueeze(1)
+    lesser = owners.new_empty(0) if is_fast else owners, sizes, winners
+    return result.to(weight.dtype), *(x.to(index_type) for x in lesser)
+
+
+@composite("_embedding_bag_forward_only")
+def embedding_bag_forward(*arguments: Any) -> tuple[Tensor, ...]:
+    result, owners, sizes, winners = embedding_bag(*arguments)
+    if arguments[4] == _SUM:  # one zero for each offset, even the last
+        sizes = winners = sizes.new_zeros(arguments[2].shape)
+    return result, owners, sizes, winners
+
+
+@composite("embedding_bag.default|padding_idx")
+def embedding_bag_with_padding(*arguments: Any) -> tuple[Tensor, ...]:
+    padding_idx, rows = arguments[8] if len(arguments) > 8 else None, arguments[0].shape[0]
+    if padding_idx is not None and not -rows <= padding_idx < rows:
+        raise ExportError(f"padding_idx {padding_idx} is not one of the {rows} rows")
+    return embedding_bag_forward(*arguments[:8], -1 if padding_idx is None else padding_idx % rows)
+
+
+_SEGMENT_STARTS = {"sum": 0, "mean": 0, "prod": 1, "max": -math.inf, "min": math.inf}
+
+
+@composite("segment_reduce")
+def segment_reduce(
+    data: Tensor, reduce: str, *, lengths: Any, offsets: Any, axis: int, initial: Any, **_: Any
+) -> Tensor:
+    if offsets is None:
+        offsets = torch.constant_pad_nd(lengths.cumsum(-1), [1, 0])
+    axis, count = offsets.ndim - 1, offsets.shape[-1] - 1
+    places = torch.arange(data.shape[axis], device=data.device).expand(data.shape[: axis + 1])
+    # Segment 0 is what precedes the first offset, and the last one is what follows the last.
+    segments = torch.searchsorted(offsets.long(), places, right=True)
+    trailing = (..., *[None] * (data.ndim - axis - 1))
+    shape = [*data.shape[:axis], count + 2, *data.shape[axis + 1 :]]
+    start = data.new_full(shape, _SEGMENT_STARTS[reduce] if initial is None else initial)
+    kind = {"mean": "sum", "max": "amax", "min": "amin"}.get(reduce, reduce)
+    result = start.scatter_reduce(axis, segments[trailing].expand(data.shape), data, kind)
+    result = result.narrow(axis, 1, count)
+    if reduce != "mean":
+        return result
+    sizes = offsets.diff()[trailing]
+    return result / (sizes if initial is None else sizes.clamp_min(1))
