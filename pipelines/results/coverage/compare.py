@@ -55,7 +55,9 @@ class Comparison:
 
 
 def _json(totals: Totals | None) -> dict[str, object] | None:
-    return totals and {**asdict(totals), "lines": totals.lines, "percent": totals.percent}
+    if totals is None:
+        return None
+    return {**asdict(totals), "lines": totals.lines, "percent": totals.percent}
 
 
 def compare_coverage(

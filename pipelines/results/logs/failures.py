@@ -76,6 +76,10 @@ class Failures:
             self.by_name[failure.test] = failure
         else:
             best, other = (failure, known) if failure.detail > known.detail else (known, failure)
+            if best.in_fixture != other.in_fixture and best.detail == other.detail:
+                best, other = (other, best) if best.in_fixture else (best, other)
+                errors = dict.fromkeys(filter(None, (best.error, other.error)))
+                best.error = bounded_error("; then ".join(errors))
             best.error = best.error or other.error
             best.around = best.around or other.around
             best.step = failure.step

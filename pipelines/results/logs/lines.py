@@ -184,9 +184,12 @@ class Scanner:
     def _hits(self, buffer: bytes, low: int, high: int, number: int) -> Generator[Line, None, int]:
         counted = done = low
         count, rfind = buffer.count, buffer.rfind
-        for match in self._find(buffer, low, high):
+        matches = self._find(buffer, low, high)
+        while match := next(matches, None):
             at = match.start() + 1  # a cue can begin with the CR before its line
             if at < done:
+                if done - at > 200:  # a long line can hold a great many cues
+                    matches = self._find(buffer, done, high)
                 continue
             start = rfind(b"\n", done, at) + 1 or done
             start = rfind(b"\r", start, at) + 1 or start

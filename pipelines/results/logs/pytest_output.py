@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
-from itertools import chain, islice, takewhile
+from itertools import chain, dropwhile, islice, takewhile
 
 from pipelines.results.logs.failures import (
     MAX_TESTS,
@@ -186,7 +186,8 @@ class PytestOutput:
     def _end(self, line: Line) -> None:
         session = self._session
         if self._outer:
-            self._outer, self._session = None, self._outer
+            self._session = self._outer
+            self._outer = None
             return
         counted = sum(map(int, _BAD_COUNT.findall(line.text[:200])))
         if session.captured and session.section in _REPORTS and not counted:
@@ -211,6 +212,9 @@ class PytestOutput:
         name, error = _PHASE.sub("", title, count=1), None
         if title.endswith(".py") and (crash := _WORKER_CRASH.search("\n".join(line.after(2)))):
             name, error = _title(crash[1]), "The worker crashed while it ran this test."
+        elif title.startswith("[doctest]"):
+            shown = dropwhile(lambda text: text[:3].isdigit(), line.after(30))
+            error = " ".join(" ".join(islice(shown, 4)).split())
         report = session.report = self._failures.mention(name, line, error, detail=1)
         report.around = self._failures.keep(line)
         session.captured, session.detailed = False, False

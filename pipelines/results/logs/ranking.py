@@ -38,6 +38,7 @@ _PLUMBING = re.compile(
     r"travis_|##\[|\++ (?!exit [1-9])|\$ |Done\. Your build|Your build has been|\W*$"
     r"|section_(?:end|start)|(?:real|user|sys)\s+\d|OK(?: \(|$)|\S*make\S*: \w+ing directory"
 )
+_SEQUEL = re.compile(r"\s*(?:--> |╰─▶|├─▶|[Cc]aused? ?(?:by)?: )")
 _FATAL_STATUS = re.compile(r"(?:code|status|with) (124|13[24-79])\b")
 _RUNNING_TEST = re.compile(
     r"\[ RUN +\] (\S+)|(\S+\.py::[^\s\[]+(?:\[.*?\])?)(?: |$)|(test\w*) \(([\w.]+)\) \.\.\."
@@ -166,7 +167,7 @@ def causes_of(step: Step, findings: list[Finding], last_test: int) -> list[Cause
     ranked = sorted(filter(counts, findings), key=order)
     distinct: dict[str, Finding] = {}
     for finding in ranked:
-        text = finding.line.text.strip()
+        text = f"{finding.line.text.strip()} {_sequel(finding.line)}"
         # Lesser lines are echoes of the best one, unless they stand on their own.
         if finding is ranked[0] or finding.sign.weight >= max(
             LIKELY, min(ranked[0].sign.weight, CLEAR)
@@ -189,11 +190,16 @@ def _is_bare_status(finding: Finding) -> bool:
     )
 
 
+def _sequel(line: Line) -> str | None:
+    """What the next lines add: the message after a colon, a reason, or the place."""
+    after = line.after(3)
+    said = after[:2] if line.text.endswith(":") else takewhile(_SEQUEL.match, after)
+    return shorten(" ".join(" ".join(said).split()), 400) or None
+
+
 def _cause(finding: Finding, stale: bool) -> Cause:
     line, sign = finding.line, finding.sign
-    text, error = shorten(line.text.strip(), 1000), None
-    if text.endswith(":"):
-        error = shorten(" ".join(" ".join(line.after(2)).split())) or None
+    text, error = shorten(line.text.strip(), 1000), _sequel(line)
     before = 8 if sign is EXCEPTION or sign.weight <= HINT else 3
     # An outage that the step outlived is no proof of why it failed.
     kind = "error" if stale and sign.kind == "infrastructure" else sign.kind

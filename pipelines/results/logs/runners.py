@@ -18,7 +18,7 @@ class Runner(Rule):
     detail: int = 1
     #: Must match one of the next few lines. Its groups count as the pattern's own.
     then: str | None = None
-    #: The report is above the line, and reaches back to a line that holds this.
+    #: The report is above the line, and reaches back to a line that matches this.
     since: str | None = None
 
 
@@ -46,7 +46,7 @@ RUNNERS = [
     Runner(
         r"\[  FAILED  \] (?P<test>[\w/]+\.[\w/]+)(?:, where .*)? \(\d+ ms\)$",
         BAD,
-        since="[ RUN      ]",
+        since=r"\[ +(?:RUN|OK|FAILED) +\]",
     ),
     Runner(r"\[  FAILED  \] (?P<test>[\w/]+\.[\w/]+)(?:,|$)", BAD, detail=0),
     # CTest
@@ -113,7 +113,9 @@ RUNNERS = [
 
 _ASSERTION = re.compile(r": (?:Failure$|error: )")
 _NEXT_REPORT = re.compile(r"\s*(?:\d+\) |Failures:|\d+ passing)")
-_RULED = re.compile(r"[\s=_*~-]*")
+# Rules, and the fields that TAP lists before the error.
+_SAYS_NOTHING = re.compile(r"[\s=_*~-]*|\s+(?:duration_ms|type|location|failureType): .*")
+_THREAD_ID = re.compile(r" \(\d+\)(?= panicked)")
 
 
 def name_of(groups: dict[str, str]) -> str:
@@ -126,20 +128,21 @@ def name_of(groups: dict[str, str]) -> str:
 
 def confirm(runner: Runner, line: Line, groups: dict[str, str]) -> bool:
     """Whether the line names a failed test after all. Completes `groups` from its neighbours."""
-    if runner.since:
-        report = list(takewhile(lambda text: runner.since not in text, line.before(200)))[::-1]
+    if since := runner.since:
+        above = (one.text for one in islice(line.preceding(), 200))
+        report = list(takewhile(lambda text: not re.search(since, text), above))[::-1]
         start = next((n for n, text in enumerate(report) if _ASSERTION.search(text)), None)
         if start is not None:
             # The place is left out, since it moves with every edit above it.
             details = [_ASSERTION.split(report[start])[-1], *report[start + 1 : start + 6]]
             groups["error"] = " ".join(" ".join(details).split())
         return True
-    following = (x.text for x in islice(line.following(), 6) if not _RULED.fullmatch(x.text))
+    following = (x.text for x in islice(line.following(), 8) if not _SAYS_NOTHING.fullmatch(x.text))
     if runner.then:
         skipped: list[str] = []
         for text in following:
             if match := re.search(runner.then, text[:500]):
-                groups.update(match.groupdict() or {"error": text})
+                groups.update(match.groupdict() or {"error": _THREAD_ID.sub("", text)})
                 break
             if _NEXT_REPORT.match(text):
                 return False

@@ -7,6 +7,7 @@ import re
 from pipelines.results.logs.lines import Line
 
 _EXCEPTION = re.compile(r"[A-Za-z_][\w.<>]*(?::|$)")
+_NAMED = re.compile(r"[\w.]*(?:Error|Exception|Interrupt|Exit)(?::|$)|[\w.]+\.[A-Z]\w+: ")
 _CHAINED = ("another exception occurred:", "of the following exception:")
 _DIGITS = str.maketrans("123456789", "0" * 9)
 
@@ -21,11 +22,12 @@ def exception_of(heading: Line) -> Line | None:
         # A logger may repeat its prefix on every line, or write it on the first alone.
         if margin and text[:margin].translate(_DIGITS) == shape:
             text = text[margin:]
-        if _EXCEPTION.match(text):
+        # Another stream's lines can land in the middle; after those, the name must be telling.
+        if (_NAMED if strays else _EXCEPTION).match(text):
             line.text = text
             return line
         strays += not text.startswith(" ")
-        if strays > 5 or text.endswith("call last):"):
+        if strays > 50 or text.endswith("call last):"):
             break
     return None
 

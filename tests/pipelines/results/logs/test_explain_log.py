@@ -182,3 +182,13 @@ def test_any_bytes_give_causes_on_real_lines(explain, pieces):
     for cause in explain(log):
         assert 1 <= cause.line <= log.count(b"\n") + 1
         assert cause.generic or cause.kind != "limit"
+
+
+def test_equal_messages_about_different_places_are_different_causes(explain):
+    log = "".join(f"F401 `os` imported but unused\n --> {name}.py:1:8\n" for name in "ab")
+    assert [cause.error for cause in explain(log, 1)] == ["--> a.py:1:8", "--> b.py:1:8"]
+
+
+def test_a_runner_lost_after_the_exit_status(explain):
+    log = step("building\n" + EXIT + "##[error]The runner has received a shutdown signal.\n")
+    assert [cause.kind for cause in explain(log)] == ["infrastructure"]

@@ -39,6 +39,14 @@ def broken():
 def test_setup(broken):
     pass
 
+@pytest.fixture
+def leaky():
+    yield
+    raise OSError("teardown")
+
+def test_twice(leaky):
+    raise EOFError("call")
+
 @pytest.mark.xfail
 def test_expected():
     assert False
@@ -50,6 +58,7 @@ ERRORS = {
     "test_a.py::TestGroup::test_chained": "ValueError: outer",
     "test_a.py::TestGroup::test_same": "IndexError: first file",
     "test_a.py::test_setup": "RuntimeError: no fixture",
+    "test_a.py::test_twice": "EOFError: call; then OSError: teardown",
     "test_b.py::TestGroup::test_same": "IndexError: second file",
 }
 SECOND = "class TestGroup:\n    def test_same(self):\n        raise IndexError('second file')\n"
@@ -88,7 +97,9 @@ def test_pytest_gives_each_failed_test_once_with_its_error(explain, output_of, f
         causes = explain(log, status)
         assert {cause.test: cause.error for cause in causes} == ERRORS
         assert len(causes) == len(ERRORS)
-        assert all(cause.error in cause.context and not cause.generic for cause in causes)
+        assert all(
+            cause.error.split(";")[0] in cause.context and not cause.generic for cause in causes
+        )
 
 
 def test_failures_that_pytest_only_counts_are_not_lost(explain, output_of):
