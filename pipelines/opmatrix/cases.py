@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -58,10 +58,10 @@ class Catalogue:
     exports_from: dict[str, int]
     #: The lowerings that the quick tier touches, each with the ONNX operators that it emits.
     lowerings: dict[str, list[str]]
-    _refused: set[str] = field(init=False)
 
-    def __post_init__(self) -> None:
-        self._refused = {sample for samples in self.refused.values() for sample in samples}
+    @functools.cached_property
+    def _refused(self) -> set[str]:
+        return {sample for samples in self.refused.values() for sample in samples}
 
     def refuses(self, sample: Sample, opset: int) -> bool:
         return str(sample) in self._refused and opset < self.exports_from.get(
@@ -88,11 +88,11 @@ class Catalogue:
     def write(self) -> None:
         """One entry a line, so that a refresh reads as a short diff."""
         sections = [f'"version": {FORMAT_VERSION}']
-        for name, value in vars(self).items():
+        for name, value in asdict(self).items():
             if isinstance(value, dict):
                 rows = (f"{json.dumps(key)}: {json.dumps(value[key])}" for key in sorted(value))
                 sections.append(f'"{name}": {{\n' + ",\n".join(rows) + "\n}")
-            elif not name.startswith("_"):
+            else:
                 sections.append(f'"{name}": {json.dumps(value, indent=0)}')
         CATALOGUE_PATH.write_text("{\n" + ",\n".join(sections) + "\n}\n")
 

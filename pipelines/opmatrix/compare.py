@@ -26,7 +26,9 @@ class Fault(NamedTuple):
     detail: str = ""
 
 
-def difference(actual: Sequence[Any], expected: Sequence[Any], values: bool = True) -> Fault | None:
+def difference(
+    actual: Sequence[Any], expected: Sequence[Any], values: bool = True, *, exact: bool = False
+) -> Fault | None:
     if len(actual) != len(expected):
         return Fault(f"wrong number of outputs: {len(actual)}, expected {len(expected)}")
     for i, pair in enumerate(zip(actual, expected, strict=True)):
@@ -38,6 +40,7 @@ def difference(actual: Sequence[Any], expected: Sequence[Any], values: bool = Tr
         if not values:
             continue
         tolerance = TOLERANCES.get(want.dtype.name)
+        tolerance = (0, 0) if exact and tolerance else tolerance
         close = np.isclose(got, want, *tolerance, equal_nan=True) if tolerance else got == want
         if not close.all():
             detail = f"{got[~close][:5]}, expected {want[~close][:5]}"

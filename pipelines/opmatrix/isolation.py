@@ -50,7 +50,7 @@ class Child:
         can_fork = sys.platform == "linux" and not uses_cuda
         self._context: Any = multiprocessing.get_context("fork" if can_fork else "spawn")
         self._seconds = seconds
-        self._stage = self._context.RawArray("c", 32)
+        self._stage = self._context.RawArray("c", 64)
         self._process: Any = None
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:

@@ -15,9 +15,10 @@ from pipelines.opmatrix.cases import OLDEST
 Feeds = Mapping[str, np.ndarray]
 Run = Callable[[Feeds], list[Any]]
 
+OTHER = {"reference": "onnxruntime", "onnxruntime": "reference"}
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 #: The IR version of opset 18.
-OLDEST_IR = 8
+_OLDEST_IR = 8
 
 
 def has_cuda_provider() -> bool:
@@ -62,9 +63,14 @@ def load(runtime: str, model: onnx.ModelProto, device: str) -> Run:
     return lambda feeds: session.run(None, {name: feeds[name].copy() for name in names})
 
 
-def identity_model(opset: int = OLDEST) -> onnx.ModelProto:
-    model = onnx.ModelProto(ir_version=OLDEST_IR)
+def empty_model(opset: int) -> onnx.ModelProto:
+    model = onnx.ModelProto(ir_version=_OLDEST_IR)
     model.opset_import.add(version=opset)
+    return model
+
+
+def identity_model(opset: int = OLDEST) -> onnx.ModelProto:
+    model = empty_model(opset)
     model.graph.node.add(op_type="Identity", input=["x"], output=["y"])
     model.graph.input.add(name="x").type.tensor_type.elem_type = onnx.TensorProto.FLOAT
     model.graph.output.add(name="y")

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import onnx
 import torch
 
 import exporter
 from pipelines.opmatrix import runtimes, samples
+from pipelines.opmatrix.blame import blame
 from pipelines.opmatrix.cases import Case, catalogue
 from pipelines.opmatrix.compare import Fault, difference, fault_of
 from pipelines.opmatrix.isolation import enter_stage
+from pipelines.opmatrix.nodes import nested
 from pipelines.opmatrix.program import Expectation, Program
 from pipelines.opmatrix.result import Result
 
@@ -78,7 +80,6 @@ def _run_stages(case: Case, result: Result) -> None:
     else:
         result.notes.append(runtimes.provider_note(case.device))
         _run_model("onnxruntime", model, case.device, expectations, result)
-    enter_stage("reference")
     _run_model("reference", model, case.device, expectations, result)
 
 
@@ -89,7 +90,7 @@ def _export(case: Case, program: Program, opset: int, result: Result) -> onnx.Mo
         trace = program.export(opset)
         result.versions = {
             op_type: onnx.defs.get_schema(op_type, opset).since_version
-            for op_type in set(_op_types(trace.model.graph))
+            for op_type in set(op_types(trace.model))
         }
     except Exception as error:
         # The exporter also reports a crash inside a lowering as a refusal, with it as the cause.
@@ -109,22 +110,25 @@ def refusal_reason(error: exporter.ExportError) -> str:
     return str(error).partition("\n")[0][:200]
 
 
-def _op_types(graph: onnx.GraphProto) -> Iterator[str]:
-    for node in graph.node:
-        yield node.op_type
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                yield from _op_types(attribute.g)
+def op_types(model: onnx.ModelProto) -> list[str]:
+    return [node.op_type for outer in model.graph.node for node in nested(outer)]
 
 
 def _run_model(
     stage: str, model: onnx.ModelProto, device: str, expectations: list[Expectation], result: Result
 ) -> None:
     for feeds, outputs, has_values in expectations:
+        enter_stage(stage)
         try:
             fault = difference(runtimes.load(stage, model, device)(feeds), outputs, has_values)
         except Exception as error:
             fault = fault_of(error)
-        if fault:
-            _fail(result, stage, fault)
+        if fault is None:
+            continue
+        enter_stage(f"{stage}, replayed node by node")
+        gaps, operator, detail = blame(stage, model, device, feeds, outputs, has_values)
+        if not gaps:
+            summary = f"{operator}: {fault.summary}" if operator else fault.summary
+            _fail(result, stage, Fault(summary, f"{fault.detail}\n{detail}".strip()))
             return
+        result.gaps += [f"{stage}: {gap.reason}" for gap in gaps]

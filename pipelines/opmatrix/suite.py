@@ -11,6 +11,8 @@ import onnx
 import pytest
 
 from pipelines.opmatrix.cases import Case, catalogue
+from pipelines.opmatrix.gaps import GAPS, Gap
+from pipelines.opmatrix.gaps.check import check_gap
 from pipelines.opmatrix.isolation import Child, Died
 from pipelines.opmatrix.plugin import RESULT
 from pipelines.opmatrix.result import Result
@@ -23,6 +25,11 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     def in_shard(key: str) -> bool:
         return zlib.crc32(key.encode()) % count == index - 1
 
+    if "gap" in metafunc.fixturenames:
+        newest = onnx.defs.onnx_opset_version()
+        gaps = [gap for gap in GAPS if gap.opset <= newest and in_shard(str(gap))]
+        metafunc.parametrize("gap", gaps, ids=str)
+        return
     newest = onnx.defs.onnx_opset_version()
     cases = catalogue().cases(full=option("full"), newest=newest, device=option("device"))
     # The samples of one operator and type are made together, so they share a shard.
@@ -58,10 +65,14 @@ def _judge(item: pytest.Item, child: Child, function: Callable[..., Result], *ar
     if result.skipped:
         pytest.skip(result.skipped)
     if result.gaps:
-        pytest.xfail("; ".join(result.gaps))
+        pytest.xfail("; ".join(dict.fromkeys(result.gaps)))
 
 
 def test_op(case: Case, child: Child, request: pytest.FixtureRequest) -> None:
     from pipelines.opmatrix.stages import run_case
 
     _judge(request.node, child, run_case, case)
+
+
+def test_gap(gap: Gap, child: Child, request: pytest.FixtureRequest) -> None:
+    _judge(request.node, child, check_gap, GAPS.index(gap))

@@ -1,0 +1,165 @@
+"""Rewrite all that depends on the exporter's lowerings: catalogue.json and docs/operators.md."""
+
+from __future__ import annotations
+
+import argparse
+import collections
+import heapq
+import multiprocessing
+import re
+import sys
+from collections.abc import Collection, Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+
+import onnx
+
+import exporter
+from pipelines.opmatrix import samples, stages, table
+from pipelines.opmatrix.cases import LATEST, OLDEST, Case, Catalogue, catalogue
+from pipelines.opmatrix.isolation import Died
+from pipelines.opmatrix.own_cases import OWN_CASES
+from pipelines.opmatrix.result import Result
+from pipelines.opmatrix.survey import SAMPLES_BY_TYPE, Finding, child, survey
+from pipelines.progress import note, working
+
+Goal = tuple[str, ...]
+
+
+def _survey(operators: Iterable[str], *, exhaustive: bool = False) -> list[Finding]:
+    dtypes = ("float32", "int64", "complex64") if exhaustive else SAMPLES_BY_TYPE
+    tasks = [(operator, dtype, exhaustive) for operator in operators for dtype in dtypes]
+    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("fork")) as pool:
+        groups = pool.map(survey, *zip(*tasks, strict=True), chunksize=8) if tasks else ()
+        return [finding for group in groups for finding in group]
+
+
+def _untouched(findings: Iterable[Finding]) -> set[str]:
+    touched = {name for found in findings for used in found.lowerings.values() for name in used}
+    return set(exporter.lowerings()) - touched
+
+
+def _namesakes(lowerings: Collection[str]) -> list[str]:
+    """The OpInfo operators whose other samples might reach these lowerings."""
+    stems = {re.split(r"\W+", name)[1].strip("_") for name in lowerings}
+    return [name for name in samples.opinfos() if stems & set(name.split("."))]
+
+
+def _goals(finding: Finding) -> set[Goal]:
+    """The quick tier sees each lowering emit each of its operators, and each operator's types."""
+    goals: set[Goal] = set()
+    for used in finding.lowerings.values():
+        for lowering, op_types in used.items():
+            goals |= {(lowering,), *((lowering, op_type) for op_type in op_types)}
+            if finding.sample.dtype in ("float16", "float32", "float64", "int64"):
+                goals |= {(op_type, finding.sample.dtype) for op_type in op_types}
+    return goals
+
+
+def _opsets(finding: Finding) -> list[int]:
+    """Each opset at which the sample is lowered in a new way, and the latest."""
+    firsts = {str(sorted(used)): opset for opset, used in sorted(finding.lowerings.items())[::-1]}
+    return [*sorted(firsts.values()), LATEST]
+
+
+def _run(finding: Finding) -> Iterator[tuple[Case, Result]]:
+    for case in (Case(finding.sample, opset) for opset in _opsets(finding)):
+        try:
+            yield case, child().call(stages.run_case, case)
+        except Died as death:
+            yield case, Result(failures=[str(death)])
+
+
+def _choose_quick(findings: list[Finding]) -> tuple[list[Finding], list[str]]:
+    """A cheap set that reaches every goal, and the failures met while choosing it.
+
+    A sample that runs into a known gap checks less, so it is taken only for want of another.
+    """
+    goals = [_goals(finding) for finding in findings]
+    wanted = set().union(*goals)
+    chosen, failures = [], []
+
+    def rank(i: int, has_gap: bool) -> tuple[bool, bool, float, int]:
+        finding = findings[i]
+        gain = len(goals[i] & wanted) * (2 if finding.sample.dtype == "float32" else 1)
+        return has_gap, finding.sample.operator not in OWN_CASES, -gain / (finding.weight or 1), i
+
+    queue = sorted(rank(i, False) for i in range(len(findings)) if goals[i])
+    while queue:
+        has_gap, *_, i = entry = heapq.heappop(queue)
+        is_own = findings[i].sample.operator in OWN_CASES
+        if not is_own and not goals[i] & wanted:
+            continue
+        if entry != rank(i, has_gap):
+            heapq.heappush(queue, rank(i, has_gap))
+            continue
+        results = [] if has_gap else list(_run(findings[i]))
+        failures += [f"{case}: {line}" for case, result in results for line in result.failures]
+        if is_own or all(result.passed for _, result in results):
+            chosen.append(findings[i])
+            wanted -= goals[i]
+        else:
+            heapq.heappush(queue, rank(i, True))
+    return chosen, failures
+
+
+def _catalogue(findings: list[Finding]) -> Catalogue:
+    made = Catalogue(stages.TORCH_RELEASE, {}, {}, [], {}, {}, {})
+    heaviest: dict[str, Finding] = {}
+    for finding in findings:
+        operator, dtype, number = sample = finding.sample
+        made.samples.setdefault(operator, {}).setdefault(dtype, []).append(number)
+        if finding.refusal:
+            made.refused.setdefault(finding.refusal, []).append(str(sample))
+            if finding.lowerings:
+                made.exports_from[str(sample)] = min(finding.lowerings)
+        elif dtype == "float32" and OLDEST in finding.lowerings:
+            rivals = heaviest.get(operator, finding), finding
+            heaviest[operator] = max(rivals, key=lambda rival: len(_goals(rival)))
+    made.every_opset = [str(finding.sample) for finding in heaviest.values()]
+    return made
+
+
+def _add_quick_tier(made: Catalogue, chosen: list[Finding]) -> None:
+    emitted = collections.defaultdict(set)
+    for finding in chosen:
+        made.quick[str(finding.sample)] = _opsets(finding)
+        for used in finding.lowerings.values():
+            for lowering, op_types in used.items():
+                emitted[lowering] |= op_types
+    made.lowerings = {lowering: sorted(op_types) for lowering, op_types in emitted.items()}
+
+
+def main() -> int:
+    argparse.ArgumentParser(f"{stages.REFRESH}", description=__doc__).parse_args()
+    stages.prepare()
+    with working(f"Exporting samples of every operator with onnx {onnx.__version__}"):
+        findings = _survey(samples.operators())
+        untouched = _untouched(findings)
+        others = _survey(_namesakes(untouched), exhaustive=True)
+        known = {finding.sample for finding in findings}
+        others = [f for f in others if f.sample not in known and untouched - _untouched([f])]
+    made = _catalogue(findings)
+    made.quick, made.lowerings = catalogue().quick, catalogue().lowerings
+    made.write()  # the cases that are tried next must see the new refusals
+    catalogue.cache_clear()
+    with working("Choosing the quick tier"):
+        chosen, failures = _choose_quick(findings + others)
+        child().close()
+    made.quick = {}
+    _add_quick_tier(made, chosen)
+    made.write()
+    table.PATH.write_text(table.render(made))
+
+    newest = onnx.defs.onnx_opset_version()
+    quick, full = (len(made.cases(full=full, newest=newest)) for full in (False, True))
+    note(f"{quick:,} quick cases touch {len(made.lowerings)} lowerings; --full has {full:,} cases.")
+    own = [f for f in findings if f.sample.operator in OWN_CASES and not f.lowerings]
+    failures += [f"{f.sample}: it does not export: {f.refusal or 'run it to see why'}" for f in own]
+    failures += [f"{name}: no case touches it; add one" for name in sorted(_untouched(chosen))]
+    for failure in failures:
+        note(f"error: {failure}")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
