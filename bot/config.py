@@ -84,6 +84,13 @@ class Release:
 
 
 @dataclass(frozen=True)
+class Actions:
+    linux_runner: list[str] = field(default_factory=lambda: ["ubuntu-latest"])
+    cuda_runner: list[str] = field(default_factory=list)
+    merge_method: Literal["", "squash", "merge", "rebase"] = ""
+
+
+@dataclass(frozen=True)
 class Config:
     version: Literal[1] = 1
     dependency: dict[str, Dependency] = field(default_factory=dict)
@@ -91,6 +98,7 @@ class Config:
     triage: Triage = field(default_factory=Triage)
     promote: Promote = field(default_factory=Promote)
     release: Release = field(default_factory=Release)
+    actions: Actions = field(default_factory=Actions)
 
     def dependency_named(self, name: str) -> Dependency:
         if name != "onnx" and name not in self.dependency:

@@ -17,7 +17,7 @@ from bot.report.model import Report
 from bot.triage.judge import judge
 from bot.triage.local import optional_jobs
 from bot.upstream import Upstream, upstream_url
-from pipelines.jobs.runner import Subject, results_folder, run_job
+from pipelines.jobs.runner import Job, Subject, results_folder, run_job
 from pipelines.progress import note
 from pipelines.results.folder import check_finished, job_folders, read_part
 from pipelines.results.model import Results
@@ -39,16 +39,7 @@ def run_jobs_on_head(
     commit = checkout.tree().commit
     if checkout.git.run("--no-optional-locks", "status", "--porcelain", "--untracked-files=no"):
         note(f"Testing commit {commit[:10]}; your uncommitted changes are not in it.")
-
-    @cache
-    def subject(name: str) -> Subject:
-        return _subject(checkout, commit, config, name, wanted)
-
-    owners = {name: job.dependency for name, job in config.job.items()}
-    plan = [
-        (job, subject(wanted.dependency or owners.get(job.name) or "onnx"))
-        for job in chosen_jobs(config, wanted.jobs)
-    ]
+    plan = _plan(checkout, commit, config, wanted)
     out, results = out or scratch_results(), Results(commit=commit)
     merged = _merged_commits(checkout, commit)
     for job, tested in plan:
@@ -63,6 +54,26 @@ def run_jobs_on_head(
         results.jobs[part.key] = part
     asked_for = () if wanted.jobs else optional_jobs(config)
     return judge(results, optional=asked_for), out
+
+
+def install_for_jobs(checkout: Checkout, config: Config, wanted: Selection) -> list[str]:
+    """Put into the cache what the jobs would install, and name it."""
+    plan = _plan(checkout, checkout.tree().commit, config, wanted)
+    return list(dict.fromkeys(tested.label for job, tested in plan if tested.overlay(job.host)))
+
+
+def _plan(
+    checkout: Checkout, commit: str, config: Config, wanted: Selection
+) -> list[tuple[Job, Subject]]:
+    @cache
+    def subject(name: str) -> Subject:
+        return _subject(checkout, commit, config, name, wanted)
+
+    owners = {name: job.dependency for name, job in config.job.items()}
+    return [
+        (job, subject(wanted.dependency or owners.get(job.name) or "onnx"))
+        for job in chosen_jobs(config, wanted.jobs)
+    ]
 
 
 def _subject(

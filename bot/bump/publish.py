@@ -8,7 +8,7 @@ from functools import cached_property
 from bot.bump.branch import Origin, read_origin
 from bot.bump.history import made_by_bot, same_change
 from bot.bump.proposal import Proposal
-from bot.bump.state import PAUSE_LABEL, BumpState
+from bot.bump.state import BumpState, is_paused
 from bot.checkout import Checkout
 from bot.config import Dependency
 from bot.github import GitHub, Pull
@@ -56,7 +56,7 @@ class Publisher:
         if self._has_peoples_commits():
             raise Held(_PEOPLES_COMMITS.format(self._branch))
         if pull := self.open_pull:
-            if PAUSE_LABEL in pull.labels:
+            if is_paused(pull):
                 raise Held(f"Pull request #{pull.number} is paused. Comment `/bot resume` on it.")
             state = BumpState.of(pull)
             if state.blocked_by and state.old == proposal.old and not proposal.requested:

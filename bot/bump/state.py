@@ -12,6 +12,10 @@ RESERVED_ROOM = 8_000
 _MARK = "bump"
 
 
+def is_paused(pull: Pull) -> bool:
+    return PAUSE_LABEL in map(str.casefold, pull.labels)
+
+
 @dataclass
 class BumpState:
     dependency: str = ""
@@ -26,6 +30,10 @@ class BumpState:
     #: Keys of failures, by the upstream commit that was shown to cause them.
     culprits: dict[str, list[str]] = field(default_factory=dict)
     last_good: str = ""
+    #: The workflows start a bisect, and a retreat, only once for each update.
+    bisect_started: bool = False
+    retreat_wanted: bool = False
+    retreat_started: bool = False
 
     @classmethod
     def of(cls, pull: Pull) -> BumpState:

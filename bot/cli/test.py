@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from bot.bump.head import Selection, run_jobs_on_head
+from bot.bump.head import Selection, install_for_jobs, run_jobs_on_head
 from bot.checkout import Checkout
 from bot.cli.common import emit, exit_for, json_option, shard_option
 from bot.config import load_config
@@ -30,6 +30,7 @@ from bot.report.terminal import render_terminal
 @click.option(
     "--dependency", metavar="NAME", help="Whose pin is installed. Default: the job's, or onnx."
 )
+@click.option("--install-only", is_flag=True, help="Install or build the pin, and run no job.")
 @json_option
 def test(
     ref: str | None,
@@ -39,10 +40,15 @@ def test(
     out: Path | None,
     upstream: str | None,
     dependency: str | None,
+    install_only: bool,
 ) -> None:
     """Run the jobs on a clean copy of HEAD, with the pinned ONNX installed."""
     checkout = Checkout.here()
     wanted = Selection(jobs, only, shard, dependency, ref, upstream)
+    if install_only:
+        ready = install_for_jobs(checkout, load_config(checkout.root), wanted)
+        emit(lambda: {"installed": ready}, lambda: f"In the cache: {', '.join(ready) or 'nothing'}")
+        return
     report, folder = run_jobs_on_head(checkout, load_config(checkout.root), wanted, out)
     emit(
         lambda: {**report.to_json(), "results": str(folder)},

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 from urllib.parse import quote
 
@@ -53,6 +54,29 @@ class GitHub:
     def merge_methods(self) -> list[str]:
         """Those allowed, squash first; all three where the token may not see the settings."""
         return [name for name, key in _MERGE_SETTINGS.items() if self._settings.get(key, True)]
+
+    def settings(self) -> dict[str, bool]:
+        """What an admin has set up for the bot. What the token may not see is left out."""
+        questions: dict[str, tuple[str, Callable[[Json], bool]]] = {
+            "actions_may_open_pulls": (
+                "permissions/workflow",
+                lambda data: data["can_approve_pull_request_reviews"],
+            ),
+            "forks_need_approval": (
+                "permissions/fork-pr-contributor-approval",
+                lambda data: data["approval_policy"] == "all_external_contributors",
+            ),
+            "has_app_id": ("variables/BOT_APP_CLIENT_ID", bool),
+            "has_app_key": ("secrets/BOT_APP_PRIVATE_KEY", bool),
+        }
+        answers = {}
+        for name, (path, parse) in questions.items():
+            try:
+                answers[name] = self._api.get(f"actions/{path}", parse)
+            except GitHubError as error:
+                if error.status not in (403, 404, 422):
+                    raise
+        return answers
 
     def can_write(self, login: str) -> bool:
         path = f"collaborators/{quote(login, safe='')}/permission"

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
 
+from bot.actions.workflows import FOLDER, HELPER_JOB, TEST
 from bot.config import CONFIG_PATH, Config
 from bot.github import GitHub, Job, Run
 from bot.triage.local import optional_jobs
@@ -85,7 +86,8 @@ class Evidence:
             workflows.setdefault(run.path or run.name, {}).setdefault(run.head_sha, run)
         # A merge by GITHUB_TOKEN starts no run, so one started by hand stands in for it.
         for run in self._runs("workflow_dispatch"):
-            if (run.path or run.name) in workflows or _matches(self._required, _names(run)):
+            tests = (run.path or run.name) in (*workflows, f"{FOLDER}/{TEST}")
+            if tests or _matches(self._required, _names(run)):
                 workflows.setdefault(run.path or run.name, {}).setdefault(run.head_sha, run)
         return workflows
 
@@ -103,7 +105,7 @@ class Evidence:
     def _jobs(self, run: Run) -> list[Job]:
         """Each job as of its last attempt."""
         if run.id not in self._jobs_by_run:
-            jobs = self._github.actions.jobs(run)
+            jobs = [job for job in self._github.actions.jobs(run) if job.name != HELPER_JOB]
             last = {job.name: job.attempt for job in jobs}
             self._jobs_by_run[run.id] = [job for job in jobs if job.attempt == last[job.name]]
         return self._jobs_by_run[run.id]

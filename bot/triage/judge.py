@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from fnmatch import fnmatchcase
@@ -15,6 +16,8 @@ from bot.triage.reasons import cause_of, reason_of
 from bot.triage.reproduce import reproduce
 from pipelines.cache import digest
 from pipelines.results.model import WHOLE_JOB, JobKey, Outcome, Results, all_of
+
+_TESTS = re.compile(r"(?<![a-z])(py|unit)?test", re.IGNORECASE)
 
 
 def judge(
@@ -48,14 +51,20 @@ def judge(
         fixed=sorted(changes.fixed),
         notes=_notes(head, jobs),
         bump=bump or bool(base and head.pins and base.pins and head.pins != base.pins),
-        bundled_only=bool(head.jobs)
-        and all(job.record and job.record.bundled for job in head.jobs.values()),
+        bundled_only=_only_bundled(head),
     )
     report.matrix = matrix_grid(head)
     report.problems += _unfinished_jobs(head, base, expected, jobs)
     if base:
         report.problems += _lost_tests(head, base, changes, report.bump, jobs)
     return report
+
+
+def _only_bundled(head: Results) -> bool:
+    """A linter or a build beside the bundled matrix is not the project's tests."""
+    others = [job for job in head.jobs.values() if not (job.record and job.record.bundled)]
+    tested = any(job.record or job.files or _TESTS.search(job.name) for job in others)
+    return len(others) < len(head.jobs) and not tested
 
 
 class _Jobs:

@@ -17,7 +17,7 @@ from bot.report.model import Problem, Report
 from bot.triage.ci.artifacts import Unpacker
 from bot.triage.ci.base import Base, gather_base, tested_base
 from bot.triage.ci.branch import Branch
-from bot.triage.ci.executions import TESTING_EVENTS
+from bot.triage.ci.executions import is_testing
 from bot.triage.ci.gather import Gathered, Gatherer
 from bot.triage.ci.history import History, chart
 from bot.triage.ci.stack import find_stack, is_ghstack
@@ -97,7 +97,7 @@ def _gather_head(gatherer: Gatherer, pull: Pull) -> Gathered:
     def is_ours(run: Run) -> bool:
         # Another pull request, into another base, can have the same head commit.
         named = run.head_branch in ("", pull.head_branch) or run.event != "pull_request"
-        return named and run.event in TESTING_EVENTS
+        return named and is_testing(run)
 
     runs = filter(is_ours, gatherer.store.github.actions.runs(head_sha=pull.head_sha))
     return gatherer.gather(pull.head_sha, list(runs), is_head=True)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from bot.actions.workflows import triggers_in
 from bot.github import GitHub, GitHubError, Pull, Run
 from bot.report.summary import short
 from bot.triage.ci.branch import Branch
@@ -21,7 +22,6 @@ MAX_ANCESTORS = 50
 _ASKED = 5
 
 _SHA = re.compile(r"[0-9a-f]{40}")
-_TRIGGERS = re.compile(r"""^["']?on["']?[ \t]*:.*(?:\n(?:[ \t-].*)?$)*""", re.MULTILINE)
 
 
 @dataclass
@@ -122,10 +122,8 @@ def _comparable(github: GitHub, runs: list[Run], ours: set[str], sha: str) -> li
 
 def _runs_for_pulls(workflow: bytes | None) -> bool:
     """True too where the file cannot tell."""
-    text = re.sub(r"(?m)(^|[ \t])#.*|\r", "", (workflow or b"").decode("utf-8-sig", "replace"))
-    if not (found := _TRIGGERS.search(text)):
-        return True
-    on_any_push = re.search(r"\bpush\b", found[0]) and not re.search(
-        r"\b(branches|tags):", found[0]
+    triggers = triggers_in(workflow or b"")
+    on_any_push = re.search(r"\bpush\b", triggers) and not re.search(
+        r"\b(branches|tags):", triggers
     )
-    return "pull_request" in found[0] or bool(on_any_push)
+    return not triggers or "pull_request" in triggers or bool(on_any_push)

@@ -8,7 +8,7 @@ from itertools import islice
 
 from bot.github import GitHub, Run
 from bot.github.model import Commit
-from bot.triage.ci.executions import TESTING_EVENTS
+from bot.triage.ci.executions import is_testing
 
 _PAGE = 100
 
@@ -67,4 +67,4 @@ class Branch:
     def _counts(self, run: Run) -> bool:
         # Anyone can have a fork's run name one of our commits.
         ours = run.head_repository.lower() in ("", self._github.location.repository.lower())
-        return ours and run.event in TESTING_EVENTS
+        return ours and is_testing(run)

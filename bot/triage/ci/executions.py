@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from bot.actions.workflows import CHORES, HELPER_JOB
 from bot.github import Job, Run
 from pipelines.results.model import Gap, JobKey, JobResult, Shard
 from pipelines.results.shards import split_shards
@@ -74,6 +75,10 @@ def workflow_of(run: Run) -> str:
     return run.path.partition("@")[0].rpartition("/")[2] or run.name
 
 
+def is_testing(run: Run) -> bool:
+    return run.event in TESTING_EVENTS and workflow_of(run) not in CHORES
+
+
 def result_in(run: Run, name: str, **facts: Any) -> JobResult:
     """Jobs of two workflows can have one name, so the workflow serves as their platform."""
     aliases = (run.name, workflow_of(run), f"{run.name} / {name}")
@@ -93,6 +98,8 @@ def is_this_job(execution: Execution) -> bool:
 
 def executions_of(run: Run, jobs: Sequence[Job]) -> list[Execution]:
     """Every attempt of every job, less the copies that a partial re-run lists."""
+    # The helper proves nothing by passing, and its failure is told by its run's.
+    jobs = [job for job in jobs if job.name != HELPER_JOB]
     names = split_shards(job.name for job in jobs)
     # Jobs can share a name, and then the copy is needed beside the one that ran again.
     ran = {(job.name, job.attempt) for job in jobs if not job.copied}

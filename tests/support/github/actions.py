@@ -209,3 +209,32 @@ def dispatch(hub, call, workflow):
 @route("GET", "~/actions/runners")
 def list_runners(hub, call):
     raise Refusal(403, "Resource not accessible by integration")
+
+
+def _needs_admin(hub, call):
+    if hub.permissions.get(call.login) != "admin":
+        raise Refusal(403, "Resource not accessible by integration")
+
+
+@route("GET", "~/actions/permissions/workflow")
+def get_workflow_permissions(hub, call):
+    _needs_admin(hub, call)
+    return {"can_approve_pull_request_reviews": hub.actions_may_open_pulls}
+
+
+@route("GET", "~/actions/permissions/fork-pr-contributor-approval")
+def get_fork_approval(hub, call):
+    _needs_admin(hub, call)
+    return {"approval_policy": hub.fork_approval}
+
+
+@route("GET", "~/actions/variables/{name}")
+def get_variable(hub, call, name):
+    _needs_admin(hub, call)
+    return one({"name": key, "value": hub.variables[key]} for key in hub.variables if key == name)
+
+
+@route("GET", "~/actions/secrets/{secret_name}")
+def get_secret(hub, call, name):
+    _needs_admin(hub, call)
+    return one({"name": key} for key in hub.secrets if key == name)

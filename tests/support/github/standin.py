@@ -32,6 +32,8 @@ class StandIn:
         self.private = False  # True: fetching needs the token too
         self.merge_methods = {"merge", "squash", "rebase"}
         self.actions_may_open_pulls = True
+        self.fork_approval = "first_time_contributors"
+        self.variables, self.secrets = {}, set()
         self.unknown_mergeable_reads = 1  # how often `mergeable` is null after each push
         self.latency = latency
         self.longest_hang = 30

@@ -1,0 +1,72 @@
+"""Says "merged in <commit>" on pull requests, also where another system landed them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from itertools import islice
+
+from bot.actions.review import Repository
+from bot.bump.history import trailers
+from bot.bump.review import dependency_of
+from bot.bump.state import BumpState
+from bot.github import Pull
+from bot.github.model import Commit
+
+_COMMENT = "merged"
+_RECENT = timedelta(days=1)
+_MOST_PULLS = 30
+_MOST_COMMITS = 100
+
+
+def announce(repository: Repository, pull: Pull, commit: str) -> bool:
+    """False if it had been said, or if the pull request opted out."""
+    if repository.config.triage.skip_label.casefold() in map(str.casefold, pull.labels):
+        return False
+    sticky = repository.github.sticky(pull.number, _COMMENT)
+    is_news = sticky.comment is None
+    sticky.write(sticky.text or f"This pull request was merged in {commit}.")
+    return is_news
+
+
+def recently_closed(repository: Repository) -> list[Pull]:
+    since = (datetime.now(UTC) - _RECENT).strftime("%Y-%m-%dT%H:%M:%SZ")
+    latest = islice(repository.github.pulls.listed("closed"), _MOST_PULLS)
+    return [pull for pull in latest if (pull.closed_at or "") >= since]
+
+
+def announce_landed(repository: Repository, pulls: Iterable[Pull]) -> list[str]:
+    github = repository.github
+
+    @cache
+    def main() -> list[Commit]:
+        return list(islice(github.commits.history(github.default_branch), _MOST_COMMITS))
+
+    said = []
+    for pull in pulls:
+        commit = pull.merge_sha if pull.merged else _landed_as(repository, pull, main())
+        if commit and announce(repository, pull, commit):
+            said.append(f"Told #{pull.number} that it was merged in {commit[:10]}.")
+    return said
+
+
+def _landed_as(repository: Repository, pull: Pull, main: list[Commit]) -> str | None:
+    """The oldest commit that says it is this pull request. One that only closed it is not."""
+    number, url = f"#{pull.number}", re.escape(pull.url)
+    claims = re.compile(
+        rf"\A(?:.*\({number}\)$|PR {number}:)"
+        rf"|^(?:Pull[- ]Request(?:[- ]resolved)?|PR-URL): *(?:{url}|{number})$"
+        rf"|^Merging this change closes (?:{url}|{number})$"
+        rf"|^COPYBARA_INTEGRATE_REVIEW={url} ",
+        re.IGNORECASE | re.MULTILINE,
+    )
+    state = BumpState.of(pull)
+    bump = {": ".join(pair) for pair in trailers(state.dependency, state.old, state.new).items()}
+    for commit in reversed(main):
+        lines = [line.rstrip() for line in commit.message.splitlines()]
+        same_bump = dependency_of(pull) and bump <= set(lines)
+        if commit.sha == pull.head_sha or same_bump or claims.search("\n".join(lines)):
+            return commit.sha
+    return None
