@@ -109,6 +109,7 @@ class Value:
     __sub__, __rsub__ = _binary("Sub"), _binary("Sub", True)
     __mul__, __rmul__ = _binary("Mul"), _binary("Mul", True)
     __truediv__, __rtruediv__ = _binary("Div"), _binary("Div", True)
+    __array_ufunc__ = None  # so that `array + value` is one node, not one for each element
     __matmul__ = _binary("MatMul")
     __lt__, __le__ = _binary("Less"), _binary("LessOrEqual")
     __gt__, __ge__ = _binary("Greater"), _binary("GreaterOrEqual")
