@@ -21,6 +21,48 @@ def test_red_already():
     assert 1 + 1 == 3
 """
 
+_PYPROJECT = """\
+[build-system]
+requires = []
+build-backend = "backend"
+backend-path = ["."]
+
+[project]
+name = "widgets"
+version = "1.1.0"
+dependencies = []
+"""
+
+#: A build back end that needs no package index.
+_BACKEND = """\
+import tarfile, tomllib, zipfile
+
+project = tomllib.load(open("pyproject.toml", "rb"))["project"]
+stem = f"widgets-{project['version']}"
+
+def build_sdist(folder, config_settings=None):
+    with tarfile.open(f"{folder}/{stem}.tar.gz", "w:gz") as sdist:
+        for name in ("pyproject.toml", "backend.py", "widgets"):
+            sdist.add(name, f"{stem}/{name}")
+    return f"{stem}.tar.gz"
+
+def build_wheel(folder, config_settings=None, metadata_directory=None):
+    lines = ["Metadata-Version: 2.1", "Name: widgets", f"Version: {project['version']}"]
+    lines += [f"Requires-Dist: {name}" for name in project["dependencies"]]
+    with zipfile.ZipFile(f"{folder}/{stem}-py3-none-any.whl", "w") as wheel:
+        wheel.write("widgets/__init__.py")
+        wheel.writestr(f"{stem}.dist-info/METADATA", "\\n".join(lines))
+        wheel.writestr(f"{stem}.dist-info/WHEEL", "Wheel-Version: 1.0\\nTag: py3-none-any")
+        paths = [*wheel.namelist(), f"{stem}.dist-info/RECORD"]
+        wheel.writestr(paths[-1], "".join(f"{path},,\\n" for path in paths))
+    return f"{stem}-py3-none-any.whl"
+"""
+PACKAGE = {
+    "pyproject.toml": _PYPROJECT,
+    "backend.py": _BACKEND,
+    "widgets/__init__.py": '__version__ = "1.1.0"\n',
+}
+
 
 class World:
     """onnx 1.1.0 has `onnx.mapping`. `self.culprit` removes it, and 1.2.0 comes after that."""
