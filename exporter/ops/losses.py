@@ -65,6 +65,28 @@ def multilabel_margin_loss(x: Tensor, target: Tensor, reduction: int) -> tuple[T
     return _reduced(losses, reduction), is_target.to(x.dtype).reshape(target.shape)
 
 
+@composite("torch_nn::_linear_cross_entropy_batch_chunked_no_reduction")
+def linear_cross_entropies(x: Tensor, *arguments: Any) -> Tensor:
+    return _linear_cross_entropy(x, *arguments[:4], "none", arguments[4], 0.0)
+
+
+@composite("torch_nn::_linear_cross_entropy_batch_chunked")
+def linear_cross_entropy(x: Tensor, *arguments: Any) -> Any:
+    if any(arguments[-3:]):  # gradients are wanted
+        return NotImplemented
+    return _linear_cross_entropy(x, *arguments[:7]), *(x.new_empty(0) for _ in range(3))
+
+
+def _linear_cross_entropy(
+    x: Tensor, matrix: Tensor, target: Tensor, bias: Any, weight: Any, *settings: Any
+) -> Tensor:
+    reduction, ignored, smoothing = settings
+    scores = torch.nn.functional.linear(x, matrix, bias)
+    return torch.nn.functional.cross_entropy(
+        scores, target, weight, ignore_index=ignored, reduction=reduction, label_smoothing=smoothing
+    )
+
+
 def _lengths(lengths: Any, like: Tensor) -> Tensor:
     if isinstance(lengths, Tensor):
         return lengths.reshape(-1).to(like.device, torch.int64)

@@ -1,4 +1,4 @@
-"""Sorting, order statistics and binary search. NaN is the largest value, and ties keep their order."""
+"""Sorting, order statistics and binary search. NaN is largest, and ties keep their order."""
 
 from __future__ import annotations
 
