@@ -49,14 +49,14 @@ def render_markdown(report: Report, limit: int = COMMENT_LIMIT) -> str:
     for room in _ROOMS:
         text = "\n\n".join(filter(None, (first, *_blocks(report, sections, room))))
         if len(text) <= limit:
-            return text
+            return summary.encodable(text)
     return f"{first}\n\nThe details do not fit here. `bot triage --html FILE` writes them all."
 
 
 def write_job_summary(report: Report) -> None:
     """Inside GitHub Actions, add the report to the job's page."""
     if path := os.environ.get("GITHUB_STEP_SUMMARY"):
-        with Path(path).open("a", encoding="utf-8", errors="replace") as file:
+        with Path(path).open("a", encoding="utf-8") as file:
             file.write(render_markdown(report, _SUMMARY_LIMIT) + "\n")
 
 
@@ -101,7 +101,7 @@ def _names(names: Sequence[str], most: int) -> str:
 
 def _where(cause: Cause) -> str:
     first = cause.first
-    label = f"log, line {first.log_line:,}" if first.log_line else "job"
+    label = f"job log, line {first.log_line:,}" if first.log_line else "job log"
     place = f" ({link(label, first.url)})" if first.url else ""
     return _names(cause.jobs, 4) + place
 
@@ -161,7 +161,7 @@ def _problems(problems: list[Problem], room: _Room) -> Iterator[str]:
     for number, same in enumerate(alike[: room.items]):
         first = same[0]
         jobs = _names([problem.job for problem in same if problem.job], 6)
-        place = f" ({link('job', first.url)})" if first.url else ""
+        place = f" ({link('job log', first.url)})" if first.url else ""
         yield f"- {jobs}{': ' * bool(jobs)}{escape(first.what, 600)}{place}"
         if first.excerpt and number < room.causes:
             yield fenced(summary.clipped(first.excerpt.splitlines()[-room.lines :]))

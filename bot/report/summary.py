@@ -79,6 +79,11 @@ def _larger_first(failures: list[Failure]) -> int:
     return -len(failures)
 
 
+def encodable(text: str) -> str:
+    """A name from JSON or from a file system can hold what no encoding can write."""
+    return text.encode(errors="replace").decode()
+
+
 def short(commit: str) -> str:
     return commit[:7] if re.fullmatch("[0-9a-f]{40,64}", commit) else commit[:40]
 

@@ -111,7 +111,12 @@ def _renumbered(at_head: set[str], at_base: set[str]) -> dict[str, str]:
     ]
     if not pairs:
         return {}
-    head_places, base_places = (_places(tests) for tests in (at_head, at_base))
+    families = tuple({_place(after)[0] for after, _ in pairs})
+    if len(families) <= 100:  # with more, looking at every test is quicker
+        at_head, at_base = (
+            {t for t in side if t.startswith(families)} for side in (at_head, at_base)
+        )
+    head_places, base_places = _places(at_head), _places(at_base)
     return {
         after.string: before.string
         for after, before in pairs

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from bot.triage.noise import LIBRARY_ROOT, without_noise
 from pipelines.results.model import COLLECTION_FAILURE, Fault
@@ -60,14 +61,23 @@ def unmatched(faults: Sequence[Fault], known: Sequence[Fault]) -> list[Fault]:
 def signature(fault: Fault) -> tuple[str, ...]:
     """Equal for two runs of one failure: its message, its errors and the way there."""
     message = fault.message.splitlines()
-    if fault.log_line is not None:  # of the lines around it, only pytest's marked ones are its own
+    if fault.is_excerpt:  # of the lines around it, only pytest's marked ones are its own
         marked = re.findall(r"^[E>] {3}.*", fault.text, re.MULTILINE)
         way_there = _failing_statement(fault.text) if _is_generic(fault.message) else ""
         return tuple(filter(None, map(without_noise, (*message, *marked, way_there))))
     # A bump rewrites the inside of a library, so that counts only where the message says little.
-    with_libraries = _is_generic(fault.message)
-    lines = (line for line, inside in _traceback(fault.text) if with_libraries or not inside)
-    return tuple(filter(None, map(without_noise, (*message, *lines))))
+    # The innermost frame always counts, since it tells where the error came from.
+    with_libraries, traceback = _is_generic(fault.message), list(_traceback(fault.text))
+    lines = [line for line, inside in traceback if with_libraries or not inside]
+    origin = next(
+        (line for line, inside in reversed(traceback) if inside and _names_file(line)), ""
+    )
+    return tuple(filter(None, map(without_noise, (*message, *lines, origin))))
+
+
+def _names_file(line: str) -> bool:
+    frames = (_PYTHON_FRAME, _PYTEST_SHORT_FRAME, _PYTEST_LONG_FRAME_END)
+    return any(frame.match(line[:1000]) for frame in frames)
 
 
 def cause_of(test: str, fault: Fault) -> str:
@@ -112,7 +122,7 @@ def _traceback(text: str) -> Iterator[tuple[str, bool]]:
             yield line, _is_library(frame)
         elif frame and line.startswith("    "):
             yield line, _is_library(frame)
-            frame = None if not is_pytest else frame
+            frame = frame if is_pytest else None
         elif not is_pytest:
             frame = None
             yield line, False
@@ -130,5 +140,6 @@ def _traceback(text: str) -> Iterator[tuple[str, bool]]:
     yield from ((kept, False) for kept in statements)
 
 
+@lru_cache(maxsize=1 << 10)
 def _is_library(path: str) -> bool:
     return path.startswith("<frozen") or bool(LIBRARY_ROOT.search(path.replace("\\", "/")))

@@ -14,6 +14,9 @@ from pipelines.results.folder import is_result_file
 MAX_BYTES = 2 << 30
 MAX_FILES = 20_000
 MAX_INDEX_BYTES = 16 << 20
+#: No report shrinks this much. Below `_SMALL_BYTES` it does no harm.
+MAX_RATIO = 500
+_SMALL_BYTES = 64 << 20
 _MAX_DEPTH = 50
 
 
@@ -40,6 +43,8 @@ def extract_results(archive: Path, folder: Path, limit: int = MAX_BYTES) -> int:
                 raise UnreadableArchive(f"holds more than {MAX_FILES:,} result files")
             if size > limit:
                 raise UnreadableArchive(f"unpacks to more than {limit >> 20:,} MiB")
+            if size > max(_SMALL_BYTES, MAX_RATIO * archive.stat().st_size):
+                raise UnreadableArchive(f"unpacks to more than {MAX_RATIO} times its size")
             for entry in entries:
                 target = folder / _checked_path(entry)
                 target.parent.mkdir(parents=True, exist_ok=True)

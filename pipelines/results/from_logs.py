@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from pipelines.errors import UserError
 from pipelines.results.model import WHOLE_JOB, Fault, Gap, JobResult, junit_id
@@ -21,34 +21,49 @@ _ENDINGS = {
 }
 
 
-def read_causes(part: JobResult, log: Path, patterns: Sequence[str]) -> list[Cause]:
+class Sighting(NamedTuple):
+    """One failure in a log."""
+
+    test: str
+    #: As in `Cause.kind`.
+    kind: str
+    fault: Fault
+
+
+def read_causes(part: JobResult, log: Path, patterns: Sequence[str]) -> list[Sighting]:
     """The log's causes. Signs that the job did not run to its end become gaps."""
     # Compiling the rules takes time that a run with no log to read should not spend.
+    from pipelines.results.log_sections import sections_of
     from pipelines.results.logs import explain_log
 
     try:
         causes = explain_log(log, patterns=patterns)
+        sections = sections_of(log, causes)
     except UserError as error:
         what = str(error).replace(str(log), log.name).rstrip(".")
         part.gaps.append(Gap(f"has an unreadable log: {what}"))
         return []
     if causes and causes[0].kind == "infrastructure":
-        return causes[:1]  # the rest follows from it
+        return [_sighting(causes[0], None)]  # the rest follows from it
     for cause in causes:
         if cause.kind == "limit":
             part.gaps.append(Gap(f"may hide further failures: {cause.text.rstrip('.')}"))
     if ending := next((cause for cause in causes if cause.kind in _ENDINGS), None):
         part.gaps.append(Gap(_ENDINGS[ending.kind], ending.context))
-    return [cause for cause in causes if cause.kind != "limit"]
+    return [
+        _sighting(cause, sections.get(cause.test or ""))
+        for cause in causes
+        if cause.kind != "limit"
+    ]
 
 
-def add_causes(part: JobResult, causes: Sequence[Cause], reported: Collection[str] = ()) -> None:
+def add_causes(part: JobResult, causes: Sequence[Sighting], reported: Collection[str] = ()) -> None:
     """Make faults of the causes, but for tests that a report already shows as failed."""
     ids = set(reported)
     names = {test.partition("::")[2] for test in ids}
     for cause in causes:
-        if cause.test is None or not _is_reported(cause.test, ids, names):
-            part.faults.setdefault(cause.test or WHOLE_JOB, []).append(_fault(cause, part.url))
+        if cause.test == WHOLE_JOB or not _is_reported(cause.test, ids, names):
+            part.faults.setdefault(cause.test, []).append(cause.fault)
 
 
 def _is_reported(test: str, ids: set[str], names: set[str]) -> bool:
@@ -60,17 +75,18 @@ def _is_reported(test: str, ids: set[str], names: set[str]) -> bool:
     return test in names or not names.isdisjoint(re.split(r"[ .:#()]+", test))
 
 
-def _fault(cause: Cause, url: str | None) -> Fault:
+def _sighting(cause: Cause, sections: list[str] | None) -> Sighting:
     said = [cause.error] if cause.test else [cause.text.strip(), cause.error]
     message = "\n".join(filter(None, said))
-    return Fault(
+    fault = Fault(
         message,
-        cause.context,
+        "\n\n".join(sections) if sections else cause.context,
         "infrastructure" if cause.kind == "infrastructure" else "failure",
-        generic=cause.generic or not message or message.endswith("..."),
+        generic=cause.generic or (not sections and (not message or message.endswith("..."))),
+        is_excerpt=not sections,
         log_line=cause.line,
-        url=url,
     )
+    return Sighting(cause.test or WHOLE_JOB, cause.kind, fault)
 
 
 def consult_logs(part: JobResult, patterns: Sequence[str]) -> None:
@@ -82,7 +98,7 @@ def consult_logs(part: JobResult, patterns: Sequence[str]) -> None:
     if known_gaps:
         part.gaps = known_gaps
         if causes and not known_gaps[0].excerpt:
-            known_gaps[0].excerpt = causes[0].context
+            known_gaps[0].excerpt = causes[0].fault.text
     # A record says how the job ended. Without one, and without a report, the log is all there is.
     log_is_all = not part.record and not part.files
     add_causes(

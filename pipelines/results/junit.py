@@ -22,13 +22,13 @@ from pipelines.results.model import (
 
 MAX_FILE_BYTES = 2 << 30
 MAX_TAG_BYTES = 16 << 20
-MAX_ELEMENTS = 10_000_000
+MAX_ELEMENTS = 5_000_000
 MAX_FAULTS = 200_000
 MAX_DEPTH = 1_000
 MAX_NAMES = 10_000
 #: Of one error's text, this much of the start and of the end is kept.
 KEPT_CHARACTERS = 100_000
-MAX_KEPT_CHARACTERS = 256 << 20
+MAX_KEPT_CHARACTERS = 200_000_000
 
 _CHUNK_BYTES = 1 << 20
 _FULL_DISK = "OSError: [Errno 28] No space left on device"

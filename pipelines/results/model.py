@@ -31,6 +31,8 @@ class Fault:
     kind: Literal["failure", "error", "infrastructure"] = "failure"
     #: Different failures look like this, so meeting it twice proves nothing.
     generic: bool = False
+    #: `text` is only some lines of a log around the error.
+    is_excerpt: bool = False
     #: Where a log is the source, its line.
     log_line: int | None = None
     url: str | None = None

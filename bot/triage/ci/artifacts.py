@@ -40,7 +40,6 @@ class Upload:
     """The results in an artifact that belong together."""
 
     result: JobResult
-    artifact: str
     maker: Execution | None
 
 
@@ -130,7 +129,7 @@ class Unpacker:
                 result = read_part(_steady_name(artifact), files, owner)
                 result.url = makers.run.url
                 maker = makers.of_record(result) if result.record else makers.of_artifact(artifact)
-                found.append(Upload(result, artifact.name, maker))
+                found.append(Upload(result, maker))
             else:
                 found += _foreign(artifact, folder, files, makers)
         return found
@@ -146,9 +145,9 @@ def _lost(artifact: Artifact, makers: Makers, why: str, *, expired: bool) -> lis
     maker, result = makers.of_artifact(artifact), _blank(_steady_name(artifact), artifact, makers)
     if expired:
         result.notes.append(f"{why}.")
-        return [Upload(result, artifact.name, maker)] if maker else []
+        return [Upload(result, maker)] if maker else []
     result.gaps.append(Gap(f"has an unreadable artifact: {why}"))
-    return [Upload(result, artifact.name, maker)]
+    return [Upload(result, maker)]
 
 
 def _blank(name: str, artifact: Artifact, makers: Makers) -> JobResult:
@@ -174,4 +173,4 @@ def _foreign(
         result.absorb(read_part("", paths, folder, mixed=True))
         result.logs = []  # the job's own log says more
         if result.files or result.gaps or result.coverage:
-            yield Upload(result, f"{artifact.name}/{label}", maker)
+            yield Upload(result, maker)

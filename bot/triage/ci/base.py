@@ -37,9 +37,12 @@ def tested_base(gatherer: Gatherer, pull: Pull, branch: Branch, head: Gathered) 
     named = Counter(job.base_commit for job in jobs if job.faults and job.base_commit)
     named = named or Counter(job.base_commit for job in jobs if job.base_commit)
     for sha, _ in named.most_common(3):
-        if sha and _is_on(branch, sha):
+        if sha and sha != pull.head_sha and _is_on(branch, sha):
             return Base(sha)
-    merge_base = github.commits.merge_base(branch.name, pull.head_sha)
+    # Once merged, the head can itself be on the branch.
+    merge_base = github.commits.merge_base(
+        pull.base_sha if pull.merged else branch.name, pull.head_sha
+    )
     merged = [e for e in head.executions if e.run.event == "pull_request" and e.job.conclusion]
     merged = [execution for execution in merged if not execution.skipped]
     matters = any(job.faults or job.files or job.coverage for job in jobs)
@@ -66,26 +69,18 @@ def _is_on(branch: Branch, sha: str) -> bool:
 def gather_base(gatherer: Gatherer, branch: Branch, base: Base, head: Gathered) -> None:
     """Fill in the results of the tested commit, or of its nearest ancestor that has some."""
     ours = {workflow_of(execution.run) for execution in head.executions}
-    candidates = _candidates(branch, base.tested)
-    fallback = None
-    for distance, sha, runs in candidates:
-        done = {workflow_of(run) for run in runs if run.conclusion in ("success", "failure")}
-        if done and (not ours or done & ours):
-            break
-        if runs and not fallback:
-            fallback = distance, sha, runs
-    else:
-        if not fallback:
-            base.notes.append(
-                f"Neither the base {short(base.tested)} nor a recent ancestor has results. "
-                f"Run the same workflows on pushes to {branch.name}."
-            )
-            return
-        distance, sha, runs = fallback
+    failed = {workflow_of(execution.run) for execution in head.executions if execution.failed}
+    if not (found := _nearest(branch, base.tested, ours, failed)):
+        base.notes.append(
+            f"Neither the base {short(base.tested)} nor a recent ancestor has results. "
+            f"Run the same workflows on pushes to {branch.name}."
+        )
+        return
+    distance, sha, runs = found
     if distance:
         base.notes.append(
-            f"The base {short(base.tested)} has no finished results, so its nearest ancestor that "
-            f"has is used: {short(sha)}, {distance} commit{'s' * (distance > 1)} earlier."
+            f"The base {short(base.tested)} lacks finished results, so its nearest ancestor that "
+            f"has them is used: {short(sha)}, {distance} commit{'s' * (distance > 1)} earlier."
         )
     failing = {key for key, job in head.results.jobs.items() if job.faults}
     runs = _comparable(gatherer.store.github, runs, ours | _waiting(head), sha)
@@ -101,6 +96,22 @@ def gather_base(gatherer: Gatherer, branch: Branch, base: Base, head: Gathered) 
 
 def _waiting(head: Gathered) -> set[str]:
     return {job.platform for job in head.results.jobs.values() if job.stands_for_workflow}
+
+
+def _nearest(
+    branch: Branch, sha: str, ours: set[str], failed: set[str]
+) -> tuple[int, str, list[Run]] | None:
+    """The nearest commit on which the workflows that failed have finished; else, on which any of
+    ours has; else, that has a run at all."""
+    best, best_rank = None, 0
+    for distance, commit, runs in _candidates(branch, sha):
+        done = {workflow_of(run) for run in runs if run.conclusion in ("success", "failure")}
+        shared = bool(done & ours if ours else done)
+        if shared and failed <= done:
+            return distance, commit, runs
+        if (rank := bool(runs) + shared) > best_rank:
+            best, best_rank = (distance, commit, runs), rank
+    return best
 
 
 def _candidates(branch: Branch, sha: str) -> Iterator[tuple[int, str, list[Run]]]:

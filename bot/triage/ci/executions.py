@@ -109,8 +109,8 @@ def executions_of(run: Run, jobs: Sequence[Job]) -> list[Execution]:
 def choose(runs: Mapping[Run, list[Execution]], *, worst: bool) -> list[Execution]:
     """For each job, its attempts in the one run that speaks for it.
 
-    Of one event's runs that is the newest in which the job ran. Between events it is the first of
-    `TESTING_EVENTS`, unless `worst` is set and another fared worse.
+    Of one event's runs that is the newest in which the job ran. Between events it is the one that
+    fared `worst`, for a head, or else one that finished.
     """
     by_job: dict[tuple[str, str], dict[Run, list[Execution]]] = defaultdict(dict)
     for run in sorted(runs, key=lambda run: (run.created_at, run.id), reverse=True):
@@ -123,7 +123,9 @@ def choose(runs: Mapping[Run, list[Execution]], *, worst: bool) -> list[Executio
     def preference(attempts: list[Execution]) -> tuple[object, ...]:
         last = attempts[-1]
         unfinished = last.job.status != "completed"
-        outcome = (not last.failed, not unfinished) if worst else (unfinished,)
+        # A pull request's run tests a merge, so at a base it says least about the commit itself.
+        at_base = (unfinished, last.run.event == "pull_request")
+        outcome = (not last.failed, not unfinished) if worst else at_base
         return standing(attempts), outcome, TESTING_EVENTS.index(last.run.event)
 
     chosen = []

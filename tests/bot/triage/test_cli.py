@@ -1,4 +1,5 @@
 from tests.support.cli import run_bot
+from tests.support.repos import Repo
 from tests.support.results import PASS, fail, write_job
 
 BASE, HEAD = "a" * 40, "b" * 40
@@ -64,6 +65,24 @@ Compared bbbbbbb (pin 1.19.0) with base aaaaaaa (pin 1.18.0).
 def test_green_exits_0(tmp_path):
     write_job(tmp_path / "unit", {"a": PASS})
     assert run_bot("triage", "--head", tmp_path).stdout.startswith("Safe to merge: 1 test passed.")
+
+
+def test_a_name_that_is_not_text_is_still_printed(tmp_path):
+    write_job(tmp_path / "unit", {"a": fail("m")}, name="a\ud800b")
+    assert "[a?b]" in run_bot("triage", "--head", tmp_path, status=1).stdout
+
+
+def test_coverage_is_compared_with_the_diff_of_the_two_commits(tmp_path):
+    repo = Repo.create(tmp_path / "repo", {"src/a.py": "a\n"})
+    commits = {
+        "base": repo.git("rev-parse", "HEAD"),
+        "head": repo.commit("Add", {"src/a.py": "a\nb\n"}),
+    }
+    for side, lines in (("base", "DA:1,1\n"), ("head", "DA:1,1\nDA:2,0\n")):
+        folder = write_job(tmp_path / side / "unit", {"a": PASS}, commit=commits[side])
+        (folder / "lcov.info").write_text(f"SF:/{side}/src/a.py\n{lines}end_of_record\n")
+    text = run_bot("triage", "--head", "../head", "--base", "../base", cwd=repo).stdout
+    assert "Coverage: Project 50.00% (-50.00%). Patch 0.00%" in text
 
 
 def test_a_missing_folder_is_one_message(tmp_path):

@@ -303,7 +303,27 @@ def test_a_base_with_no_results_gives_way_to_its_nearest_ancestor(project):
     project.run(pull, {"a": OLD})
     report = project.triage(pull)
     assert (report.base.commit, report.verdict) == (project.start, "pass")
-    assert f"nearest ancestor that has is used: {project.start[:7]}, 2 commits" in report.notes[0]
+    assert (
+        f"nearest ancestor that has them is used: {project.start[:7]}, 2 commits" in report.notes[0]
+    )
+
+
+def test_a_base_that_is_still_running_the_failed_workflow_gives_way_too(github, project):
+    project.run(project.start, {"a": OLD})
+    github.add_run(base := project.advance(), {"unit": "in_progress"})
+    pull = project.propose()
+    project.run(pull, {"a": OLD})
+    for on in (project.start, base, pull):
+        project.run(on, {}, job="lint", name="Lint")
+    assert categories(project.triage(pull)) == {"a": "broken-at-base"}
+
+
+def test_a_merged_pull_request_is_not_its_own_base(github, project):
+    project.run(project.start, {})
+    pull = project.propose()
+    project.run(pull, {"a": OLD})
+    github.merge(pull, "merge")
+    assert categories(project.triage(pull)) == {"a": "new"}
 
 
 def test_with_no_base_anywhere_failures_are_unknown(project):

@@ -94,6 +94,12 @@ def test_a_rewritten_library_does_not_make_a_specific_error_new():
     assert signature(one) == signature(other)
 
 
+def test_one_message_from_two_places_in_a_library_is_two_failures():
+    error = "IndexError: list index out of range"
+    one, other = (traceback(f"/e/site-packages/onnx/{n}.py", "x[0]", error) for n in "ab")
+    assert signature(one) != signature(other)
+
+
 def test_text_in_an_unknown_format_counts_in_full():
     assert signature(Fault("check failed", "  left: 1")) != signature(
         Fault("check failed", "  left: 2")
@@ -167,17 +173,21 @@ def test_real_pytest_runs_in_two_checkouts(tmp_path, style):
         checkout.mkdir(parents=True)
         (checkout / "test_it.py").write_text(SUITE.format(**values))
         report = f"--junitxml={tmp_path / side / 'unit.xml'}"
-        subprocess.run(
+        done = subprocess.run(
             [sys.executable, "-m", "pytest", f"--tb={style}", report],
             cwd=checkout,
             env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_DEBUG_TEMPROOT": str(tmp_path)},
             capture_output=True,
         )
+        (tmp_path / f"{side}.log").write_bytes(done.stdout)
     old = ["address", "temporary", "checkout", "library", "time", "setup"]
-    assert categories(triage_folders(tmp_path / "head", tmp_path / "base")) == {
-        **{f"test_{name}": "broken-at-base" for name in old},
-        **{f"test_{name}": "new" for name in ("value", "other_statement", "other_cause")},
-    }
+    for source in ("", ".log"):
+        assert categories(
+            triage_folders(tmp_path / f"head{source}", tmp_path / f"base{source}")
+        ) == {
+            **{f"test_{name}": "broken-at-base" for name in old},
+            **{f"test_{name}": "new" for name in ("value", "other_statement", "other_cause")},
+        }
 
 
 def test_one_cause_spans_tests_that_name_themselves():

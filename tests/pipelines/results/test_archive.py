@@ -57,6 +57,9 @@ def test_limits_refuse_before_anything_is_written(tmp_path, monkeypatch):
         extract(content, tmp_path, limit=2 << 20)
     with pytest.raises(UnreadableArchive, match="compression method"):
         extract(zipped([("a.xml", "")], zipfile.ZIP_BZIP2), tmp_path)
+    monkeypatch.setattr(archive, "_SMALL_BYTES", 1 << 20)
+    with pytest.raises(UnreadableArchive, match="500 times its size"):
+        extract(content, tmp_path)
     monkeypatch.setattr(archive, "MAX_FILES", 2)
     with pytest.raises(UnreadableArchive, match="more than 2 result files"):
         extract(content, tmp_path)
