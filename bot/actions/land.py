@@ -142,7 +142,7 @@ def _unmergeable(pull: Pull) -> Landing | None:
 
 def _merge(repository: Repository, pull: Pull) -> str:
     github = repository.github
-    method = repository.config.actions.merge_method or next(iter(github.merge_methods), "merge")
+    method = repository.config.actions.merge_method or [*github.merge_methods, "merge"][0]
     message = None
     if method == "squash" and dependency_of(pull):
         # A repository's default message can drop the trailers that releases and reverts go by.

@@ -81,7 +81,8 @@ def is_asked_for(job: Job, labels: list[str]) -> bool:
 
 
 def _for_pull_request(event: Event, jobs: list[Job], config: Config, notes: list[str]) -> list[Job]:
-    labels = [Event("", item).get("name", "") for item in event.get("pull_request.labels", [])]
+    listed = event.get("pull_request.labels", list[object]())
+    labels = [str(item.get("name")) for item in listed if isinstance(item, dict)]
     base, head = (event.get(f"pull_request.{side}.repo.full_name", "") for side in ("base", "head"))
     guarded = [job for job in jobs if (head != base or not head) and is_self_hosted(job, config)]
     if event.get("action", "") == "labeled":
