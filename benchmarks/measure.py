@@ -6,12 +6,20 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 BOT = Path(sys.executable).with_name("bot")
+#: A child's peak memory starts from its parent's, so the parent has to be small.
+_LAUNCHER = """
+import os, sys, time
+started = time.perf_counter()
+_, status, used = os.wait4(os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ), 0)
+with open(sys.argv[1], "w") as out:
+    print(used.ru_utime + used.ru_stime, time.perf_counter() - started, used.ru_maxrss, file=out)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
 
 
 @dataclass(frozen=True)
@@ -30,20 +38,18 @@ def measure(
     statuses: Collection[int] = (0,),
 ) -> Cost:
     """CPU time includes the command's children; memory is that of the largest process."""
-    with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
-        started = time.perf_counter()
-        process = subprocess.Popen(
-            command, cwd=cwd, env={**os.environ, **(env or {})}, stdout=stdout, stderr=stderr
+    with tempfile.NamedTemporaryFile("r") as figures:
+        done = subprocess.run(
+            [sys.executable, "-I", "-S", "-c", _LAUNCHER, figures.name, *command],
+            cwd=cwd,
+            env={**os.environ, **(env or {})},
+            capture_output=True,
+            text=True,
         )
-        _, status, usage = os.wait4(process.pid, 0)
-        wall = time.perf_counter() - started
-        process.returncode = os.waitstatus_to_exitcode(status)
-        stdout.seek(0)
-        stderr.seek(0)
-        if process.returncode not in statuses:
-            sys.exit(f"{command} exited with {process.returncode}:\n{stderr.read().decode()}")
-        cpu = usage.ru_utime + usage.ru_stime
-        return Cost(cpu, wall, usage.ru_maxrss / 1024, stdout.read().decode())
+        if done.returncode not in statuses:
+            sys.exit(f"{command} exited with {done.returncode}:\n{done.stderr}")
+        cpu, wall, peak_kib = map(float, figures.read().split())
+    return Cost(cpu, wall, peak_kib / 1024, done.stdout)
 
 
 def show(

@@ -10,10 +10,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from pipelines.errors import UserError
-from pipelines.git import Git, GitError
+from pipelines.git import Git, GitError, settings_environment
 from pipelines.secrets import TOKEN_VARIABLES
 
 BOT_NAME = "onnx-sync-bot"
@@ -22,8 +23,7 @@ SUBMODULE_MODE = "160000"
 _REFUSED = re.compile(r"could not read (Username|Password)|Authentication failed|error: 40[13]")
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     mode: str
     object_id: str
 
@@ -46,7 +46,11 @@ class Tree:
 
     @cached_property
     def entries(self) -> dict[str, Entry]:
-        listing = os.fsdecode(self.git.raw("ls-tree", "-r", "-z", "--full-tree", self.commit))
+        return self.entries_at()
+
+    def entries_at(self, *paths: str) -> dict[str, Entry]:
+        command = ("ls-tree", "-r", "-z", "--full-tree", self.commit, "--", *paths)
+        listing = os.fsdecode(self.git.raw(*command, env={"GIT_LITERAL_PATHSPECS": "1"}))
         rows = (row.split("\t", 1) for row in listing.split("\0") if row)
         return {path: Entry(facts[:6], facts.rpartition(" ")[2]) for facts, path in rows}
 
@@ -86,7 +90,7 @@ class Checkout:
 
     def commit(self, parent: str, edits: Edits, message: str) -> str:
         """A commit by the bot on top of `parent`, on no branch yet."""
-        entries, rows = Tree(self.git, parent).entries, []
+        entries, rows = Tree(self.git, parent).entries_at(*edits), []
         for path, content in edits.items():
             if isinstance(content, Submodule):
                 mode, object_id = SUBMODULE_MODE, content.commit
@@ -143,13 +147,8 @@ class Checkout:
             return {}
         secret = base64.b64encode(f"x-access-token:{token}".encode()).decode()
         # The empty value drops a header that a checkout step stored; two would be refused.
-        values = ("", f"Authorization: Basic {secret}")
-        first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
-        settings = {"GIT_CONFIG_COUNT": str(first + len(values))}
-        for number, value in enumerate(values, first):
-            settings[f"GIT_CONFIG_KEY_{number}"] = f"http.{origin.scheme}://{host}/.extraheader"
-            settings[f"GIT_CONFIG_VALUE_{number}"] = value
-        return settings
+        key = f"http.{origin.scheme}://{host}/.extraheader"
+        return settings_environment([(key, ""), (key, f"Authorization: Basic {secret}")])
 
 
 BOT_IDENTITY = {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import subprocess
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from pipelines.errors import UserError
@@ -17,6 +17,15 @@ class GitError(UserError):
     def __init__(self, command: str, stderr: str) -> None:
         self.stderr = without_credentials(stderr)
         super().__init__(f"git {command} failed: {self.stderr}")
+
+
+def settings_environment(settings: Collection[tuple[str, str]]) -> dict[str, str]:
+    """Variables that give git these settings, after any that the user gives it the same way."""
+    first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+    env = {"GIT_CONFIG_COUNT": str(first + len(settings))}
+    for number, (key, value) in enumerate(settings, first):
+        env[f"GIT_CONFIG_KEY_{number}"], env[f"GIT_CONFIG_VALUE_{number}"] = key, value
+    return env
 
 
 class Git:

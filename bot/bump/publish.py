@@ -4,17 +4,21 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from bot.bump.branch import Origin, read_origin
 from bot.bump.history import made_by_bot, same_change
-from bot.bump.proposal import Proposal
+from bot.bump.proposal import BRANCH_PREFIX, Proposal
 from bot.bump.state import BumpState, is_paused
 from bot.checkout import Checkout
-from bot.config import Dependency
-from bot.github import GitHub, Pull
+from bot.config import Config, Dependency
+from bot.github import Pull, connect
 from bot.report.text import code
 from pipelines.errors import UserError
 from pipelines.git import GitError
+
+if TYPE_CHECKING:
+    from bot.report.model import Report
 
 _PEOPLES_COMMITS = (
     "The branch {0} on origin has commits that are not the bot's, so it was left as it is. "
@@ -28,15 +32,11 @@ class Held(Exception):
 
 class Publisher:
     def __init__(
-        self,
-        checkout: Checkout,
-        github: GitHub,
-        dependency: Dependency,
-        origin: Origin,
-        branch: str,
+        self, checkout: Checkout, config: Config, dependency: Dependency, origin: Origin
     ) -> None:
-        self._checkout, self.github, self._dependency = checkout, github, dependency
-        self._origin, self._branch = origin, branch
+        self._checkout, self._config, self._dependency = checkout, config, dependency
+        self._origin, self._branch = origin, BRANCH_PREFIX + dependency.name
+        self.github = connect(checkout)
 
     @cached_property
     def _pulls(self) -> list[Pull]:
@@ -72,8 +72,7 @@ class Publisher:
                         f"again. Pass --to {proposal.new} to insist."
                     )
 
-    def publish(self, proposal: Proposal) -> tuple[Pull, str]:
-        """The pull request, and its head commit."""
+    def publish(self, proposal: Proposal, report: Report | None) -> Pull:
         self.check(proposal)
         head, pull = self._push(proposal), self.open_pull
         state = BumpState(proposal.dependency, proposal.old, proposal.new, proposal.blocked_by)
@@ -94,11 +93,18 @@ class Publisher:
             self.github.issues.add_labels(pull, settings.labels)
             self.github.pulls.request_reviewers(pull, settings.reviewers)
             pull = replace(state, unannounced=False).store(self.github, pull)
-        return pull, head
+        if report or earlier:
+            from bot.bump.comment import comment_on, withdraw_verdict
+
+            if report:
+                comment_on(self.github, self._config, pull, head, report)
+            else:
+                withdraw_verdict(self.github, self._config, pull, head)
+        return pull
 
     def close_if_overtaken(self, proposal: Proposal) -> Pull | None:
         """Close the pull request if the pin moved some other way, and nothing is left to do."""
-        if self._origin.tip is None or self._has_peoples_commits():
+        if proposal.requested or self._origin.tip is None or self._has_peoples_commits():
             return None
         pull = self.open_pull
         if pull is None or BumpState.of(pull).old in ("", proposal.old):

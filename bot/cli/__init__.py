@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import gc
 import importlib
 import json
 import os
@@ -49,6 +50,7 @@ class _Commands(click.Group):
             formatter.write_dl([(name, summary) for name, (*_, summary) in COMMANDS.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
+        gc.set_threshold(50_000)  # the default spends a tenth of a short run collecting nothing
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
             return super().invoke(ctx)

@@ -8,6 +8,7 @@ import click
 
 from bot.bump import culprit, flow
 from bot.bump.bisection import DEFAULT_BUDGET_MINUTES
+from bot.bump.request import Request
 from bot.checkout import Checkout
 from bot.cli.common import emit, json_option
 from bot.config import load_config
@@ -67,7 +68,7 @@ def bisect(
     retreated = None
     if retreat and found.answer.last_good:
         answer = found.answer
-        request = flow.Request(
+        request = Request(
             dependency, answer.last_good, upstream, bool(github), blocked_by=list(answer.culprits)
         )
         retreated = flow.bump(checkout, config, request)

@@ -9,10 +9,10 @@ from typing import Any
 import click
 
 from bot.bump import flow, proposal
-from bot.checkout import Checkout
+from bot.bump.request import Request
+from bot.checkout import Checkout, github_token
 from bot.cli.common import emit, json_option
 from bot.config import load_config
-from bot.github import has_token
 from bot.report.bump import bump_json, bump_text
 from pipelines.progress import note
 
@@ -69,11 +69,13 @@ def _run(name: str, *, prepare: Path | None, publish: Path | None, **options: An
     checkout = Checkout.here()
     config = load_config(checkout.root)
     if publish:
-        outcome = flow.publish_prepared(checkout, config, name, publish)
+        from bot.bump.update import publish_prepared
+
+        outcome = publish_prepared(checkout, config, name, publish)
     else:
         local = options.pop("local") or prepare or options["dry_run"]
         test = not options.pop("no_test")
-        request = flow.Request(name, publish=has_token() and not local, test=test, **options)
+        request = Request(name, publish=bool(github_token()) and not local, test=test, **options)
         outcome = flow.bump(checkout, config, request)
         if outcome.status == "updated" and not local and not request.publish:
             note("GITHUB_TOKEN is not set, so no pull request was opened.")

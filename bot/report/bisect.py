@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import asdict
 
 from bot.bump.culprit import Bisected
-from bot.bump.flow import Outcome
+from bot.bump.request import Outcome
 from bot.github import Pull
 from bot.report.bump import bump_json, bump_text
 from bot.report.summary import headline, short

@@ -2,12 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from bot.report import changelog
-
-if TYPE_CHECKING:
-    from bot.bump.flow import Outcome
+from bot.bump.request import Outcome
 
 #: More than a screen of commits would bury the verdict; `bot changes` prints them all.
 _CHANGELOG_LIMIT = 3_000
@@ -43,6 +38,8 @@ def bump_text(outcome: Outcome) -> str:
         return f"Held: {proposal.dependency} {proposal.old} -> {proposal.new}\n{outcome.reason}"
     blocks = [proposal.title]
     if outcome.changes:
+        from bot.report import changelog
+
         blocks.append(changelog.plain(outcome.changes, _CHANGELOG_LIMIT))
     if outcome.left_alone:
         rows = (f"  {place}: {why}" for place, why in outcome.left_alone)

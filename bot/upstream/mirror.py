@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from pipelines.cache import digest, entry_path, locked
 from pipelines.errors import UserError
-from pipelines.git import Git, GitError
+from pipelines.git import Git, GitError, settings_environment
 from pipelines.secrets import without_credentials
 
 _REMOTE = "onnx-sync-bot"
@@ -43,15 +43,6 @@ class Refs:
     head: str | None = None
     branches: dict[str, str] = field(default_factory=dict)
     tags: dict[str, str] = field(default_factory=dict)
-
-
-def settings_environment(settings: Collection[tuple[str, str]]) -> dict[str, str]:
-    """Variables that give git these settings, after any that the user gives it the same way."""
-    first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
-    env = {"GIT_CONFIG_COUNT": str(first + len(settings))}
-    for number, (key, value) in enumerate(settings, first):
-        env[f"GIT_CONFIG_KEY_{number}"], env[f"GIT_CONFIG_VALUE_{number}"] = key, value
-    return env
 
 
 def open_mirror(url: str) -> Mirror:

@@ -166,7 +166,8 @@ def _execute(
             _step("its setup failed", job.setup, tree, env, folder, seconds)
         if overlay:
             check = [str(sandbox.python), "-c", f"import {overlay.module}"]
-            _step(f"{subject.label} cannot be imported", check, tree, env, folder, seconds)
+            compiling = env | {"PYTHONDONTWRITEBYTECODE": ""}  # later imports start faster
+            _step(f"{subject.label} cannot be imported", check, tree, compiling, folder, seconds)
         if problem := sandbox.problem():
             raise UserError(problem)
         log = folder / "job.log"

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bot.upstream.history import Commit, area_of
-from bot.upstream.mirror import Mirror, settings_environment
+from bot.upstream.mirror import Mirror
+from pipelines.git import settings_environment
 
 _SOURCE = re.compile(r"\.(?:py|c|cc|cpp|cu|h|hpp|rs|in\.proto)$")
 _BATCH = 100
