@@ -119,9 +119,9 @@ def _open_section(section: Section, room: _Room) -> Iterator[str]:
 
 def _cause_in_full(cause: Cause, room: _Room) -> Iterator[str]:
     first, others = cause.first, cause.failures[1:]
-    title = code(name_of(first), 300) if first.test else "The job failed"
+    title = f"**{code(name_of(first), 300)}**" if first.test else "**A failure**"
     more = f" and {plural(len(others), 'more test')} with this cause" if others else ""
-    yield f"**{title}**{more} in {_where(cause)}. {escape(first.evidence, 400)}"
+    yield f"{title}{more} in {_where(cause)}. {escape(first.evidence, 400)}"
     yield fenced(summary.excerpt(first, room.lines))
     yield "\n".join(f"- {_suspect(suspect)}" for suspect in cause.suspects)
     if 0 < len(first.reproduce) <= _MAX_COMMAND:
@@ -162,7 +162,7 @@ def _problems(problems: list[Problem], room: _Room) -> Iterator[str]:
         first = same[0]
         jobs = _names([problem.job for problem in same if problem.job], 6)
         place = f" ({link('job log', first.url)})" if first.url else ""
-        yield f"- {jobs}{': ' * bool(jobs)}{escape(first.what, 600)}{place}"
+        yield f"- {jobs}{summary.joint(same)}{escape(first.what, 600)}{place}"
         if first.excerpt and number < room.causes:
             yield fenced(summary.clipped(first.excerpt.splitlines()[-room.lines :]))
     yield _bullets([], max(0, len(alike) - room.items), "problem")

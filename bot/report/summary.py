@@ -138,7 +138,9 @@ def findings(report: Report) -> str:
         said.append(f"{len(report.fixed):,} fixed")
     general = next((problem.what for problem in required if not problem.job), "")
     text = ", ".join(said) or general[:1].lower() + general[1:200].rstrip(".") or "no results"
-    if report.bundled_only:
+    if report.bundled_only and not report.head.files:
+        text += ". No job is configured, so the project's own tests did not run"
+    elif report.bundled_only:
         text += ". Only the bundled op matrix ran; the project's own tests did not"
     return text + "."
 
@@ -170,6 +172,11 @@ def alike(problems: list[Problem]) -> list[list[Problem]]:
     for problem in problems:
         groups[problem.optional, problem.pending, problem.what, problem.excerpt].append(problem)
     return [groups[key] for key in sorted(groups, key=lambda key: key[:2])]
+
+
+def joint(problems: list[Problem]) -> str:
+    """What goes between the jobs of like problems and what they say."""
+    return "" if not problems[0].job else ": each " if problems[1:] else " "
 
 
 def compared(report: Report) -> str:

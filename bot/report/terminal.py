@@ -87,7 +87,7 @@ def _problems(report: Report) -> Iterator[str]:
         first = same[0]
         jobs = one_line(", ".join(problem.job for problem in same), 200)
         optional = " (optional)" if first.optional else ""
-        yield f"  {jobs}{optional}{': ' * bool(first.job)}{one_line(first.what, 1000)}"
+        yield f"  {jobs}{optional}{summary.joint(same)}{one_line(first.what, 1000)}"
         if first.excerpt:
             yield indent(summary.clipped(first.excerpt.splitlines()[-_LINES:]), "    | ")
     if alike[_CAUSES:]:

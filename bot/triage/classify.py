@@ -72,6 +72,8 @@ def _against_base(
         if bare and old_name in before.faults:
             return finding("unknown", "Fails at the base too, with no reason to compare.")
         if not different and old_name in before.faults:
+            if job.failed_in_ci and not before.failed_in_ci:
+                return finding("unknown", "Fails at the base too, yet there its job did not fail.")
             return finding("broken-at-base", "Fails at the base for the same reason.")
         if not different and not bare and test != WHOLE_JOB:
             return finding("flaky", "Both passed and failed at the base, with the same error.")

@@ -25,7 +25,10 @@ def add_coverage(
     added: Mapping[str, Collection[int]] | None = None,
 ) -> None:
     """`files` are the repository's paths, and `added` the lines that the diff adds to them."""
-    unfinished = [name for (name, _), job in head.jobs.items() if job.gaps]
+    without = set()
+    if base and not base.coverage:
+        without = {key for key, job in base.jobs.items() if job.succeeded and not job.coverage}
+    unfinished = [job.name for key, job in head.jobs.items() if job.gaps and key not in without]
     # A base that is still running would show a rise that is not there.
     if base and any(job.gaps for job in base.jobs.values()):
         base = None

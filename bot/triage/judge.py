@@ -15,7 +15,7 @@ from bot.triage.grid import matrix_grid
 from bot.triage.reasons import cause_of, reason_of
 from bot.triage.reproduce import reproduce
 from pipelines.cache import digest
-from pipelines.results.model import WHOLE_JOB, JobKey, Outcome, Results, all_of
+from pipelines.results.model import WHOLE_JOB, JobKey, Outcome, Results, all_of, junit_id
 
 _TESTS = re.compile(r"(?<![a-z])(py|unit)?test", re.IGNORECASE)
 
@@ -96,8 +96,12 @@ class _Jobs:
 
 def _failures(findings: Iterable[Finding], jobs: _Jobs) -> list[Failure]:
     failures: dict[tuple[object, ...], Failure] = {}
+    # What one job's log and another's report both show is one failure, as the report tells it.
+    findings = sorted(findings, key=lambda finding: finding.faults[0].log_line is not None)
+    reported = {finding.test for finding in findings}
     for finding in findings:
-        job, test, fault = finding.job, finding.test, finding.faults[0]
+        job, fault = finding.job, finding.faults[0]
+        test = in_report if (in_report := junit_id(finding.test)) in reported else finding.test
         cause, optional = cause_of(test, fault), jobs.is_optional(job.key)
         key = (test, finding.category, cause, optional, finding.resolved, finding.inherited_from)
         if key not in failures:

@@ -13,6 +13,7 @@ from pipelines.results.model import WHOLE_JOB, Fault, Gap, JobResult, junit_id
 if TYPE_CHECKING:
     from pipelines.results.logs import Cause
 
+_RUNNER_MARK = re.compile(r"^##\[\w+\]", re.MULTILINE)
 _ENDINGS = {
     "crash": "crashed",
     "memory": "ran out of memory",
@@ -78,9 +79,10 @@ def _is_reported(test: str, ids: set[str], names: set[str]) -> bool:
 def _sighting(cause: Cause, sections: list[str] | None) -> Sighting:
     said = [cause.error] if cause.test else [cause.text.strip(), cause.error]
     message = "\n".join(filter(None, said))
+    text = "\n\n".join(sections) if sections else cause.context
     fault = Fault(
         message,
-        "\n\n".join(sections) if sections else cause.context,
+        _RUNNER_MARK.sub("", text),
         "infrastructure" if cause.kind == "infrastructure" else "failure",
         generic=cause.generic or (not sections and (not message or message.endswith("..."))),
         is_excerpt=not sections,

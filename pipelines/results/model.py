@@ -86,8 +86,10 @@ class JobResult:
     notes: list[str] = field(default_factory=list)
     logs: list[Path] = field(default_factory=list)
     coverage: list[Path] = field(default_factory=list)
-    #: Its CI service says that it succeeded.
+    #: It ran to its end, and nothing failed.
     succeeded: bool = False
+    #: Its CI service calls it failed, whatever its reports say.
+    failed_in_ci: bool = False
 
     @property
     def key(self) -> JobKey:
@@ -115,6 +117,7 @@ class JobResult:
             for test, faults in theirs.items():
                 ours.setdefault(test, []).extend(faults)
         self.shards |= other.shards
+        self.failed_in_ci |= other.failed_in_ci
         self.record = self.record or other.record
         self.base_commit = self.base_commit or other.base_commit
         self.runs += other.runs

@@ -90,10 +90,11 @@ def is_this_run(run: Run) -> bool:
 
 
 def is_this_job(execution: Execution) -> bool:
-    """Whether it is the job in which the bot is running now."""
+    """Whether it is the job in which the bot is running now, with no failed step behind it."""
     job = execution.job
     named = job.name == os.environ.get("GITHUB_JOB") or job.runner == os.environ.get("RUNNER_NAME")
-    return is_this_run(execution.run) and job.status == "in_progress" and named
+    sound = all(step.conclusion != "failure" for step in job.steps)
+    return is_this_run(execution.run) and job.status == "in_progress" and named and sound
 
 
 def executions_of(run: Run, jobs: Sequence[Job]) -> list[Execution]:

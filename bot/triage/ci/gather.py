@@ -68,8 +68,8 @@ class Gatherer:
         logs = dict(
             zip(wanted, self.store.each(self.store.log, (e.job for e in wanted)), strict=True)
         )
-        reported = all_of(result.faults for result in apart)
         for execution in unexplained:
+            reported = all_of(u.result.faults for u in uploads if u.maker == execution)
             self._explain(execution, parts[execution], logs.get(execution), reported, commit)
         for execution, part in parts.items():
             _conclude(execution, part)
@@ -131,7 +131,7 @@ class Gatherer:
         execution: Execution,
         part: JobResult,
         log: Path | Unavailable | None,
-        reported_apart: set[str],
+        reported: set[str],
         commit: str,
     ) -> None:
         steps, causes = _failed_steps(execution), []
@@ -145,7 +145,7 @@ class Gatherer:
             causes = [cause for cause in causes if cause.kind != "error"]
         if execution.job.conclusion == "timed_out":
             causes = [cause for cause in causes if cause.test or cause.kind == "infrastructure"]
-        add_causes(part, causes, part.faults.keys() | (set() if part.files else reported_apart))
+        add_causes(part, causes, reported)
         accounted_for = names_tests or (part.faults and (causes or len(steps) <= 1))
         if not accounted_for and execution.job.conclusion == "failure":
             where = f"The step {steps[-1]!r} failed." if steps else "The job failed."
@@ -198,6 +198,7 @@ def _conclude(execution: Execution, part: JobResult) -> None:
         after_failure = [step for step in execution.job.steps if step.conclusion == "skipped"]
         if left_out := [step.name for step in after_failure if _RUNS_TESTS.search(step.name)]:
             part.gaps.append(Gap(f"never reached its step {left_out[0]!r}"))
+    part.failed_in_ci = execution.failed
     part.succeeded = execution.job.conclusion == "success" and not part.faults and not part.gaps
     for faults in part.faults.values():
         for fault in faults:

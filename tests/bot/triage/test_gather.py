@@ -114,6 +114,24 @@ def test_one_artifact_can_hold_several_platforms(github, project, jobs):
     assert categories(project.triage(pull)) == {"a": "new"}
 
 
+@pytest.mark.parametrize("artifact", ["junit", "junit-cpu"])
+def test_a_report_of_one_job_cannot_excuse_another_job(github, project, artifact):
+    """The report is from the CUDA job, but its name does not say so, or even misleads."""
+    pull, log = project.propose(), pytest_log({"a": OLD})
+    for on, on_cpu in ((project.start, "success"), (pull, "failure")):
+        jobs = [Job("cuda", "failure", log), Job("cpu", on_cpu, log)]
+        github.add_run(on, jobs, artifacts={artifact: reports(a=fail(OLD))})
+    assert [f.jobs for f in project.triage(pull).failures if f.blocks] == [["cpu"]]
+
+
+def test_a_report_that_no_job_claims_and_a_log_show_one_failure(github, project):
+    pull = project.propose()
+    for on, outcome, body in ((project.start, "success", PASS), (pull, "failure", fail(OLD))):
+        jobs = [Job("linux", outcome, pytest_log({"a": OLD})), Job("lint")]
+        github.add_run(on, jobs, artifacts={"xml": reports(a=body)})
+    assert [failure.test for failure in project.triage(pull).failures] == ["tests.test_a::a"]
+
+
 def test_a_later_step_s_failure_does_not_hide_behind_an_old_test(github, project):
     pull, log = project.propose(), pytest_log({"a": OLD})
     for on, more in ((project.start, ""), (pull, step_log("flake8", LINT.format(1)))):
@@ -274,6 +292,8 @@ def test_the_bot_does_not_wait_for_its_own_job(github, project, monkeypatch):
     monkeypatch.setenv("GITHUB_RUN_ID", str(run.id))
     monkeypatch.setenv("GITHUB_JOB", "triage")
     assert project.triage(pull).verdict == "pass"
+    run.jobs[1].steps = {"Run tests": "failure"}
+    assert project.triage(pull).verdict == "incomplete"
 
 
 def test_the_base_is_the_commit_that_was_tested(github, project):
