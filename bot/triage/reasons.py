@@ -113,12 +113,12 @@ def _traceback(text: str) -> Iterator[tuple[str, bool]]:
     is_pytest = bool(_PYTEST_ERROR.search(text))
     statements: list[str] = []
     frame: str | None = None  # the path of the frame whose source comes next
-    before_statement = True
+    before_statement, in_arguments = True, False
     for line in lines:
         if _DECORATION.match(line):
             continue
         if header := _PYTHON_FRAME.match(line) or _PYTEST_SHORT_FRAME.match(line[:1000]):
-            frame = header[1]
+            frame, in_arguments = header[1], False
             yield line, _is_library(frame)
         elif frame and line.startswith("    "):
             yield line, _is_library(frame)
@@ -128,13 +128,15 @@ def _traceback(text: str) -> Iterator[tuple[str, bool]]:
             yield line, False
         elif end := _PYTEST_LONG_FRAME_END.match(line[:1000]):
             yield from ((kept, _is_library(end[1])) for kept in (*statements, line))
-            frame, statements, before_statement = None, [], True
+            frame, statements, before_statement, in_arguments = None, [], True, False
         elif line.startswith(">"):
-            frame, before_statement = None, False
+            frame, before_statement, in_arguments = None, False, False
             statements.append(" ".join(line.split()))
         elif line.startswith("    ") and not before_statement:
             statements.append(line)
-        elif not line.startswith("    ") and not _PYTEST_ARGUMENT.match(line):
+        elif _PYTEST_ARGUMENT.match(line):
+            in_arguments = True  # a value, such as a model, can run over many lines
+        elif line.startswith("E ") or not (in_arguments or line.startswith("    ")):
             frame = None
             yield line, False
     yield from ((kept, False) for kept in statements)

@@ -134,6 +134,16 @@ def broken():
 
 def test_setup(broken): ...
 
+class Model:
+    def __repr__(self):
+        return "graph {{\\nseed: %r\\n}}" % time.time()
+
+def check(model):
+    raise ValueError("no such operator")
+
+def test_argument():
+    check(Model())
+
 def test_value():
     assert {value} == 0
 
@@ -180,7 +190,7 @@ def test_real_pytest_runs_in_two_checkouts(tmp_path, style):
             capture_output=True,
         )
         (tmp_path / f"{side}.log").write_bytes(done.stdout)
-    old = ["address", "temporary", "checkout", "library", "time", "setup"]
+    old = ["address", "temporary", "checkout", "library", "time", "setup", "argument"]
     for source in ("", ".log"):
         assert categories(
             triage_folders(tmp_path / f"head{source}", tmp_path / f"base{source}")
