@@ -187,7 +187,8 @@ def score(op: Any, sample: Any, options: Any) -> Record:
 def cases(options: Any, groups: Sequence[tuple[Any, str]]) -> Iterator[tuple[int, str, Any, Any]]:
     for group, (op, dtype) in enumerate(groups):
         torch.manual_seed(0)
-        samples = op.sample_inputs("cpu", getattr(torch, dtype), requires_grad=False)
+        source = op.reference_inputs if options.extremes else op.sample_inputs
+        samples = source("cpu", getattr(torch, dtype), requires_grad=False)
         for index, sample in enumerate(list(itertools.islice(samples, options.samples or None))):
             yield group, f"{op.full_name}-{dtype}#{index}", op, sample
 
@@ -248,6 +249,7 @@ def main() -> None:
     parser.add_argument("--dtype", nargs="+", default=["float32"])
     parser.add_argument("--samples", type=int, default=2, help="per operator and type; 0 for all")
     parser.add_argument("--dynamic", action="store_true", help="vary one length; check at others")
+    parser.add_argument("--extremes", action="store_true", help="add NaN, infinite and huge values")
     parser.add_argument("--opset", type=int)
     parser.add_argument("--exporter", choices=["ours", "dynamo", "torchscript"], default="ours")
     parser.add_argument("--out", type=Path, help="write every case's result as JSON")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -15,7 +15,7 @@ import torch
 from exporter import registry
 from exporter.capture import exported_program, guards
 from exporter.capture.aliases import slot_of
-from exporter.capture.dimensions import Axes, Trial, automatic_ones, declared_axes
+from exporter.capture.dimensions import Trial, automatic_ones, declared_axes
 from exporter.capture.program import Call, Program, capture
 from exporter.errors import ExportError
 from exporter.graph import proto, weights
@@ -96,10 +96,14 @@ def trace(
     else:
         raise ExportError(f"the model must be a module or a function, not a {type(model).__name__}")
     run = functools.partial(capture, call, axes, opset, fold_constants)
-    program = _first_capture(run, call, axes)
+    try:
+        program = guards.guarded(run, Trial())
+    except ExportError:
+        # A dynamic size is not broadcast, so a Dim.AUTO whose example is 1 may have to be static.
+        if not (ones := automatic_ones(call.arguments, axes)):
+            raise
+        program = guards.guarded(run, Trial(dict.fromkeys(ones, 1), ones))
     g = program.recorder.g
-    guards.refuse_fixed(program)
-    guards.check_at_run_time(g, guards.Branches(program, run).conditions(), program.dimensions)
 
     inputs, outputs = _names(program, input_names or (), output_names or ())
     writer = proto.Writer(g, {d.symbol: d.name for d in program.dimensions})
@@ -110,19 +114,6 @@ def trace(
         for name in emitted.keys() & node.lowerings:
             emitted[name].add(f"{node.domain}::{node.op_type}" if node.domain else node.op_type)
     return Trace(result, emitted)
-
-
-def _first_capture(
-    run: Callable[[Trial], Program], call: Call, axes: Mapping[Any, Axes]
-) -> Program:
-    try:
-        return run(Trial())
-    except ExportError:
-        # A dynamic size is not broadcast, so a Dim.AUTO whose example is 1 may have to be static.
-        ones = automatic_ones(call.arguments, axes)
-        if not ones:
-            raise
-    return run(Trial(dict.fromkeys(ones, 1), ones))
 
 
 def _names(

@@ -1,6 +1,6 @@
 """Everything that a family of lowerings imports."""
 
-from exporter.capture.sizes import holds, unknown_size
+from exporter.capture.sizes import example_of, holds, unknown_size
 from exporter.errors import ExportError
 from exporter.graph.builder import END, Graph
 from exporter.graph.dtypes import opmath
@@ -16,6 +16,7 @@ __all__ = [
     "by_parts",
     "composite",
     "decompose",
+    "example_of",
     "holds",
     "known",
     "lowering",

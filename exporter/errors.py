@@ -45,10 +45,6 @@ class ExportError(RuntimeError):
         return head + self.reason + (f"\n  at {self.location}" if self.location else "")
 
 
-class ModelError(ExportError):
-    """The model's own code raised."""
-
-
 def _first_user_frame(frames: Iterable[tuple[FrameType, int]]) -> Location | None:
     ours, pytorch, standard = _LIBRARIES
     for frame, line in frames:

@@ -41,6 +41,7 @@ class Rule:
 
 
 _RULES: dict[str, list[Rule]] = collections.defaultdict(list)
+SYMBOLIC_STAND_INS: dict[Any, Callable[..., Any]] = {}
 
 
 def _spell_out(operator: str | OpOverload) -> Iterator[str]:
@@ -104,6 +105,16 @@ def composite(
     def register(function: F) -> F:
         _add(operators, "composite", function, since=since, complex=complex)
         return function
+
+    return register
+
+
+def for_symbolic_sizes(*functions: Callable[..., Any]) -> Callable[[F], F]:
+    """Register a stand-in for Python functions that would fix a size passed as an argument."""
+
+    def register(stand_in: F) -> F:
+        SYMBOLIC_STAND_INS.update(dict.fromkeys(functions, stand_in))
+        return stand_in
 
     return register
 

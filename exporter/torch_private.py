@@ -101,6 +101,10 @@ def new_unknown_size(env: ShapeEnv) -> torch.SymInt:
     return size
 
 
+def example_values(env: Any) -> dict[sympy.Symbol, sympy.Integer]:
+    return env.backed_var_to_val if hasattr(env, "backed_var_to_val") else env.var_to_val
+
+
 def expression(number: Any) -> sympy.Basic:
     """The sympy form of a number, with all that is known about its symbols substituted."""
     return number.node.expr if hasattr(number, "node") else sympy.sympify(number)

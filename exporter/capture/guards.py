@@ -15,13 +15,28 @@ import torch
 from exporter.capture.dimensions import Dimension, Trial
 from exporter.capture.program import Program
 from exporter.capture.sizes import Guard
-from exporter.errors import ExportError, ModelError
+from exporter.errors import ExportError
 from exporter.graph import symbols
 from exporter.graph.builder import Graph
 from exporter.torch_private import expression
 
 #: Branches past this many further runs of the model are checked at run time.
 MAX_TRIALS = 8
+
+
+def guarded(capture: Callable[[Trial], Program], trial: Trial) -> Program:
+    program = capture(trial)
+    _refuse_fixed(program)
+    conditions = _Branches(program, capture).conditions()
+    examples = {d.symbol: d.example for d in program.dimensions}
+    for condition in conditions:
+        if _at(condition, examples) is sympy.false:
+            raise ExportError(
+                f"the graph would need {_readable(condition, program.dimensions)}, "
+                "which the example breaks; use sizes above 1 for dynamic dimensions"
+            )
+    _check_at_run_time(program.recorder.g, conditions, program.dimensions)
+    return program
 
 
 def _readable(condition: sympy.Basic, dimensions: Sequence[Dimension]) -> str:
@@ -36,17 +51,26 @@ def _at(condition: sympy.Basic, sizes: Mapping[sympy.Symbol, int]) -> sympy.Basi
         return sympy.false
 
 
-def _sizes_to_try(dimension: Dimension, conditions: Sequence[sympy.Basic]) -> list[int]:
-    """Sizes near the example and near each number in the conditions, nearest first."""
+def _nearest_breach(dimension: Dimension, condition: sympy.Basic) -> int | None:
+    """A size in the declared range, close to the example's, for which the condition fails."""
+
+    def fails(size: int) -> bool:
+        return _at(condition, {dimension.symbol: size}) is sympy.false
+
     example = dimension.example
-    marks = {example, *(abs(int(n)) for x in conditions for n in x.atoms(sympy.Integer))}
+    marks = {example, *(abs(int(n)) for n in condition.atoms(sympy.Integer))}
     near = {mark * scale + step for mark in marks for scale in (1, 2) for step in range(-2, 3)}
-    near |= {example + mark for mark in marks} | {1, 2, dimension.low, dimension.high or 2**20}
+    near |= {example + mark for mark in marks} | {dimension.low, dimension.high or 2**20}
     inside = (n for n in near if dimension.low <= n <= (dimension.high or n))
-    return sorted(inside, key=lambda n: (n < 2, abs(n - example), n))
+    bad = next(filter(fails, sorted(inside, key=lambda n: (n < 2, abs(n - example), n))), None)
+    good = example
+    while bad is not None and abs(bad - good) > 1:
+        middle = (bad + good) // 2
+        good, bad = (good, middle) if fails(middle) else (middle, bad)
+    return bad
 
 
-def refuse_fixed(program: Program) -> None:
+def _refuse_fixed(program: Program) -> None:
     guards = program.recorder.sizes.assumptions
     for dimension in program.dimensions:
         if dimension.optional or dimension.low == dimension.high:
@@ -62,7 +86,7 @@ def refuse_fixed(program: Program) -> None:
             )
 
 
-class Branches:
+class _Branches:
     """Finds the sizes for which the captured graph is right."""
 
     def __init__(self, program: Program, capture: Callable[[Trial], Program]) -> None:
@@ -98,8 +122,7 @@ class Branches:
         dimension: Dimension,
     ) -> sympy.Basic:
         condition, symbol = guard.condition, dimension.symbol
-        candidates = _sizes_to_try(dimension, [condition])
-        size = next((n for n in candidates if _at(condition, {symbol: n}) is sympy.false), None)
+        size = _nearest_breach(dimension, condition)
         if size is None or expression(dimension.size).is_number:
             return condition
         is_fixed = size < 2
@@ -108,8 +131,8 @@ class Branches:
             {**trial.examples, **changes}, trial.fixed | ({dimension.name} if is_fixed else set())
         )
         other = self._run(trial)
-        if other is None or isinstance(other, ModelError):
-            return condition  # the model itself rejects such sizes
+        if other is None or (isinstance(other, ExportError) and other.__cause__ is not None):
+            return condition  # the model, or PyTorch, raises at such sizes
         fixed = {
             d.symbol: trial.examples[d.name]
             for d in self._program.dimensions
@@ -175,7 +198,7 @@ def _always(condition: sympy.Basic, dimensions: Sequence[Dimension]) -> bool:
     )
 
 
-def check_at_run_time(
+def _check_at_run_time(
     g: Graph, conditions: Sequence[sympy.Basic], dimensions: Sequence[Dimension]
 ) -> None:
     """Make the model fail, in a node named after the condition, on sizes that break one."""

@@ -39,14 +39,17 @@ class Inference:
         if key in self._results:
             return map_arguments(self.twin, torch.Tensor, self._results[key])
         symbols = len(self._sizes.var_to_range)
-        if meta is None:
-            results = self.dispatch(func, args, kwargs)
-        else:
-            with self.mode:
-                results = meta(*args, **kwargs)
-        if len(self._sizes.var_to_range) == symbols and not any(
-            map(_depends_on_data, leaves(results))
-        ):
+        self._sizes.inferring = meta is None
+        try:
+            if meta is None:
+                results = self.dispatch(func, args, kwargs)
+            else:
+                with self.mode:
+                    results = meta(*args, **kwargs)
+        finally:
+            self._sizes.inferring = False
+        made_symbols = len(self._sizes.var_to_range) > symbols
+        if not made_symbols and not any(map(_depends_on_data, leaves(results))):
             self._results[key] = results = map_arguments(self.twin, torch.Tensor, results)
         return map_arguments(self.twin, torch.Tensor, results)
 

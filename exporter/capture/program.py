@@ -15,7 +15,7 @@ from exporter.capture.dimensions import Axes, Dimension, Dimensions, Trial, inpu
 from exporter.capture.python_calls import PythonCalls
 from exporter.capture.recorder import Recorder, explain
 from exporter.capture.transcript import Transcript
-from exporter.errors import ExportError, ModelError, location_of
+from exporter.errors import ExportError, location_of
 from exporter.graph.builder import Graph
 from exporter.graph.values import SYMBOLIC
 from exporter.torch_private import exporting
@@ -92,7 +92,7 @@ def capture(
         except Exception as error:
             if recorder.sizes.refusal is None:
                 reason = f"the model raised {explain(error)}"
-                raise ModelError(reason, location=location_of(error)) from error
+                raise ExportError(reason, location=location_of(error)) from error
         if recorder.sizes.refusal is not None:
             raise recorder.sizes.refusal
         with recorder.operator("the model's outputs"):

@@ -11,12 +11,14 @@ from exporter.capture.schemas import leaves
 from exporter.capture.sizes import DATA_DEPENDENT
 from exporter.errors import ExportError
 from exporter.graph.values import SYMBOLIC
+from exporter.registry import SYMBOLIC_STAND_INS
 from exporter.torch_private import outside_capture, tensor_of_symbols
 
 if TYPE_CHECKING:
     from exporter.capture.recorder import Recorder
 
 _READERS = (torch.Tensor.numpy, torch.Tensor.__array__, torch.Tensor.tolist)
+_INDEX_TYPES = (torch.int64, torch.int32, torch.int16, torch.int8)
 _SET_DATA = torch.Tensor.data.__set__  # type: ignore[attr-defined]
 
 
@@ -66,12 +68,53 @@ class PythonCalls(TorchFunctionMode):
                 if func is not torch.Tensor.tolist:
                     raise ExportError(DATA_DEPENDENT)
             return _items(args[0])
+        if func in (torch.Tensor.__getitem__, torch.Tensor.__setitem__):
+            args = (*_selected(args[0], _with_numbers(args[1])), *args[2:])
         sizes = self._recorder.sizes
         outer, sizes.function = sizes.function, getattr(func, "__name__", "a PyTorch function")
+        if func in SYMBOLIC_STAND_INS and _has_symbolic_sizes((args, kwargs)):
+            func = SYMBOLIC_STAND_INS[func]
         try:
             return func(*args, **kwargs)
         finally:
             sizes.function = outer
+
+
+def _with_numbers(index: Any) -> Any:
+    """Indexing asks a 0-d tensor for its value, but takes a symbolic number as it is."""
+    if isinstance(index, tuple):
+        return tuple(_with_numbers(part) for part in index)
+    if isinstance(index, slice):
+        return slice(*_with_numbers((index.start, index.stop, index.step)))
+    is_number = isinstance(index, torch.Tensor) and index.ndim == 0
+    return index.item() if is_number and index.dtype in _INDEX_TYPES else index
+
+
+def _has_symbolic_sizes(data: Any) -> bool:
+    return any(isinstance(n, SYMBOLIC) for x in leaves(data) for n in getattr(x, "shape", [x]))
+
+
+def _selected(tensor: torch.Tensor, index: Any) -> tuple[torch.Tensor, Any]:
+    """Apply the positions that come from data, whose bounds indexing would want to check."""
+    parts = list(index) if isinstance(index, tuple) else [index]
+    places = [
+        i for i, x in enumerate(parts) if isinstance(x, torch.SymInt) and not x.node.has_hint()
+    ]
+    for place in reversed(places):
+        if any(part is ... for part in parts[:place]):
+            axis = -sum(map(_axes_indexed, parts[place:]))
+        else:
+            axis = sum(map(_axes_indexed, parts[:place]))
+        tensor = tensor.select(axis, parts.pop(place))
+    return tensor, tuple(parts) if places else index
+
+
+def _axes_indexed(part: Any) -> int:
+    if part is None or isinstance(part, bool):
+        return 0
+    if isinstance(part, torch.Tensor) and part.dtype in (torch.bool, torch.uint8):
+        return part.ndim
+    return 1
 
 
 def _items(tensor: torch.Tensor) -> Any:

@@ -77,6 +77,7 @@ def _lower(recorder: Recorder, rule: Rule, func: Any, args: Any, kwargs: Any) ->
             recorder.bind(out, g.cast(value, out.dtype))
             define_sizes(g, out, value)
         elif isinstance(out, SYMBOLIC):
+            recorder.sizes.values |= expression(out).free_symbols
             _define_number(g, out, value)
     return results
 
@@ -129,6 +130,7 @@ def define_sizes(g: Graph, tensor: torch.Tensor, value: Value) -> None:
 
 def _define_number(g: Graph, number: Any, value: Value) -> None:
     dtype = torch.float64 if isinstance(number, torch.SymFloat) else torch.int64
+    g.scope.memo["scalar", expression(number)] = g.reshape(value, [])
     for symbol in expression(number).free_symbols:
         g.symbols.setdefault(symbol, lambda: g.cast(g.Reshape(value, [1]), dtype))
 

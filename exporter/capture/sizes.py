@@ -4,6 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import itertools
+import re
+import sys
+import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -12,9 +16,16 @@ import sympy
 import torch
 
 from exporter.errors import ExportError, Location, current_location
-from exporter.torch_private import GuardOnDataDependentSymNode, ShapeEnv, new_unknown_size
+from exporter.torch_private import (
+    GuardOnDataDependentSymNode,
+    ShapeEnv,
+    example_values,
+    new_unknown_size,
+)
 
 _LARGE = sympy.Integer(1_000_003)
+_ABOUT_STRIDES = re.compile("contiguous|strides|memory_format|channels_last|overlapping|_perm$")
+_TRUTHS = (sympy.true, sympy.false)
 _CURRENT: contextvars.ContextVar[Sizes] = contextvars.ContextVar("sizes")
 DATA_DEPENDENT = (
     "Python code needs the value of a tensor, which is not known until the model runs; "
@@ -37,7 +48,7 @@ class Sizes(ShapeEnv):
 
     PyTorch's shape functions keep asking whether a size is 0 or 1, to pick strides and short cuts.
     The general case is right for those sizes too, so inside an operator the answer is no, and it
-    is not a guard. The model's own code gets true answers.
+    is not a guard. Whatever the model's own code asks becomes a guard.
     """
 
     def __init__(self) -> None:
@@ -45,9 +56,14 @@ class Sizes(ShapeEnv):
         self.operator: str | None = None
         #: The function of PyTorch's Python API that is running, which may call operators.
         self.function: str | None = None
+        #: Whether one of PyTorch's shape functions is running.
+        self.inferring = False
         self.exact = False
         self.assumptions: list[Guard] = []
         self.refusal: ExportError | None = None
+        #: Symbols that stand for the value of a tensor, about which nothing may be assumed.
+        self.values: set[sympy.Symbol] = set()
+        self._noted = 0
         self._general: dict[sympy.Basic, sympy.Basic] = {}
 
     @contextlib.contextmanager
@@ -59,18 +75,23 @@ class Sizes(ShapeEnv):
             _CURRENT.reset(token)
 
     def evaluate_expr(self, expr: Any, hint: Any = None, *args: Any, **kwargs: Any) -> Any:
-        if (
-            (self.operator or self.function)
-            and not self.exact
-            and expr.is_Boolean | expr.is_Relational
-        ):
+        if not self.exact and (expr.is_Boolean or expr.is_Relational):
             if expr not in self._general:
                 atoms = expr.atoms(sympy.Rel)
                 self._general[expr] = expr.xreplace({x: self._in_general(x) for x in atoms})
-            if (general := self._general[expr]) in (sympy.true, sympy.false):
+            general = self._general[expr]
+            in_pytorch = self.operator or self.function
+            if in_pytorch and general in _TRUTHS:
                 return general
-            if general != expr:
+            if in_pytorch and general != expr:
                 expr, hint = general, None
+            answer = expr.xreplace(example_values(self))
+            if answer in _TRUTHS and in_pytorch and self._only_picks_strides(expr, answer):
+                return answer
+            if answer in _TRUTHS and general in _TRUTHS and answer != general:
+                # The example has a size of 1. Follow the model's path for all other sizes.
+                self.assumptions.append(Guard(expr if general else ~expr, None, current_location()))
+                return general
         try:
             with self._noting_guards():
                 return super().evaluate_expr(expr, hint, *args, **kwargs)
@@ -79,6 +100,16 @@ class Sizes(ShapeEnv):
                 self.refusal = ExportError(DATA_DEPENDENT, "aten::item", current_location())
             raise
 
+    def _only_picks_strides(self, question: Any, answer: Any) -> bool:
+        if self.function in ("contiguous", "is_contiguous"):
+            return True
+        if not self.inferring:
+            return False
+        if not question.is_Relational or isinstance(question if answer else ~question, sympy.Ne):
+            return True
+        frames = itertools.islice(traceback.walk_stack(sys._getframe(2)), 16)
+        return any(_ABOUT_STRIDES.search(frame.f_code.co_name) for frame, _ in frames)
+
     def guard_or_defer_runtime_assert(self, *args: Any, **kwargs: Any) -> Any:
         with self._noting_guards():
             return super().guard_or_defer_runtime_assert(*args, **kwargs)
@@ -86,7 +117,8 @@ class Sizes(ShapeEnv):
     @contextlib.contextmanager
     def _noting_guards(self) -> Iterator[None]:
         yield
-        for guard in self.guards[len(self.assumptions) :]:
+        fresh, self._noted = self.guards[self._noted :], len(self.guards)
+        for guard in fresh:
             self.assumptions.append(
                 Guard(guard.expr, self.operator or self.function, current_location())
             )
@@ -96,8 +128,8 @@ class Sizes(ShapeEnv):
         symbols = relation.free_symbols
         if not all(x.is_integer for x in relation.args) or not symbols:
             return relation
-        if any(self.var_to_range[symbol].lower < 0 for symbol in symbols):
-            return relation  # a value read from a tensor, not a size
+        if symbols & self.values:
+            return relation
         question = _as_comparison_with_number(relation)
         if question is None:
             return relation
@@ -147,3 +179,13 @@ def holds(condition: Any) -> bool:
 def unknown_size() -> torch.SymInt:
     """For a `meta` function: a length that only the data decides."""
     return new_unknown_size(_CURRENT.get())
+
+
+def example_of(size: Any) -> int:
+    """A size as in the example, with no guard: only for choices that cannot change a value."""
+    if isinstance(size, int):
+        return size
+    if size.node.has_hint():
+        return size.node.hint
+    formula = size.node.expr.xreplace(example_values(size.node.shape_env))
+    return int(formula.xreplace(dict.fromkeys(formula.free_symbols, _LARGE)))

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import copy
 import enum
+import io
 from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any
 
 import torch
 
+from exporter.graph.values import SYMBOLIC
 from exporter.torch_private import pytree
 
 Path = tuple[Any, ...]
+_OPAQUE = (enum.Enum, ModuleType, io.IOBase, *SYMBOLIC)
 
 
 def children(item: Any) -> tuple[list[tuple[Any, Any]], Callable[[list[Any]], Any]] | None:
@@ -25,7 +28,7 @@ def children(item: Any) -> tuple[list[tuple[Any, Any]], Callable[[list[Any]], An
         return list(zip(keys, parts, strict=True)), lambda new: pytree.tree_unflatten(
             new, structure
         )
-    if callable(item) or isinstance(item, enum.Enum | ModuleType) or not hasattr(item, "__dict__"):
+    if callable(item) or isinstance(item, _OPAQUE) or not hasattr(item, "__dict__"):
         return None
 
     def rebuild(new: list[Any]) -> Any:

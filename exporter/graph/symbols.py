@@ -53,6 +53,8 @@ _TO_INTEGER = {
 
 
 def scalar(g: Nodes, number: Any) -> Value:
+    if (value := g.recall(("scalar", expression(number)))) is not None:
+        return value
     return g.op("Squeeze", evaluate(g, expression(number)), [0]).shaped(())
 
 

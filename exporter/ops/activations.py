@@ -138,4 +138,4 @@ def dropout_in_eval(x: torch.Tensor, p: float, train: bool) -> Any:
     return NotImplemented if train and p else x
 
 
-decompose("_safe_softmax", "glu")
+decompose("_safe_softmax", "_softmax_backward_data", "glu", "native_dropout_backward")

@@ -57,7 +57,9 @@ def convolution(
     output_padding: list[int],
     groups: int,
     *_: Any,
-) -> Value:
+) -> Any:
+    if x.dtype == torch.float64 or not x.dtype.is_floating_point:
+        return NotImplemented
     stride, padding, dilation, extra = _per_axis(weight, stride, padding, dilation, output_padding)
     inputs = [x, weight] if bias is None else [x, weight, bias]
     options: dict[str, Any] = {
@@ -76,6 +78,39 @@ def convolution(
     for axis, pad in enumerate(padding, start=2):
         result = g.slice(result, axis, pad, pad + g.out.shape[axis])
     return result if bias is None else result + g.unsqueeze(bias, *range(1, x.rank - 1))
+
+
+@composite("convolution", "_convolution")
+def convolution_by_windows(
+    x: torch.Tensor,
+    weight: torch.Tensor,
+    bias: torch.Tensor | None,
+    stride: list[int],
+    padding: list[int],
+    dilation: list[int],
+    transposed: bool,
+    output_padding: list[int],
+    groups: int,
+    *_: Any,
+) -> torch.Tensor:
+    """For float64 and integers, which have no Conv kernel: a product with every window."""
+    settings = _per_axis(weight, stride, padding, dilation, output_padding)
+    kernel, spatial = weight.shape[2:], list(range(2, x.ndim))
+    weight = weight.unflatten(0, (groups, -1))
+    if transposed:
+        weight = weight.transpose(1, 2).flip([axis + 1 for axis in spatial])
+    for axis, taps, step, pad, gap, extra in zip(spatial, kernel, *settings, strict=True):
+        reach, widths = gap * (taps - 1), (pad, pad)
+        x = x.movedim(axis, -1)
+        if transposed:  # an ordinary convolution of the input with zeros between its elements
+            x = torch.constant_pad_nd(x.unsqueeze(-1), (0, step - 1)).flatten(-2)
+            widths, step = (reach - pad, reach - pad + extra - (step - 1)), 1
+        windows = torch.constant_pad_nd(x, widths).unfold(-1, reach + 1, step)
+        x = windows[..., ::gap].movedim(-2, axis)
+    shape = [x.shape[0], -1, *(x.shape[axis] for axis in spatial)]
+    columns = x.flatten(-len(kernel)).flatten(2, -2).unflatten(1, (groups, -1))
+    result = (weight.flatten(2) @ columns.transpose(3, 4).flatten(2, 3)).reshape(shape)
+    return result if bias is None else result + bias.reshape(-1, *[1] * len(kernel))
 
 
 @composite("conv_tbc")

@@ -134,6 +134,15 @@ def take(x: torch.Tensor, index: torch.Tensor) -> torch.Tensor:
     return x.reshape(-1).index_select(0, index.reshape(-1)).reshape(index.shape)
 
 
+@composite("take_along_dim")
+def take_along_dim(x: torch.Tensor, index: torch.Tensor, dim: int | None) -> torch.Tensor:
+    if dim is None:
+        return take(x, index.reshape(-1))
+    x, index = x.movedim(dim, -1), index.movedim(dim, -1)
+    batch = torch.broadcast_shapes(x.shape[:-1], index.shape[:-1])
+    return x.expand(*batch, -1).gather(-1, index.expand(*batch, -1)).movedim(-1, dim)
+
+
 @composite("one_hot")
 def one_hot(x: torch.Tensor, classes: Size) -> torch.Tensor:
     if known(classes == -1):

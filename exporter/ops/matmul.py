@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import torch
@@ -54,6 +55,35 @@ def bilinear(x: torch.Tensor, y: torch.Tensor, weight: torch.Tensor, bias: Any) 
     mixed = torch.nn.functional.linear(y, weight.flatten(0, 1)).unflatten(-1, weight.shape[:2])
     result = (mixed * x.unsqueeze(-2)).sum(-1, dtype=x.dtype)
     return result if bias is None else result + bias
+
+
+# PyTorch's own forms of the next three would fix a dynamic size.
+@composite("linalg_multi_dot")
+def multi_dot(tensors: list[torch.Tensor]) -> Any:
+    if all(isinstance(size, int) for x in tensors for size in x.shape):
+        return NotImplemented
+    return functools.reduce(torch.matmul, tensors)
+
+
+@composite("kron")
+def kron(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    rank = max(x.ndim, y.ndim)
+    outer, inner = ([1] * (rank - t.ndim) + list(t.shape) for t in (x, y))
+    x = x.reshape([n for size in outer for n in (size, 1)])
+    y = y.reshape([n for size in inner for n in (1, size)])
+    return (x * y).reshape([a * b for a, b in zip(outer, inner, strict=True)])
+
+
+@composite("cov")
+def covariance(x: torch.Tensor, *, correction: int, fweights: Any, aweights: Any) -> torch.Tensor:
+    x = torch.atleast_2d(x if x.is_floating_point() else x.to(torch.get_default_dtype()))
+    weights = torch.ones_like(x[0])
+    for given in (fweights, aweights):
+        weights = weights if given is None else weights * given.to(x.dtype)
+    total = weights.sum()
+    centred = x - (x * weights).sum(1, keepdim=True) / total
+    lost = correction if aweights is None else correction * (weights * aweights).sum() / total
+    return (centred @ (centred * weights).t() / (total - lost).clamp_min(0)).squeeze()
 
 
 @composite("mm", "bmm", "mv", "dot", complex=True)

@@ -43,7 +43,14 @@ def sum_(g: Graph, x: Value, dims: Dims = None, keepdim: bool = False, **_: Any)
     axes = axes_of(x, dims)
     if known(count_of(x, axes) == 0):
         return g.full(g.out.shape, 0, x.dtype)
-    return reduce(g, "ReduceSum", x, axes, keepdim)
+    origin = x.node.inputs[0] if x.node is not None and x.node.op_type == "Cast" else x
+    if x.dtype.is_floating_point or not axes or origin is None or origin.dtype.itemsize < 4:
+        return reduce(g, "ReduceSum", x, axes, keepdim)
+    # onnxruntime adds integers as float64 and saturates, so add the two halves separately.
+    x = g.cast(x, torch.int64)
+    low = g.Mod(x, 2**32)
+    high = reduce(g, "ReduceSum", (x - low) / 2**32, axes, keepdim)
+    return high * 2**32 + reduce(g, "ReduceSum", low, axes, keepdim)
 
 
 @lowering("prod.default|dim_int", promote="result")
@@ -51,7 +58,13 @@ def prod(g: Graph, x: Value, dims: Dims = None, keepdim: bool = False) -> Value:
     axes = axes_of(x, dims)
     if known(count_of(x, axes) == 0):
         return g.full(g.out.shape, 1, x.dtype)
-    return reduce(g, "ReduceProd", x, axes, keepdim)
+    if x.dtype.is_floating_point or not axes:
+        return reduce(g, "ReduceProd", x, axes, keepdim)
+    # onnxruntime's integer ReduceProd goes through float64.
+    leading = g.permute(x, [*axes, *(axis for axis in range(x.rank) if axis not in axes)])
+    rows = g.reshape(leading, [count_of(x, axes), *g.out.shape])
+    start = g.full(g.out.shape, 1, x.dtype)
+    return g.loop(rows.shape[0], lambda i, total: [total * g.Gather(rows, i)], [start])[0]
 
 
 @lowering("mean.default|dim", promote="result")

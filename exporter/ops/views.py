@@ -22,24 +22,10 @@ from exporter.authoring import (
     unknown_size,
 )
 
-aten = torch.ops.aten
-
 
 @lowering("alias", "detach", "lift_fresh", "prims::view_of")
 def alias(g: Graph, x: Value) -> Value:
     return x
-
-
-def _reshaped(x: torch.Tensor, shape: list[Size], *_: Any) -> torch.Tensor:
-    """The model ran eagerly, so the view is possible even where a fake's strides say otherwise."""
-    if x.is_contiguous():
-        return aten.view.default(x, shape)
-    return x.reshape(shape)
-
-
-@lowering("view", "_unsafe_view", "_reshape_alias", "_reshape_copy", meta=_reshaped)
-def view(g: Graph, x: Value, *_: Any) -> Value:
-    return g.reshape(x, g.out.shape)
 
 
 @lowering("unsqueeze")

@@ -1,0 +1,157 @@
+import pytest
+import torch
+from torch.export import Dim
+
+from exporter import ExportError, export
+from tests.support.exported import check, op_types, run
+
+ROWS = ({0: "n"},)
+
+
+def rows(n):
+    return (torch.randn(n, 4),)
+
+
+def dims(info):
+    return [d.dim_param or d.dim_value for d in info.type.tensor_type.shape.dim]
+
+
+def written(x, row):
+    x[row] = 7
+    x[row:, 1] += 1
+    x[row, :row] = -x[0, 0]
+    return x
+
+
+PROGRAMS = {
+    "clamped slice": lambda x: x[:3].mean(0),
+    "slice from the end": lambda x: x[-3:].sum() / x[-3:].shape[0],
+    "shifted slices": lambda x: x[1:] - x[:-1],
+    "slice by size": lambda x: x[x.shape[0] // 2 :: 2],
+    "write to a clamped slice": lambda x: x.clone()[2:4].zero_().sum() + x,
+    "size as a number": lambda x: x * x.shape[0] ** -0.5,
+    "size as a tensor": lambda x: torch.tensor([x.shape[0], 2]) + torch.tensor(x.shape[0]),
+    "size as an output": lambda x: (x, x.shape[0] * 2),
+    "arange": lambda x: (torch.arange(x.shape[0], 0, -2), torch.arange(0.0, x.shape[0], 0.5)),
+    "transposed reshape": lambda x: x.t().reshape(2, -1).contiguous(),
+    "pad to a multiple": lambda x: torch.nn.functional.pad(x, (0, 0, 0, -x.shape[0] % 4)),
+    "mask": lambda x: (x[x > 0], x[x[:, 0] > 0].sum(0), x.masked_select(x < 0).flip(0)),
+    "nonzero": lambda x: torch.zeros((x > 0).nonzero().shape[0] + 1),
+    "repeat by data": lambda x: x.repeat_interleave((x[:, 0] > 0).long() + 1, 0),
+    "slice by data": lambda x: x[: (x[:, 0] > 0).sum()],
+    "select by data": lambda x: x[x[:, 0].argmax()],
+    "write at a computed place": lambda x: written(x.clone(), x[:, 0].argmax()),
+    "item": lambda x: x * x.max().item(),
+    "harmless branch": lambda x: x * (2 if x.shape[0] > 1 and x.ndim == 3 else 3),
+}
+
+
+@pytest.mark.parametrize("example", [1, 5])
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_right_at_every_size(name, example):
+    check(PROGRAMS[name], *rows(example), also=map(rows, [1, 2, 3, 8]), dynamic_shapes=ROWS)
+
+
+@pytest.mark.parametrize("dim", ["n", Dim("n"), Dim("n", min=2, max=9), Dim.AUTO, Dim.DYNAMIC])
+def test_every_kind_of_dimension(dim):
+    check(lambda x: x.flatten(), *rows(3), also=[rows(7)], dynamic_shapes={"x": [dim, Dim.STATIC]})
+
+
+def test_derived_dimensions_and_their_names():
+    n = Dim("n")
+    model = check(
+        lambda y, x: y[1::2] + x,
+        *rows(7),
+        *rows(3),
+        also=[rows(11) + rows(5)],
+        dynamic_shapes=({0: 2 * n + 1}, {0: n}),
+    )
+    assert [dims(x) for x in model.graph.input] == [["2*n + 1", 4], ["n", 4]]
+
+
+def test_full_with_a_run_time_value_and_a_dynamic_shape():
+    def fill(x, value):
+        return torch.full(x.shape, value), torch.full_like(x, value.item(), dtype=torch.int32)
+
+    other = (*rows(6), torch.tensor(-7.5))
+    check(fill, *rows(2), torch.tensor(1.5), also=[other], dynamic_shapes=(*ROWS, None))
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        lambda x: x.view(2, 6),
+        lambda x: x + torch.ones(3, 4),
+        lambda x: x * len(x),
+        lambda x: x * float(x.shape[0]),
+        lambda x: sum(x[i] for i in range(x.shape[0])),
+        lambda x: torch.stack(x.unbind(0)),
+    ],
+    ids=["view", "broadcast", "len", "float", "range", "unbind"],
+)
+def test_a_fixed_dimension_is_refused(program):
+    with pytest.raises(ExportError, match=r"dimension n .* fixes it to 3\n.*shapes.py:\d+: lambda"):
+        export(program, rows(3), dynamic_shapes=ROWS)
+
+
+def test_auto_dimensions_may_be_fixed():
+    model = check(lambda x: x.view(2, 6), *rows(3), dynamic_shapes=({0: Dim.AUTO},))
+    assert dims(model.graph.input[0]) == [3, 4]
+    check(lambda x: x + torch.ones(5, 4), *rows(1), dynamic_shapes=({0: Dim.AUTO},))
+
+
+@pytest.mark.parametrize(
+    "test",
+    [lambda n: n > 4, lambda n: n == 1, lambda n: n % 2 == 0, lambda n: n < 100_000],
+    ids=["large", "one", "even", "huge"],
+)
+def test_a_branch_on_a_size_is_refused(test):
+    with pytest.raises(ExportError, match=r"another path unless .*n.*\n.*: export\(lambda x"):
+        export(lambda x: x + 1 if test(x.shape[0]) else x, rows(3), dynamic_shapes=ROWS)
+
+
+def test_a_declared_range_settles_a_branch():
+    shapes = ({0: Dim("n", min=5)},)
+    model = check(lambda x: -x if x.shape[0] > 4 else x, *rows(6), dynamic_shapes=shapes)
+    assert op_types(model) == ["Neg"]
+
+
+def test_a_branch_hidden_behind_a_harmless_one_is_refused():
+    def program(x):
+        return -x if x.shape[0] == 1 and x.shape[1] > 64 else x
+
+    with pytest.raises(ExportError, match="another path"):
+        export(program, rows(3), dynamic_shapes=({0: "n", 1: "m"},))
+
+
+def limited(x):
+    assert x.shape[0] <= 6
+    return x + 1
+
+
+@pytest.mark.parametrize(
+    ("program", "bad", "condition"),
+    [(limited, 7, "n <= 6"), (torch.squeeze, 1, "n != 1"), (lambda x: x.split(3), 7, "== 2")],
+    ids=["assert", "squeeze", "split"],
+)
+def test_sizes_that_the_graph_cannot_serve_fail_at_run_time(program, bad, condition):
+    model = check(program, *rows(4), also=[rows(5)], dynamic_shapes=ROWS)
+    with pytest.raises(Exception, match=f"requires .*{condition}"):
+        run(model, rows(bad))
+
+
+@pytest.mark.parametrize(
+    ("shapes", "message"),
+    [
+        ({"z": {0: "n"}}, r"names 'z', but the inputs there are \['x', 'y'\]"),
+        (({0: "n"},), "has 1 entries for 2 inputs"),
+        (({2: "n"}, None), "names axis 2 of a tensor with 2 axes"),
+        (({0: "n"}, {0: "n"}), "y_dim0 is 1, which does not fit dimension n"),
+        (({0: Dim("n", min=4)}, None), "outside the range of dimension n"),
+        (({0: 1.5}, None), "must be a torch.export.Dim"),
+        (("n", None), "must be a dict, a list or None"),
+    ],
+)
+def test_bad_declarations(shapes, message):
+    with pytest.raises(ExportError, match=message):
+        export(lambda x, y: x + y, rows(3) + rows(1), dynamic_shapes=shapes)
