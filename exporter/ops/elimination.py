@@ -15,10 +15,13 @@ from exporter.ops.matrices import (
     column,
     diagonal,
     down,
+    factored_shapes,
     first_failure,
     identity,
     mirrored,
     row,
+    solution_shape,
+    swapped,
     transposed,
     widened,
 )
@@ -27,19 +30,7 @@ Tensor = torch.Tensor
 solve_triangular = torch.linalg.solve_triangular
 
 
-def _integers(x: Tensor, *sizes: Any) -> Tensor:
-    return x.new_empty([*x.shape[:-2], *sizes], dtype=torch.int32)
-
-
-def _swapped(g: Graph, places: Value, first: Value, second: Value) -> Value:
-    return g.Where(g.Equal(places, first), second, g.Where(g.Equal(places, second), first, places))
-
-
-def _lu_shapes(x: Tensor, **_: Any) -> tuple[Tensor, ...]:
-    return x.new_empty(x.mT.shape).mT, _integers(x, torch.sym_min(*x.shape[-2:])), _integers(x)
-
-
-@lowering("linalg_lu_factor_ex", meta=_lu_shapes)
+@lowering("linalg_lu_factor_ex", meta=factored_shapes)
 def lu_factor(g: Graph, x: Value, *, pivot: bool, check_errors: bool) -> list[Value]:
     if not pivot:
         raise ExportError("LU without pivoting is not supported")
@@ -50,7 +41,7 @@ def lu_factor(g: Graph, x: Value, *, pivot: bool, check_errors: bool) -> list[Va
 
     def eliminate(k: Value, a: Value, pivots: Value) -> list[Value]:
         best = g.ArgMax(g.Where(rows < k, -1, g.Abs(column(g, a, k))), axis=-2)
-        a = g.GatherElements(a, g.Expand(_swapped(g, rows, k, best), list(x.shape)), axis=-2)
+        a = g.GatherElements(a, g.Expand(swapped(g, rows, k, best), list(x.shape)), axis=-2)
         below, top = column(g, a, k), row(g, a, k)
         head = column(g, top, k)
         factors = below / g.Where(g.Equal(head, 0), 1, head)
@@ -68,7 +59,7 @@ def _row_order(g: Graph, pivots: Value, count: Any) -> Value:
     others = g.cast(pivots, torch.int64) - 1
 
     def swap(k: Value, order: Value) -> list[Value]:
-        return [g.GatherElements(order, _swapped(g, places, k, column(g, others, k)), axis=-1)]
+        return [g.GatherElements(order, swapped(g, places, k, column(g, others, k)), axis=-1)]
 
     return g.loop(pivots.shape[-1], swap, [g.expand(places, shape)])[0]
 
@@ -100,11 +91,7 @@ def lu(x: Tensor, *, pivot: bool) -> Any:
     return tuple(torch.lu_unpack(*torch.linalg.lu_factor_ex(x, pivot=pivot)[:2]))
 
 
-def _solution_shape(a: Tensor, b: Tensor, **_: Any) -> Tensor:
-    return b.new_empty([*torch.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *b.mT.shape[-2:]]).mT
-
-
-@lowering("linalg_solve_triangular", meta=_solution_shape)
+@lowering("linalg_solve_triangular", meta=solution_shape)
 def substitute(
     g: Graph, a: Value, b: Value, *, upper: bool, left: bool, unitriangular: bool
 ) -> Value:
@@ -204,11 +191,11 @@ def slogdet(x: Tensor) -> tuple[Tensor, ...]:
     return sign.to(x.dtype), logarithm.to(x.dtype), *factorisation
 
 
-@lowering("linalg_cholesky_ex", meta=lambda x, **_: _lu_shapes(x)[::2])
+@lowering("linalg_cholesky_ex", meta=lambda x, **_: factored_shapes(x)[::2])
 def cholesky_ex(g: Graph, x: Value, *, upper: bool, check_errors: bool) -> list[Value]:
     if known(x.shape[-1] == 0):
         return [x, g.full(x.shape[:-2], 0, torch.int32)]
-    rows, columns = down(g, x.shape[-1]), g.arange(x.shape[-1])
+    columns = g.arange(x.shape[-1])
 
     def eliminate(k: Value, a: Value) -> list[Value]:
         head = g.Sqrt(column(g, row(g, a, k), k))

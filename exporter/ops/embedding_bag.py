@@ -1,4 +1,4 @@
-"""Reductions over runs of rows: `embedding_bag` and `segment_reduce`."""
+"""`embedding_bag`, with all four of its outputs."""
 
 from __future__ import annotations
 
@@ -94,28 +94,3 @@ def embedding_bag_with_padding(*arguments: Any) -> tuple[Tensor, ...]:
     if padding_idx is not None and not -rows <= padding_idx < rows:
         raise ExportError(f"padding_idx {padding_idx} is not one of the {rows} rows")
     return embedding_bag_forward(*arguments[:8], -1 if padding_idx is None else padding_idx % rows)
-
-
-_SEGMENT_STARTS = {"sum": 0, "mean": 0, "prod": 1, "max": -math.inf, "min": math.inf}
-
-
-@composite("segment_reduce")
-def segment_reduce(
-    data: Tensor, reduce: str, *, lengths: Any, offsets: Any, axis: int, initial: Any, **_: Any
-) -> Tensor:
-    if offsets is None:
-        offsets = torch.constant_pad_nd(lengths.cumsum(-1), [1, 0])
-    axis, count = offsets.ndim - 1, offsets.shape[-1] - 1
-    places = torch.arange(data.shape[axis], device=data.device).expand(data.shape[: axis + 1])
-    # Segment 0 is what precedes the first offset, and the last one is what follows the last.
-    segments = torch.searchsorted(offsets.long(), places, right=True)
-    trailing = (..., *[None] * (data.ndim - axis - 1))
-    shape = [*data.shape[:axis], count + 2, *data.shape[axis + 1 :]]
-    start = data.new_full(shape, _SEGMENT_STARTS[reduce] if initial is None else initial)
-    kind = {"mean": "sum", "max": "amax", "min": "amin"}.get(reduce, reduce)
-    result = start.scatter_reduce(axis, segments[trailing].expand(data.shape), data, kind)
-    result = result.narrow(axis, 1, count)
-    if reduce != "mean":
-        return result
-    sizes = offsets.diff()[trailing]
-    return result / (sizes if initial is None else sizes.clamp_min(1))

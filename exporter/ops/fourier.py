@@ -1,14 +1,14 @@
-"""Fourier transforms and windows."""
+"""Fourier transforms, whole and short-time."""
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from exporter.authoring import Graph, Size, Value, composite, lowering
+from exporter.authoring import Graph, Size, Value, composite, known, lowering
 from exporter.ops.pooling_windows import along
 
 Tensor = torch.Tensor
@@ -82,6 +82,35 @@ def inverse_real_fft(
     result = _transform(g, g.Where(is_upper, mirrored * [1, -1], mirrored), last, length)
     lengths = [g.out.shape[dim] for dim in dims]
     return _scaled(g, g.Gather(result, 0, axis=-1), lengths, normalization)
+
+
+def _register_fitting(name: str, is_halved: bool) -> None:
+    """PyTorch decides in C++ whether to pad or to cut, which would fix a dynamic length."""
+    transform = getattr(torch.fft, name)
+
+    def fitted(x: Tensor, lengths: Any, dims: Any, norm: str | None) -> Any:
+        if lengths is None:
+            return NotImplemented
+        wanted = list(lengths) if isinstance(lengths, list | tuple) else [lengths]
+        if is_halved and not known(wanted[-1] == -1):
+            wanted[-1] = wanted[-1] // 2 + 1
+        axes = [dims] if isinstance(dims, int) else dims or range(-len(wanted), 0)
+        result = x
+        for axis, length in zip(axes, wanted, strict=True):
+            size = x.shape[axis]
+            is_static = isinstance(size, int) and isinstance(length, int)
+            if not (is_static or known(length == -1) or known(length == size)):
+                missing = length - size if known(length >= size) else length
+                padded = torch.constant_pad_nd(result.movedim(axis, -1), [0, missing])
+                result = padded.narrow(-1, 0, length).movedim(-1, axis)
+        return NotImplemented if result is x else transform(result, lengths, dims, norm)
+
+    for is_complex in (False, True):
+        composite(f"fft_{name}", complex=is_complex)(fitted)
+
+
+for _prefix, _suffix in itertools.product(("", "i", "r", "ir", "h", "ih"), ("", "2", "n")):
+    _register_fitting(f"{_prefix}fft{_suffix}", _prefix in ("ir", "h"))
 
 
 def _full_window(x: Tensor, window: Tensor | None, size: int, length: int | None) -> Tensor:
@@ -159,49 +188,3 @@ def istft(
 for _complex in (False, True):
     composite("stft", complex=_complex)(stft)
 composite("istft", complex=True)(istft)
-
-
-@composite("fft_fftfreq")
-def fftfreq(count: int, spacing: float, *, dtype: Any, device: Any) -> Tensor:
-    places = (torch.arange(count, device=device) + count // 2) % count - count // 2
-    return (places.double() / (count * spacing)).to(dtype or torch.get_default_dtype())
-
-
-@composite("fft_rfftfreq")
-def rfftfreq(count: int, spacing: float, *, dtype: Any, device: Any) -> Tensor:
-    places = torch.arange(count // 2 + 1, device=device)
-    return (places.double() / (count * spacing)).to(dtype or torch.get_default_dtype())
-
-
-def _window(operator: str) -> Callable[[Callable[..., Tensor]], None]:
-    """Register a window from its height at each place between -1 and 1."""
-
-    def register(height: Callable[..., Tensor]) -> None:
-        @composite(operator)
-        def window(
-            count: Size, periodic: bool = True, *shape: float, dtype: Any, device: Any
-        ) -> Any:
-            places = torch.arange(count, device=device).double()
-            span = places.new_full((), count - 1 + periodic)
-            places = torch.where(places.new_full((), count) > 1, 2 * places / span - 1, 0)
-            heights = torch.where(places.new_full((), count) > 1, height(places, *shape), 1)
-            return heights.to(dtype or torch.get_default_dtype())
-
-    return register
-
-
-def _raised_cosine(t: Tensor, alpha: float = 0.54, beta: float = 0.46) -> Tensor:
-    return alpha + beta * (math.pi * t).cos()
-
-
-def _kaiser(t: Tensor, beta: float = 12.0) -> Tensor:
-    return (beta * (1 - t * t).sqrt()).i0() / t.new_full((), beta).i0()
-
-
-_window("hamming_window.default|periodic|periodic_alpha|periodic_alpha_beta")(_raised_cosine)
-_window("hann_window.default|periodic")(lambda t: _raised_cosine(t, 0.5, 0.5))
-_window("bartlett_window.default|periodic")(lambda t: 1 - t.abs())
-_window("blackman_window.default|periodic")(
-    lambda t: _raised_cosine(t, 0.42, 0.5) + _raised_cosine(2 * t, 0, 0.08)
-)
-_window("kaiser_window.default|periodic|beta")(_kaiser)

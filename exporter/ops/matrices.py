@@ -3,10 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 
 from exporter.authoring import Graph, Size, Value
+
+
+def factored_shapes(x: torch.Tensor, **_: Any) -> tuple[torch.Tensor, ...]:
+    """The factors in column-major order, the pivots and `info`."""
+    pivots = x.new_empty([*x.shape[:-2], torch.sym_min(*x.shape[-2:])], dtype=torch.int32)
+    return x.new_empty(x.mT.shape).mT, pivots, pivots.new_empty(x.shape[:-2])
+
+
+def solution_shape(a: torch.Tensor, b: torch.Tensor, **_: Any) -> torch.Tensor:
+    return b.new_empty([*torch.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *b.mT.shape[-2:]]).mT
 
 
 def widened(g: Graph, x: Value, batch: Sequence[Size] | None = None) -> Value:
@@ -29,6 +40,10 @@ def row(g: Graph, x: Value, k: Value) -> Value:
 
 def column(g: Graph, x: Value, k: Value) -> Value:
     return g.Gather(x, [k], axis=-1)
+
+
+def swapped(g: Graph, places: Value, first: Value, second: Value) -> Value:
+    return g.Where(g.Equal(places, first), second, g.Where(g.Equal(places, second), first, places))
 
 
 def total(g: Graph, x: Value, *axes: int) -> Value:

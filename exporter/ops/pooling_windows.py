@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +11,7 @@ from typing import Any
 import torch
 
 from exporter.authoring import Size, composite, known, opmath
+from exporter.registry import for_symbolic_sizes
 
 Tensor = torch.Tensor
 
@@ -94,6 +97,29 @@ def adaptive_max(x: Tensor, counts: list[Size]) -> tuple[Tensor, Tensor]:
         taps = starts.unsqueeze(1) + torch.arange(width, device=x.device)
         positions.append(torch.minimum(taps, ends.unsqueeze(1) - 1))
     return window_max(x, positions)
+
+
+@for_symbolic_sizes(torch.adaptive_avg_pool1d)
+def _adaptive_average_1d(input: Tensor, output_size: Any) -> Tensor:
+    return adaptive_average(input, _counts(input, output_size, 1))
+
+
+def _counts(x: Tensor, given: Any, rank: int) -> list[Size]:
+    given = given if isinstance(given, list | tuple) else [given] * rank
+    return [old if new is None else new for old, new in zip(x.shape[-rank:], given, strict=True)]
+
+
+def _adaptive_max(
+    rank: int, always_indices: bool, x: Tensor, output_size: Any, **options: bool
+) -> Any:
+    results = adaptive_max(x, _counts(x, output_size, rank))
+    return results if always_indices or options["return_indices"] else results[0]
+
+
+for _rank, _suffix in itertools.product((1, 2, 3), ("", "_with_indices")):
+    for_symbolic_sizes(getattr(torch.nn.functional, f"adaptive_max_pool{_rank}d{_suffix}"))(
+        functools.partial(_adaptive_max, _rank, bool(_suffix))
+    )
 
 
 @composite("fractional_max_pool2d", "fractional_max_pool3d")

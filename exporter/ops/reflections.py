@@ -7,7 +7,16 @@ from typing import Any
 import torch
 
 from exporter.authoring import Graph, Value, composite, known, lowering
-from exporter.ops.matrices import column, down, magnitude, row, total, transposed, widened
+from exporter.ops.matrices import (
+    column,
+    down,
+    factored_shapes,
+    magnitude,
+    row,
+    total,
+    transposed,
+    widened,
+)
 
 Tensor = torch.Tensor
 
@@ -21,7 +30,8 @@ def _reflected(g: Graph, x: Value, v: Value, tau: Value) -> Value:
 
 
 def _factored_shapes(x: Tensor) -> tuple[Tensor, Tensor]:
-    return x.new_empty(x.mT.shape).mT, x.new_empty([*x.shape[:-2], torch.sym_min(*x.shape[-2:])])
+    factors, pivots, _ = factored_shapes(x)
+    return factors, pivots.to(x.dtype)
 
 
 @lowering("geqrf", meta=_factored_shapes)

@@ -77,12 +77,23 @@ def _resize(g: Graph, x: Value, stretches: list[Stretch], **attributes: Any) -> 
     return g.Resize(x, None, None, [*x.shape[:2], *(s.new for s in stretches)], **attributes)
 
 
-def _gathered_nearest(x: Tensor, stretches: list[Stretch], shift: float) -> Tensor:
+def _gathered_nearest(x: Tensor, stretches: list[Stretch], shift: float, snaps: Any) -> Tensor:
     like = x.new_empty((), dtype=torch.float32)
     for s in stretches:
-        sources = ((s.places(like) + shift) * s.step(like)).long().clamp_max(s.old - 1)
-        x = along(x, s.axis, sources)
+        step = s.step(like)
+        if not s.follows_sizes and snaps is not False:
+            ratio = like.new_full((), s.old) / like.new_full((), s.new)
+            is_whole = (ratio == 1) | (ratio == 0.5)
+            step = torch.where(is_whole & like.new_full((), snaps, dtype=torch.bool), ratio, step)
+        x = along(x, s.axis, ((s.places(like) + shift) * step).long().clamp_max(s.old - 1))
     return x
+
+
+def _uses_pixel_kernel(out: Tensor) -> Any:
+    """PyTorch's CPU kernel for small or channels-last images, which has habits of its own."""
+    if out.ndim > 3 and known(out.stride(1) == 1) and known(out.shape[1] > 3):
+        return True
+    return out.ndim == 4 and out.shape[2] + out.shape[3] <= 128
 
 
 def _nearest(shift: float, g: Graph, x: Value, stretches: list[Stretch]) -> Value:
@@ -90,7 +101,9 @@ def _nearest(shift: float, g: Graph, x: Value, stretches: list[Stretch]) -> Valu
         s.follows_sizes and any(known(s.new == s.old * 2**k) for k in range(6)) for s in stretches
     )
     if not is_exact:
-        return g.call(_gathered_nearest, x, stretches, shift)
+        # That kernel ignores the scale factor of an axis whose size is kept or doubled.
+        snaps = not shift and _uses_pixel_kernel(g.out)
+        return g.call(_gathered_nearest, x, stretches, shift, snaps)
     options = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
     return _resize(g, x, stretches, mode="nearest", **options)
 
@@ -167,6 +180,9 @@ def _filtered(x: Tensor, stretches: list[Stretch], radius: int, kernel: Any) -> 
 
 
 def _antialiased(radius: int, kernel: Any, g: Graph, x: Value, stretches: list[Stretch]) -> Value:
+    height, width = stretches
+    if known(width.new == 1) and not known(height.new == 1) and not known(height.new == height.old):
+        raise ExportError("at a width of 1, PyTorch repeats the first row instead of resizing")
     return g.call(_filtered, _floats(g, x), stretches, radius, kernel)
 
 

@@ -5,6 +5,7 @@ The vectors themselves are refused: their signs are whatever PyTorch's LAPACK ha
 
 from __future__ import annotations
 
+import math
 from typing import Any, NoReturn
 
 import torch
@@ -77,6 +78,17 @@ def eigvalsh(g: Graph, x: Value, triangle: str) -> Value:
     shift = g.ReduceMax(total(g, g.Abs(a), -1), [-2])
     lowered = _singular_values(g, (identity(g, x.shape[-2:]) * shift - a).shaped(x.shape))
     return g.Squeeze(shift, [-1]) - lowered
+
+
+@composite("linalg_matrix_norm")
+def matrix_norm(x: Tensor, order: Any, dims: list[int], keepdim: bool, *, dtype: Any) -> Any:
+    """PyTorch's own definition fixes the sizes for these orders."""
+    if abs(order) not in (1, math.inf) or known(x.numel() == 0):
+        return NotImplemented
+    summed, compared = dims if abs(order) == 1 else dims[::-1]
+    sums = torch.linalg.vector_norm(x, 1, summed, True, dtype=dtype)
+    result = (sums.amax if order > 0 else sums.amin)(compared, keepdim=True)
+    return result if keepdim else result.squeeze(dims)
 
 
 def _refuse_vectors(instead: str) -> NoReturn:
