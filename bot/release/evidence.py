@@ -99,7 +99,7 @@ class Evidence:
             if strangers >= 50:  # past the commits in question
                 return
             is_own = run.path and own.endswith(f"/{run.path}")  # it cannot wait for itself
-            if not (strangers or is_own) and run.event == event:
+            if not (strangers or is_own) and run.event == event and run.head_branch in (branch, ""):
                 yield run
 
     def _jobs(self, run: Run) -> list[Job]:
