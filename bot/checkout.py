@@ -20,6 +20,7 @@ from pipelines.secrets import TOKEN_VARIABLES
 BOT_NAME = "onnx-sync-bot"
 BOT_EMAIL = "onnx-sync-bot@users.noreply.github.com"
 SUBMODULE_MODE = "160000"
+_STALL_LIMIT = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "120"}
 _REFUSED = re.compile(r"could not read (Username|Password)|Authentication failed|error: 40[13]")
 
 
@@ -114,7 +115,7 @@ class Checkout:
     def remote(self, *args: str) -> str:
         """Run a git command that talks to `origin`, with the token if origin is our GitHub."""
         try:
-            return self.git.run(*args, env=self._authorisation())
+            return self.git.run(*args, env={**_STALL_LIMIT, **self._authorisation()})
         except GitError as error:
             if github_token() and _REFUSED.search(error.stderr):
                 raise UserError(
