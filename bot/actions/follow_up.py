@@ -17,6 +17,7 @@ from bot.report.markdown import write_job_summary
 from bot.report.summary import headline
 from bot.report.text import escape
 from bot.triage.pull_request import Triaged
+from pipelines.errors import UserError
 
 _MERGE_REQUEST = "merge"
 
@@ -103,7 +104,7 @@ def _look_into(repository: Repository, triaged: Triaged, dependency: Dependency)
     state = BumpState.of(pull)
     if pull.head_sha != triaged.head or not state.new:
         return []
-    if not (state.bisected or state.bisect_started):
+    if not (state.bisected or state.bisect_started) and _has(repository, workflows.BISECT):
         start_bisect(repository, pull, dependency)
         return [f"Started a bisect of #{pull.number}."]
     wanted = (dependency.retreat or state.retreat_wanted) and not state.retreat_started
@@ -136,6 +137,12 @@ def start_refresh(repository: Repository, dependency: Dependency) -> None:
     _dispatch(repository, workflows.BUMP, dependency=dependency.name, refresh="true")
 
 
+def _has(repository: Repository, workflow: str) -> bool:
+    return (repository.checkout.root / workflows.FOLDER / workflow).is_file()
+
+
 def _dispatch(repository: Repository, workflow: str, **inputs: str) -> None:
     """Other people's code runs in another workflow, in a job that has no token."""
+    if not _has(repository, workflow):
+        raise UserError(f"This needs {workflows.FOLDER}/{workflow}, which bot init writes.")
     repository.github.actions.dispatch(workflow, repository.github.default_branch, inputs)

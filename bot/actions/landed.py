@@ -46,13 +46,13 @@ def announce_landed(repository: Repository, pulls: Iterable[Pull]) -> list[str]:
 
     said = []
     for pull in pulls:
-        commit = pull.merge_sha if pull.merged else _landed_as(repository, pull, main())
+        commit = pull.merge_sha if pull.merged else _landed_as(pull, main())
         if commit and announce(repository, pull, commit):
             said.append(f"Told #{pull.number} that it was merged in {commit[:10]}.")
     return said
 
 
-def _landed_as(repository: Repository, pull: Pull, main: list[Commit]) -> str | None:
+def _landed_as(pull: Pull, main: list[Commit]) -> str | None:
     """The oldest commit that says it is this pull request. One that only closed it is not."""
     number, url = f"#{pull.number}", re.escape(pull.url)
     claims = re.compile(
@@ -62,11 +62,12 @@ def _landed_as(repository: Repository, pull: Pull, main: list[Commit]) -> str | 
         rf"|^COPYBARA_INTEGRATE_REVIEW={url} ",
         re.IGNORECASE | re.MULTILINE,
     )
-    state = BumpState.of(pull)
+    state, opened = BumpState.of(pull), datetime.fromisoformat(pull.created_at)
     bump = {": ".join(pair) for pair in trailers(state.dependency, state.old, state.new).items()}
     for commit in reversed(main):
         lines = [line.rstrip() for line in commit.message.splitlines()]
         same_bump = dependency_of(pull) and bump <= set(lines)
-        if commit.sha == pull.head_sha or same_bump or claims.search("\n".join(lines)):
+        claimed = same_bump or claims.search("\n".join(lines))
+        if claimed and datetime.fromisoformat(commit.committed_at) >= opened:
             return commit.sha
     return None

@@ -65,3 +65,8 @@ def name_suspects(config: Config, report: Report, pull: Pull) -> None:
     state = BumpState.of(pull)
     if state.new == bump.changes.new.name:
         blame.add_culprits(report, state.culprits, bump.head.upstream, bump.changes)
+        if state.last_good:
+            good = state.last_good[:12]
+            report.notes.append(f'The last good state is {good}. "/bot retreat" moves this there.')
+        elif state.bisected and not state.culprits:
+            report.notes.append("A bisect named no culprit. Its log says why.")

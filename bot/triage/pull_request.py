@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from bot.actions.workflows import TEST
 from bot.bump.proposal import BRANCH_PREFIX
 from bot.config import Config
 from bot.github import GitHub, GitHubError, Pull, Run
@@ -17,7 +18,7 @@ from bot.report.model import Problem, Report
 from bot.triage.ci.artifacts import Unpacker
 from bot.triage.ci.base import Base, gather_base, tested_base
 from bot.triage.ci.branch import Branch
-from bot.triage.ci.executions import is_testing
+from bot.triage.ci.executions import is_testing, workflow_of
 from bot.triage.ci.gather import Gathered, Gatherer
 from bot.triage.ci.history import History, chart
 from bot.triage.ci.stack import find_stack, is_ghstack
@@ -152,6 +153,7 @@ def _judge(gatherer: Gatherer, pull: Pull, head: Gathered, config: Config, chart
             if key in head.results.jobs or unasked.isdisjoint(job.names)
         }
     expected = [j.name for j in config.job.values() if j.name not in unasked]
+    runs_ours = head.results.records or any(workflow_of(e.run) == TEST for e in head.executions)
     history = History(gatherer, trunk, stack, head, base.results or Results(), base.tested)
     report = judge(
         head.results,
@@ -159,7 +161,7 @@ def _judge(gatherer: Gatherer, pull: Pull, head: Gathered, config: Config, chart
         bump=pull.head_branch.startswith(BRANCH_PREFIX),
         optional=optional_jobs(config),
         # A repository can configure jobs for bumps alone, and run its CI in its own way.
-        expected=expected if head.results.records else (),
+        expected=expected if runs_ours else (),
         refine=history.refine,
     )
     if not head.results.jobs:

@@ -3,7 +3,8 @@
 name: Bot commands
 
 on:
-  issue_comment:
+  # Safe for forks: only the default branch is checked out, and the text never reaches a shell.
+  issue_comment: # zizmor: ignore[dangerous-triggers]
     types: [created]
 
 permissions: {}
