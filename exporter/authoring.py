@@ -5,7 +5,7 @@ from exporter.errors import ExportError
 from exporter.graph.builder import END, Graph
 from exporter.graph.dtypes import opmath
 from exporter.graph.values import Size, Value, known, same_shape
-from exporter.registry import by_parts, composite, decompose, lowering
+from exporter.registry import by_parts, composite, decompose, for_symbolic_sizes, lowering, replaces
 
 __all__ = [
     "END",
@@ -17,10 +17,12 @@ __all__ = [
     "composite",
     "decompose",
     "example_of",
+    "for_symbolic_sizes",
     "holds",
     "known",
     "lowering",
     "opmath",
+    "replaces",
     "same_shape",
     "unknown_size",
 ]

@@ -229,6 +229,8 @@ def cholesky_inverse(factor: Tensor, upper: bool) -> Tensor:
 @lowering("linalg_matrix_exp", meta=lambda x: x.new_empty(x.shape))
 def matrix_exp(g: Graph, x: Value) -> Value:
     """Taylor's series of a matrix halved until it is small, then as many squarings."""
+    if x.dtype.itemsize < 4:
+        raise ExportError("PyTorch's own result is not reliable in half precision")
     a, ones = widened(g, x), identity(g, x.shape)
     norm = g.ReduceMax(g.ReduceSum(g.Abs(a), [-2]), [-1])
     halvings = g.Where((norm > 1) & ~g.IsInf(norm), g.Ceil(g.Log(norm) / math.log(2)), 0)

@@ -10,8 +10,7 @@ from typing import Any
 
 import torch
 
-from exporter.authoring import Size, composite, known, opmath
-from exporter.registry import for_symbolic_sizes
+from exporter.authoring import Size, composite, for_symbolic_sizes, known, opmath
 
 Tensor = torch.Tensor
 
@@ -96,7 +95,10 @@ def adaptive_max(x: Tensor, counts: list[Size]) -> tuple[Tensor, Tensor]:
         starts, ends, width = _adaptive_windows(size, count, x.device)
         taps = starts.unsqueeze(1) + torch.arange(width, device=x.device)
         positions.append(torch.minimum(taps, ends.unsqueeze(1) - 1))
-    return window_max(x, positions)
+    values, indices = window_max(x, positions)
+    if all(known(count == 1) for count in counts):  # quicker, and the indices are seldom used
+        values = x.amax(list(range(-len(counts), 0)), keepdim=True)
+    return values, indices
 
 
 @for_symbolic_sizes(torch.adaptive_avg_pool1d)

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 
 from exporter.authoring import ExportError, Graph, Size, Value, known, lowering, opmath
@@ -38,6 +39,11 @@ class Stretch:
             return True
         numerator, denominator = self.factor.as_integer_ratio()
         return known(self.old * numerator == self.new * denominator)
+
+    @functools.cached_property
+    def whole_ratio(self) -> int:
+        """How many times longer the axis gets, or 0 if that is not a small whole number."""
+        return next((k for k in range(1, 33) if known(self.new == self.old * k)), 0)
 
     def step(self, like: Tensor) -> Tensor:
         """The distance in the input between two outputs."""
@@ -71,7 +77,7 @@ def _resize(g: Graph, x: Value, stretches: list[Stretch], **attributes: Any) -> 
     if len(stretches) == 1:  # onnxruntime would also blend the channels of a 3-D tensor
         flat = Stretch(-2, 1, 1, None, False)
         return g.Squeeze(_resize(g, g.unsqueeze(x, 2), [flat, *stretches], **attributes), [2])
-    ratios = [next((k for k in range(1, 33) if known(s.new == s.old * k)), 0) for s in stretches]
+    ratios = [s.whole_ratio for s in stretches]
     if all(ratios):
         return g.Resize(x, None, [1, 1, *ratios], **attributes)
     return g.Resize(x, None, None, [*x.shape[:2], *(s.new for s in stretches)], **attributes)
@@ -79,7 +85,7 @@ def _resize(g: Graph, x: Value, stretches: list[Stretch], **attributes: Any) -> 
 
 def _gathered_nearest(x: Tensor, stretches: list[Stretch], shift: float, snaps: Any) -> Tensor:
     like = x.new_empty((), dtype=torch.float32)
-    for s in stretches:
+    for s in reversed(stretches):  # the last axis is the slow one, so take it while it is small
         step = s.step(like)
         if not s.follows_sizes and snaps is not False:
             ratio = like.new_full((), s.old) / like.new_full((), s.new)
@@ -96,11 +102,25 @@ def _uses_pixel_kernel(out: Tensor) -> Any:
     return out.ndim == 4 and out.shape[2] + out.shape[3] <= 128
 
 
+def _rounds_down_alike(s: Stretch, shift: float) -> bool:
+    """Whether PyTorch, and Resize in either precision, all pick floor(place * old / new)."""
+    if not s.follows_sizes:
+        return False
+    old, new = (1, s.whole_ratio) if s.whole_ratio else (s.old, s.new)
+    if not (isinstance(old, int) and isinstance(new, int)):
+        return False
+    step = np.float32(old / new)
+    if s.whole_ratio and float(step) >= 1 / new:
+        return True
+    if not isinstance(s.new, int):
+        return False
+    places = np.arange(s.new, dtype=np.float32)
+    picks = (places + shift) * step, places / np.float32(new / old), np.arange(s.new) / (new / old)
+    return all(np.array_equal(np.floor(x), np.arange(s.new) * old // new) for x in picks)
+
+
 def _nearest(shift: float, g: Graph, x: Value, stretches: list[Stretch]) -> Value:
-    is_exact = x.dtype != torch.float64 and all(
-        s.follows_sizes and any(known(s.new == s.old * 2**k) for k in range(6)) for s in stretches
-    )
-    if not is_exact:
+    if x.dtype == torch.float64 or not all(_rounds_down_alike(s, shift) for s in stretches):
         # That kernel ignores the scale factor of an axis whose size is kept or doubled.
         snaps = not shift and _uses_pixel_kernel(g.out)
         return g.call(_gathered_nearest, x, stretches, shift, snaps)
@@ -159,7 +179,7 @@ def _smooth(radius: int, g: Graph, x: Value, stretches: list[Stretch]) -> Value:
 
 def _filtered(x: Tensor, stretches: list[Stretch], radius: int, kernel: Any) -> Tensor:
     """Shrinking widens the kernel, whose weights then cover only what lies inside."""
-    for s in reversed(stretches):
+    for s in stretches:
         if known(s.old == s.new):
             continue
         step = torch.where(x.new_full((), s.new - s.old) == 0, 1, s.step(x))

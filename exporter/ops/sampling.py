@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from exporter.authoring import Graph, Size, Value, composite, lowering, opmath
+from exporter.authoring import Graph, Size, Value, composite, for_symbolic_sizes, lowering, opmath
 from exporter.ops.pooling_windows import along
 from exporter.ops.resizing import cubic
 
@@ -94,6 +94,12 @@ def affine_grid(theta: Tensor, shape: list[Size], align_corners: bool) -> Tensor
         line = doubled / torch.sym_max(size - align_corners, 1)
         grid = grid + line[(..., *[None] * (axis + 1))] * matrix[..., axis]
     return grid.to(theta.dtype)
+
+
+@for_symbolic_sizes(torch.nn.functional.affine_grid)
+def _affine_grid_of_any_size(theta: Tensor, size: list[Size], align_corners: Any) -> Tensor:
+    """PyTorch's check for the smallest size would assume which one that is."""
+    return torch.affine_grid_generator(theta, size, bool(align_corners))
 
 
 def _patch_positions(sizes: Any, device: torch.device, *settings: list[int]) -> Tensor:

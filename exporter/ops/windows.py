@@ -8,8 +8,7 @@ from typing import Any
 
 import torch
 
-from exporter.authoring import Size, composite
-from exporter.registry import for_symbolic_sizes
+from exporter.authoring import Size, composite, for_symbolic_sizes
 
 Tensor = torch.Tensor
 

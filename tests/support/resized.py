@@ -26,7 +26,7 @@ def awkward(*shape: int, dtype: torch.dtype = torch.float32) -> torch.Tensor:
 
 
 def check_sizes(eager: Any, *calls: Any, reference: bool = True, **options: Any) -> onnx.ModelProto:
-    """Each call is a tuple of tensors or of shapes. The axes that vary between calls are dynamic."""
+    """Each call lists tensors or shapes. The axes that vary between calls are dynamic."""
     first, *others = (
         tuple(x if isinstance(x, torch.Tensor) else normal(*x) for x in call) for call in calls
     )

@@ -36,6 +36,15 @@ def test_nearest_rounds_as_pytorch_does_at_every_pair_of_sizes(mode):
     pairs = [(14, 46), *((old, new) for old in range(1, 60, 3) for new in range(1, 90, 7))]
     calls = [[(1, 1, old), (new,)] for old, new in pairs]
     check_sizes(lambda x, like: F.interpolate(x, like.shape, mode=mode), *calls)
+    check(lambda x: [F.interpolate(x, size, mode=mode) for size in range(1, 90)], normal(1, 1, 14))
+
+
+@pytest.mark.parametrize("mode", ["nearest", "nearest-exact"])
+def test_nearest_by_whole_factors(mode):
+    def stretched(x):
+        return [F.interpolate(x, scale_factor=k, mode=mode) for k in (3, 5, 7, 25, 31, 41)]
+
+    check_sizes(stretched, [(1, 1, 5)], [(1, 1, 3000)])
 
 
 @pytest.mark.parametrize("mode", ["nearest", "bilinear", "bicubic"])

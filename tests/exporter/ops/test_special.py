@@ -7,7 +7,11 @@ import torch
 import exporter
 from tests.support.exported import run
 
-FUNCTIONS = ["erfc", "erfcx", "erfinv", "ndtri", "log_ndtr", "gammaln", "digamma", "i0", "i0e", "i1", "i1e", "modified_bessel_k0", "modified_bessel_k1", "scaled_modified_bessel_k0", "scaled_modified_bessel_k1", "spherical_bessel_j0", "sinc", "entr"]
+FUNCTIONS = [
+    *("erfc", "erfcx", "erfinv", "ndtri", "log_ndtr", "gammaln", "digamma", "sinc", "entr"),
+    *("i0", "i0e", "i1", "i1e", "spherical_bessel_j0", "modified_bessel_k0", "modified_bessel_k1"),
+    *("scaled_modified_bessel_k0", "scaled_modified_bessel_k1"),
+]
 # PyTorch's own float64 results for these are off by up to 3e-6, so mpmath is the reference.
 OSCILLATING = {
     "bessel_j0": mpmath.j0,
