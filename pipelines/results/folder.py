@@ -38,7 +38,7 @@ def read_results(path: Path, *, patterns: Sequence[str] = ()) -> Results:
         raise UserError(f"{path} does not exist. Name a folder of test results.")
     parts, loose_coverage = [], []
     for folder, name, files in _job_files(path):
-        part = read_part(name, files, folder or path.parent)
+        part = read_part(name, files, folder or files[0].parent)
         if folder is None and not (part.files or part.logs or part.gaps):
             loose_coverage += part.coverage
         else:
