@@ -53,22 +53,24 @@ def _pull_request(event: Event) -> list[str]:
     pull = repository.github.pulls.get(event.need("pull_request.number", int))
     if pull.is_open:
         return follow_up.triage_and_act(repository, pull.number)
-    return landed.announce_landed(repository, [pull])
+    return landed.follow_merges(repository, [pull])
 
 
 def _tend(_: Event) -> list[str]:
     """All that is due. It also makes up for any event that GitHub dropped or never sent."""
     repository = Repository.here()
 
-    def announce() -> list[str]:
-        return landed.announce_landed(repository, landed.recently_closed(repository))
+    def after_merges() -> list[str]:
+        return landed.follow_merges(repository, landed.recently_closed(repository))
 
     def look_after(dependency: Dependency) -> list[str]:
         pulls = follow_up.open_bumps(repository, dependency)
         done = [line for p in pulls for line in follow_up.triage_and_act(repository, p.number)]
         return done + list(filter(None, [stuck.track(repository, dependency)]))
 
-    return _each([announce, *(partial(look_after, d) for d in follow_up.dependencies(repository))])
+    return _each(
+        [after_merges, *(partial(look_after, d) for d in follow_up.dependencies(repository))]
+    )
 
 
 def _each(tasks: Iterable[Callable[[], list[str]]]) -> list[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from bot.actions import stuck, workflows
+from bot.actions import landed, stuck, workflows
 from bot.actions.land import Landing, is_running, land
 from bot.actions.review import Repository
 from bot.bump.proposal import BRANCH_PREFIX
@@ -54,6 +54,8 @@ def triage_and_act(repository: Repository, number: int) -> list[str]:
 
 def land_bumps(repository: Repository, *, dry_run: bool) -> list[Landing]:
     """Each open update whose dependency has `auto_merge` on."""
+    if not dry_run:  # an earlier run may have been cut short just after it merged
+        landed.follow_merges(repository, filter(dependency_of, landed.recently_closed(repository)))
     return [
         _land_bump(
             repository, repository.triage(pull.number, publish=not dry_run), dependency, dry_run

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Literal
 
-from bot.actions.landed import announce
+from bot.actions.landed import announce, start_tests
 from bot.actions.review import Repository
-from bot.actions.workflows import workflows_in
 from bot.bump.review import dependency_of
 from bot.bump.state import is_paused
 from bot.github import GitHubError, Pull
@@ -18,7 +17,6 @@ from bot.triage.ci.stack import is_ghstack
 from bot.triage.local import optional_jobs
 from bot.triage.publish import STATUS_CONTEXT
 from bot.triage.pull_request import Triaged
-from pipelines.progress import note
 
 #: An admin's token may be able to merge in these states. The bot does not try.
 _PROTECTED = {
@@ -87,7 +85,7 @@ def land(
 def finish(repository: Repository, pull: Pull, commit: str, *, dry_run: bool = False) -> Landing:
     """All that follows a merge. Doing it again changes nothing."""
     if not dry_run:
-        _test_base_branch(repository, pull, commit)
+        start_tests(repository, pull)
         announce(repository, pull, commit)
     return Landing("merged", pull, commit=commit)
 
@@ -148,25 +146,3 @@ def _merge(repository: Repository, pull: Pull) -> str:
         # A repository's default message can drop the trailers that releases and reverts go by.
         message = github.pulls.commits(pull.number)[0].message.partition("\n")[2].strip()
     return github.pulls.merge(pull.number, pull.head_sha, method=method, message=message)
-
-
-def _test_base_branch(repository: Repository, pull: Pull, commit: str) -> None:
-    """A merge by GITHUB_TOKEN starts no workflow, which would leave the commit with no results."""
-    github = repository.github
-    if pull.base_branch != github.default_branch or github.identity.starts_workflows:
-        return
-    if github.commits.get(pull.base_branch).sha != commit:
-        return
-    started = {run.path.rpartition("/")[2] for run in github.actions.runs(head_sha=commit)}
-    for workflow in workflows_in(repository.checkout.root):
-        if workflow.file in started or not workflow.runs_on("pull_request", "push"):
-            continue
-        try:
-            github.actions.dispatch(workflow.file, pull.base_branch)
-        except GitHubError as error:
-            if error.status not in (403, 404, 422):
-                raise
-            note(
-                f"warning: {workflow.file} will not run on {commit[:10]}. Give it a "
-                f"workflow_dispatch trigger, or use an App token. {error}"
-            )

@@ -1,4 +1,4 @@
-"""Says "merged in <commit>" on pull requests, also where another system landed them."""
+"""What follows a merge, whoever made it: tests of the new commit, and "merged in <commit>"."""
 
 from __future__ import annotations
 
@@ -9,11 +9,14 @@ from functools import cache
 from itertools import islice
 
 from bot.actions.review import Repository
+from bot.actions.workflows import workflows_in
 from bot.bump.history import trailers
 from bot.bump.review import dependency_of
 from bot.bump.state import BumpState
-from bot.github import Pull
+from bot.github import GitHubError, Pull
+from bot.github.identity import ACTIONS_LOGIN
 from bot.github.model import Commit
+from pipelines.progress import note
 
 _COMMENT = "merged"
 _RECENT = timedelta(days=1)
@@ -31,13 +34,37 @@ def announce(repository: Repository, pull: Pull, commit: str) -> bool:
     return is_news
 
 
+def start_tests(repository: Repository, pull: Pull) -> None:
+    """A merge by GITHUB_TOKEN starts no workflow, which would leave its commit with no results."""
+    github = repository.github
+    pull = github.pulls.get(pull.number)
+    if pull.merged_by != ACTIONS_LOGIN or pull.base_branch != github.default_branch:
+        return
+    if (commit := github.commits.get(pull.base_branch).sha) != pull.merge_sha:
+        return
+    started = {run.path.rpartition("/")[2] for run in github.actions.runs(head_sha=commit)}
+    for workflow in workflows_in(repository.checkout.root):
+        if workflow.file in started or not workflow.runs_on("pull_request", "push"):
+            continue
+        try:
+            github.actions.dispatch(workflow.file, pull.base_branch)
+        except GitHubError as error:
+            if error.status not in (403, 404, 422):
+                raise
+            note(
+                f"warning: {workflow.file} will not run on {commit[:10]}. Give it a "
+                f"workflow_dispatch trigger, or use an App token. {error}"
+            )
+
+
 def recently_closed(repository: Repository) -> list[Pull]:
     since = (datetime.now(UTC) - _RECENT).strftime("%Y-%m-%dT%H:%M:%SZ")
     latest = islice(repository.github.pulls.listed("closed"), _MOST_PULLS)
     return [pull for pull in latest if (pull.closed_at or "") >= since]
 
 
-def announce_landed(repository: Repository, pulls: Iterable[Pull]) -> list[str]:
+def follow_merges(repository: Repository, pulls: Iterable[Pull]) -> list[str]:
+    """For those of these closed pull requests that landed, do what is not done yet."""
     github = repository.github
 
     @cache
@@ -47,6 +74,8 @@ def announce_landed(repository: Repository, pulls: Iterable[Pull]) -> list[str]:
     said = []
     for pull in pulls:
         commit = pull.merge_sha if pull.merged else _landed_as(pull, main())
+        if pull.merged and commit == main()[0].sha:
+            start_tests(repository, pull)
         if commit and announce(repository, pull, commit):
             said.append(f"Told #{pull.number} that it was merged in {commit[:10]}.")
     return said

@@ -22,11 +22,6 @@ class Identity:
             return True
         return author.endswith("[bot]") and self._app in (None, author.removesuffix("[bot]"))
 
-    @property
-    def starts_workflows(self) -> bool:
-        """Whether the token is known not to be GITHUB_TOKEN, whose pushes and merges start none."""
-        return bool(self._person) or self._app not in (None, ACTIONS_LOGIN.removesuffix("[bot]"))
-
     @cached_property
     def _person(self) -> str | None:
         """None for an App's token and for GITHUB_TOKEN, which may not ask."""

@@ -65,6 +65,8 @@ class Pull(Issue):
     #: None in a listing, and until GitHub has worked it out.
     mergeable: bool | None
     mergeable_state: str
+    #: "" in a listing.
+    merged_by: str
 
     @classmethod
     def parse(cls, data: Json) -> Pull:
@@ -83,6 +85,7 @@ class Pull(Issue):
             merge_sha=data.get("merge_commit_sha"),
             mergeable=data.get("mergeable"),
             mergeable_state=data.get("mergeable_state") or "unknown",
+            merged_by=_text(data, "merged_by", "login"),
         )
 
 

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.github.state import Protection, Status
 from tests.support.sweep import sweep
 
@@ -147,4 +149,12 @@ def test_two_runs_at_once_merge_once(hosted, github):
 def test_land_recovers_from_any_fault(hosted, github):
     pull = hosted.change()
     assert sweep(github, hosted.repo, "land", pull.number, sample=6) >= 6
+    assert github.issues[1].merged and len(github.dispatches) == 1
+
+
+@pytest.mark.parametrize("command", [("land",), ("event", "--name", "schedule")])
+def test_an_automatic_merge_recovers_from_any_fault(hosted, github, command):
+    hosted.configure(AUTO)
+    hosted.bump()
+    assert sweep(github, hosted.repo, *command, sample=5) >= 5
     assert github.issues[1].merged and len(github.dispatches) == 1

@@ -105,6 +105,7 @@ def full_json(hub, pull):
     elif not pull.merge_sha:
         mergeable, state = False, "dirty"
     extra = {"merged": pull.merged, "mergeable": mergeable, "mergeable_state": state}
+    extra["merged_by"] = views.user(pull.merged_by) if pull.merged else None
     return listed_json(hub, pull) | extra
 
 
@@ -199,6 +200,7 @@ def merge_pull(hub, call, number):
     title, body = default_message(hub, pull, method)
     message = f"{wanted.get('commit_title', title)}\n\n{wanted.get('commit_message', body)}"
     sha = merge(hub, pull, method, message)
+    pull.merged_by = call.login
     return {"sha": sha, "merged": True, "message": "Pull Request successfully merged"}
 
 

@@ -73,6 +73,7 @@ class Pull(Issue):
     base_sha: str = ""
     merge_sha: str | None = None  # the trial merge while open; the result once merged
     merged: bool = False
+    merged_by: str = "maintainer"
     unknown_mergeable_reads: int = 0
     reviewers: list = field(default_factory=list)
     reviews: list = field(default_factory=list)  # (login, "APPROVED" or "CHANGES_REQUESTED")
