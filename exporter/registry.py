@@ -42,6 +42,7 @@ class Rule:
 
 _RULES: dict[str, list[Rule]] = collections.defaultdict(list)
 SYMBOLIC_STAND_INS: dict[Any, Callable[..., Any]] = {}
+REPLACEMENTS: dict[Callable[..., Any], Callable[..., Any]] = {}
 
 
 def _spell_out(operator: str | OpOverload) -> Iterator[str]:
@@ -128,6 +129,16 @@ def decompose(*operators: str, complex: bool = False) -> None:
 def by_parts(*operators: str) -> None:
     """These operators treat the real and imaginary parts of complex tensors separately."""
     _add(operators, "parts", complex=True)
+
+
+def replaces(*functions: Callable[..., Any]) -> Callable[[F], F]:
+    """Stand in for Python functions whose operators cannot take or return a symbolic number."""
+
+    def register(function: F) -> F:
+        REPLACEMENTS.update(dict.fromkeys(functions, function))
+        return function
+
+    return register
 
 
 _loading = False

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
+from unittest import mock
 
 import sympy
 import torch
@@ -44,10 +46,32 @@ __all__ = [
 outside_capture: Callable[[], contextlib.AbstractContextManager[Any]] = _disable_current_modes
 
 
+# Some of the switches below are global to the process.
+_ONE_AT_A_TIME = threading.RLock()
+
+
+def _unchecked_packed_sequences() -> contextlib.AbstractContextManager[Any]:
+    """Recurrent modules check a packed sequence's batch size by reading it into Python."""
+
+    def skipping(check: Callable[..., None]) -> Callable[..., None]:
+        return lambda module, x, hidden, sizes: (
+            None if sizes is not None else check(module, x, hidden, sizes)
+        )
+
+    patches = contextlib.ExitStack()
+    for kind in (torch.nn.RNNBase, torch.nn.LSTM):
+        patches.enter_context(
+            mock.patch.object(kind, "check_forward_args", skipping(kind.check_forward_args))
+        )
+    return patches
+
+
 @contextlib.contextmanager
 def exporting() -> Iterator[None]:
     """Tell model code that it is being exported, and let composite operators arrive whole."""
     with (
+        _ONE_AT_A_TIME,
+        _unchecked_packed_sequences(),
         torch.compiler.set_stance("force_eager"),
         _compiling_state_context(),
         torch.no_grad(),

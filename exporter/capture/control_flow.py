@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from exporter.capture.aliases import slot_of
 from exporter.capture.python_calls import PythonCalls
 from exporter.capture.rules import define_sizes
 from exporter.capture.sizes import unknown_size
@@ -90,7 +91,9 @@ def _cond(recorder: Recorder, predicate: Any, then: Any, otherwise: Any, operand
 def _while_loop(recorder: Recorder, condition: Any, body: Any, carried: Any, extra: Any) -> Any:
     def call(function: Any, state: Sequence[Value]) -> Any:
         arguments = [_like(recorder, *pair) for pair in zip(carried, state, strict=True)]
-        versions = [(x.slot, x.slot.version) for x in arguments if isinstance(x, torch.Tensor)]
+        versions = [
+            (slot_of(x), slot_of(x).version) for x in arguments if isinstance(x, torch.Tensor)
+        ]
         results = _run(recorder, function, [*arguments, *extra])
         if any(slot.version != version for slot, version in versions):
             raise ExportError("its functions must not write to the carried tensors")

@@ -139,7 +139,9 @@ class _Branches:
             if d.name in trial.fixed
         }
         sizes = {name: sympy.Integer(n) for name, n in fixed.items()}
-        if isinstance(other, Program) and self._program.transcript.agrees(other.transcript, sizes):
+        if isinstance(other, Program) and self._program.transcript.at(sizes) == other.transcript.at(
+            sizes
+        ):
             theirs = self._conditions(other, trial, settled | {condition, sympy.Not(condition)})
             return condition | sympy.And(*theirs, *([sympy.Eq(symbol, size)] if is_fixed else []))
         if dimension.optional:

@@ -66,7 +66,7 @@ class Inference:
             tensor.layout_id = self._layouts.setdefault(layout, len(self._layouts))
         return tensor.layout_id
 
-    def _key(self, item: Any) -> Hashable:
+    def _key(self, item: Any) -> Any:
         if isinstance(item, torch.Tensor):
             return torch.Tensor, self._layout_id(item)
         if isinstance(item, list | tuple):

@@ -85,7 +85,7 @@ def capture(
 
     with _state_restored(call.model), recorder.sizes.current(), exporting():
         arguments = trees.map_leaves(graph_input, call.arguments)
-        transcript.note(None, (), [leaf for _, leaf in trees.flatten(arguments)])
+        transcript.note(None, (), {}, [leaf for _, leaf in trees.flatten(arguments)])
         try:
             with PythonCalls(recorder), recorder:
                 results = call.run(arguments)
@@ -96,7 +96,7 @@ def capture(
         if recorder.sizes.refusal is not None:
             raise recorder.sizes.refusal
         with recorder.operator("the model's outputs"):
-            transcript.note(None, trees.flatten(results), None)
+            transcript.note(None, trees.flatten(results), {}, None)
             for path, leaf in trees.flatten(results):
                 if isinstance(leaf, torch.Tensor):
                     g.main.outputs.append(recorder.read(leaf))

@@ -11,7 +11,7 @@ from exporter.capture.schemas import leaves
 from exporter.capture.sizes import DATA_DEPENDENT
 from exporter.errors import ExportError
 from exporter.graph.values import SYMBOLIC
-from exporter.registry import SYMBOLIC_STAND_INS
+from exporter.registry import REPLACEMENTS, SYMBOLIC_STAND_INS
 from exporter.torch_private import outside_capture, tensor_of_symbols
 
 if TYPE_CHECKING:
@@ -22,23 +22,6 @@ _INDEX_TYPES = (torch.int64, torch.int32, torch.int16, torch.int8)
 _SET_DATA = torch.Tensor.data.__set__  # type: ignore[attr-defined]
 
 
-def _equal(x: torch.Tensor, other: torch.Tensor) -> Any:
-    return x.shape == other.shape and (x == other).all().item()
-
-
-def _allclose(*args: Any, **kwargs: Any) -> Any:
-    return torch.isclose(*args, **kwargs).all().item()
-
-
-# The operators return a plain bool, where these return a symbolic one.
-_TO_BOOL: dict[Any, Any] = {
-    torch.equal: _equal,
-    torch.Tensor.equal: _equal,
-    torch.allclose: _allclose,
-    torch.Tensor.allclose: _allclose,
-}
-
-
 class PythonCalls(TorchFunctionMode):
     def __init__(self, recorder: Recorder) -> None:
         super().__init__()
@@ -46,12 +29,16 @@ class PythonCalls(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         results = self._call(func, args, kwargs or {})
-        self._recorder.transcript.note(func, (args, kwargs or {}), results)
+        self._recorder.transcript.note(func, args, kwargs or {}, results)
         return results
 
     def _call(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        if func in _TO_BOOL:
-            return _TO_BOOL[func](*args, **kwargs)
+        if func is torch.Tensor.__deepcopy__:
+            return args[0].clone()
+        if func in REPLACEMENTS and self._recorder.sizes.operator is None:
+            with self._recorder.operator(f"torch.{func.__name__}"):
+                if (results := REPLACEMENTS[func](*args, **kwargs)) is not NotImplemented:
+                    return results
         if func in (torch.tensor, torch.as_tensor) and args and _has_graph_values(args[0]):
             return tensor_of_symbols(*args, **kwargs)
         if func is torch.Tensor.new_tensor and len(args) > 1 and _has_graph_values(args[1]):

@@ -97,6 +97,8 @@ class Recorder(TorchDispatchMode):
         """The fake that stands for an input or a weight."""
         if real.layout != torch.strided or real.is_quantized or real.is_nested:
             raise ExportError("only dense tensors are supported")
+        if type(real).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+            raise ExportError(f"the tensor subclass {type(real).__name__} is not supported")
         slot = slot_of(self.wrap(value, real.device, strides))
         slot.scope, slot.source = self.g.main, real
         self.roots_by_storage[real.untyped_storage().data_ptr()].append(slot)

@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import sympy
-import torch
 
 from exporter.errors import ExportError, Location, current_location
 from exporter.torch_private import (
@@ -74,7 +73,7 @@ class Sizes(ShapeEnv):
         finally:
             _CURRENT.reset(token)
 
-    def evaluate_expr(self, expr: Any, hint: Any = None, *args: Any, **kwargs: Any) -> Any:
+    def evaluate_expr(self, expr: Any, hint: Any = None, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
         if not self.exact and (expr.is_Boolean or expr.is_Relational):
             if expr not in self._general:
                 atoms = expr.atoms(sympy.Rel)
@@ -110,7 +109,7 @@ class Sizes(ShapeEnv):
         frames = itertools.islice(traceback.walk_stack(sys._getframe(2)), 16)
         return any(_ABOUT_STRIDES.search(frame.f_code.co_name) for frame, _ in frames)
 
-    def guard_or_defer_runtime_assert(self, *args: Any, **kwargs: Any) -> Any:
+    def guard_or_defer_runtime_assert(self, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
         with self._noting_guards():
             return super().guard_or_defer_runtime_assert(*args, **kwargs)
 
@@ -176,7 +175,7 @@ def holds(condition: Any) -> bool:
         sizes.exact = before
 
 
-def unknown_size() -> torch.SymInt:
+def unknown_size() -> Any:
     """For a `meta` function: a length that only the data decides."""
     return new_unknown_size(_CURRENT.get())
 

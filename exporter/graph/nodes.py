@@ -93,7 +93,7 @@ class Nodes:
             tensor = data.to(dtype)
             if tensor.numel() > FOLD_LIMIT:
                 return self.weight(tensor)
-            key = (dtype, tensor.shape, repr(tensor.tolist()))
+            key: tuple[Any, ...] = (dtype, tensor.shape, repr(tensor.tolist()))
         else:
             # Through the widest type, so that out-of-range integers wrap as they do in PyTorch.
             array = np.array(data)

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from exporter.authoring import Graph, Value, composite, decompose, lowering
+from exporter.authoring import Graph, Value, composite, decompose, lowering, replaces
 
 
 def direct(op_type: str, *operators: str, promote: Any = "result") -> None:
@@ -262,6 +262,16 @@ def ldexp(x: torch.Tensor, exponent: torch.Tensor) -> torch.Tensor:
     if exponent.is_floating_point():
         dtype = torch.result_type(x, exponent)
     return (x.double() * torch.exp2(exponent.double())).to(dtype)
+
+
+@replaces(torch.equal, torch.Tensor.equal)
+def equal(x: torch.Tensor, other: torch.Tensor) -> Any:
+    return x.shape == other.shape and (x == other).all().item()
+
+
+@replaces(torch.allclose, torch.Tensor.allclose)
+def allclose(*args: Any, **kwargs: Any) -> Any:
+    return torch.isclose(*args, **kwargs).all().item()
 
 
 @composite("isin.Tensor_Tensor|Tensor_Scalar|Scalar_Tensor")

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from exporter.authoring import Graph, Size, Value, composite, lowering, unknown_size
+from exporter.authoring import Graph, Size, Value, composite, lowering, replaces, unknown_size
 
 _BLANK = (
     "zeros",
@@ -113,6 +113,20 @@ def logspace(
     g: Graph, start: Any, end: Any, count: Size, base: float, *, dtype: Any, device: Any
 ) -> Value:
     return g.Pow(g.const(base, torch.float64), _spaced(g, start, end, count))
+
+
+@replaces(torch.linspace)
+def dynamic_linspace(
+    start: Any, end: Any, steps: Size, *, dtype: Any = None, device: Any = None, **_: Any
+) -> Any:
+    if not isinstance(steps, torch.SymInt):
+        return NotImplemented
+    if dtype is not None and not dtype.is_floating_point:
+        return NotImplemented
+    fractions = torch.arange(steps, dtype=torch.float64, device=device) / torch.sym_max(
+        steps - 1, 1
+    )
+    return (start * (1 - fractions) + end * fractions).to(dtype or torch.get_default_dtype())
 
 
 @lowering("eye.default|m")

@@ -28,7 +28,8 @@ class Selection:
 
     @classmethod
     def of(cls, g: Graph, x: Value, indices: list[Value | None]) -> Selection:
-        positions, axis, rank = {}, 0, 0
+        positions: dict[int, Value] = {}
+        axis = rank = 0
         for index in indices:
             if index is not None and index.dtype in _MASKS:
                 found = g.NonZero(index)

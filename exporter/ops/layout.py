@@ -137,7 +137,7 @@ def pixel_shuffle(g: Graph, x: Value, factor: int) -> Any:
 @composite("repeat_interleave.Tensor")
 def repeat_interleave(counts: torch.Tensor, *, output_size: Size | None) -> torch.Tensor:
     ends = counts.cumsum(0)
-    total = counts.sum().item() if output_size is None else output_size
+    total: Any = counts.sum().item() if output_size is None else output_size
     torch._check(total >= 0)
     # Mark where each run ends; the running count of marks is the index of the run.
     marks = counts.new_zeros(total + 1).scatter_add(0, ends, torch.ones_like(counts))

@@ -50,6 +50,24 @@ def addr(g: Graph, start: Value, x: Value, y: Value, *, beta: Any, alpha: Any) -
     return _accumulate(g, start, g.unsqueeze(x, 1) * y, beta, alpha)
 
 
+def _grouped(x: torch.Tensor, weights: torch.Tensor, *_: Any) -> torch.Tensor:
+    return x.new_empty([*x.shape[:-1], weights.shape[-1]])
+
+
+@lowering("_grouped_mm", "transformers::grouped_mm_fallback", meta=_grouped)
+def grouped_matmul(g: Graph, x: Value, weights: Value, ends: Value | None, *options: Any) -> Any:
+    """Each run of rows times its own matrix, as in a mixture of experts."""
+    if ends is None or (x.rank, weights.rank) != (2, 3) or any(o is not None for o in options):
+        return NotImplemented
+    count = weights.shape[0]
+    edges = g.Concat([0], g.cast(ends, torch.int64), [x.shape[0]], axis=0)
+    lengths = g.slice(edges, 0, 1) - g.slice(edges, 0, 0, -1)
+    *runs, _ = g.Split(x, lengths, axis=0, outputs=count + 1)
+    products = [run @ g.Gather(weights, i) for i, run in enumerate(runs)]
+    unused = g.Concat([0, 0], g.slice(lengths, 0, -1), [0], axis=0)
+    return g.Pad(g.Concat(*products, axis=0), unused)
+
+
 @composite("bilinear")
 def bilinear(x: torch.Tensor, y: torch.Tensor, weight: torch.Tensor, bias: Any) -> torch.Tensor:
     mixed = torch.nn.functional.linear(y, weight.flatten(0, 1)).unflatten(-1, weight.shape[:2])

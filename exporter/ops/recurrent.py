@@ -9,7 +9,17 @@ from typing import Any
 
 import torch
 
-from exporter.authoring import END, ExportError, Graph, Value, lowering
+from exporter.authoring import (
+    END,
+    ExportError,
+    Graph,
+    Size,
+    Value,
+    composite,
+    known,
+    lowering,
+    replaces,
+)
 
 
 @dataclass(frozen=True)
@@ -38,14 +48,23 @@ _CELLS = {
 }
 
 
+def _listed(start: Any) -> list[Any]:
+    return list(start) if isinstance(start, list | tuple) else [start]
+
+
 def _results(x: torch.Tensor, start: Any, *settings: Any) -> tuple[torch.Tensor, ...]:
-    states = start if isinstance(start, list | tuple) else [start]
+    states = _listed(start)
     width = states[0].shape[-1] * (2 if settings[-2] else 1)
-    return x.new_empty([*x.shape[:2], width]), *(x.new_empty(state.shape) for state in states)
+    return x.new_empty([*x.shape[:-1], width]), *(x.new_empty(state.shape) for state in states)
 
 
 def _fused(
-    g: Graph, cell: Cell, x: Value, states: list[Value], directions: list[Weights]
+    g: Graph,
+    cell: Cell,
+    x: Value,
+    states: list[Value],
+    directions: list[Weights],
+    lengths: Value | None,
 ) -> list[Value]:
     def reordered(parameter: Value) -> list[Value]:
         if len(cell.gates) == 1:
@@ -67,7 +86,7 @@ def _fused(
         packed([[w.input] for w in directions], first.input.shape),
         packed([[w.hidden] for w in directions], first.hidden.shape),
         biases,
-        None,
+        lengths,
         *states,
         outputs=1 + len(states),
         hidden_size=first.hidden.shape[1],
@@ -102,9 +121,16 @@ def _step(g: Graph, cell: Cell, w: Weights, hidden: Value, *rest: Value) -> list
 
 
 def _scanned(
-    g: Graph, cell: Cell, x: Value, states: list[Value], directions: list[Weights]
+    g: Graph,
+    cell: Cell,
+    x: Value,
+    states: list[Value],
+    directions: list[Weights],
+    lengths: Value | None,
 ) -> list[Value]:
     """What the fused operators cannot do: projections and float64."""
+    if lengths is not None:
+        raise ExportError("packed sequences are not supported with projections or in float64")
     sequences, finals = [], []
     for backwards, w in enumerate(directions):
         driven = x @ g.permute(w.input, [1, 0])
@@ -132,10 +158,11 @@ def _layers(
     training: bool,
     bidirectional: bool,
     batch_first: bool,
+    lengths: Value | None = None,
 ) -> list[Value]:
     if training and dropout and layers > 1:
         raise ExportError("dropout between recurrent layers is not supported; call model.eval()")
-    states = list(start) if isinstance(start, list | tuple) else [start]
+    states = _listed(start)
     sides = 2 if bidirectional else 1
     each = len(parameters) // (layers * sides)
     weights = [
@@ -147,7 +174,7 @@ def _layers(
     finals = []
     for first in range(0, len(weights), sides):
         own = [g.slice(state, 0, first, first + sides) if layers > 1 else state for state in states]
-        x, *last = run(g, cell, x, own, weights[first : first + sides])
+        x, *last = run(g, cell, x, own, weights[first : first + sides], lengths)
         finals.append(last)
     stacked = [
         g.Concat(*parts, axis=0) if layers > 1 else parts[0] for parts in zip(*finals, strict=True)
@@ -155,5 +182,49 @@ def _layers(
     return [g.permute(x, [1, 0, 2]) if batch_first else x, *stacked]
 
 
+def _packed_results(data: torch.Tensor, _sizes: torch.Tensor, *rest: Any) -> Any:
+    return _results(data, *rest, False)
+
+
+def _packed_layers(
+    cell: Cell, g: Graph, data: Value, sizes: Value, start: Any, *rest: Any
+) -> list[Value]:
+    batch = _listed(start)[0].shape[1]
+    present = g.arange(batch) < g.unsqueeze(sizes, 1)
+    places = g.Transpose(g.NonZero(present), perm=[1, 0])
+    padded = g.ScatterND(
+        g.full([sizes.shape[0], batch, data.shape[1]], 0, data.dtype), places, data
+    )
+    lengths = g.ReduceSum(g.cast(present, torch.int32), [0], keepdims=0)
+    sequence, *finals = _layers(cell, g, padded, start, *(*rest, False, lengths))
+    return [g.GatherND(sequence, places), *finals]
+
+
+@composite("_pack_padded_sequence")
+def pack(x: torch.Tensor, lengths: torch.Tensor, batch_first: bool) -> Any:
+    x = x.transpose(0, 1) if batch_first else x
+    present = torch.arange(x.shape[0]).unsqueeze(1) < lengths
+    counts = present.sum(1)
+    sizes = counts[counts > 0]
+    torch._check(sizes.shape[0] <= x.shape[0])
+    torch._check(sizes.shape[0] > 0)
+    return x[present.to(x.device)], sizes
+
+
+@replaces(torch._pad_packed_sequence)
+@composite("_pad_packed_sequence")
+def unpack(
+    data: torch.Tensor, sizes: torch.Tensor, batch_first: bool, fill: Any, total: Size
+) -> Any:
+    batch: Any = sizes[0].item()
+    if not (known(total <= 0) or known(total == sizes.shape[0])):
+        sizes = torch.cat([sizes, sizes.new_zeros(total)]).index_select(0, torch.arange(total))
+    present = torch.arange(batch) < sizes.unsqueeze(1)
+    blank = data.new_full([*present.shape, *data.shape[1:]], fill)
+    padded = blank.index_put((present.to(data.device),), data)
+    return padded.transpose(0, 1) if batch_first else padded, present.sum(0)
+
+
 for _name, _cell in _CELLS.items():
     lowering(f"{_name}.input", meta=_results)(functools.partial(_layers, _cell))
+    lowering(f"{_name}.data", meta=_packed_results)(functools.partial(_packed_layers, _cell))

@@ -193,7 +193,7 @@ def aminmax(x: torch.Tensor, *, dim: int | None, keepdim: bool) -> tuple[torch.T
 
 
 @composite("count_nonzero.default|dim_IntList")
-def count_nonzero(x: torch.Tensor, dims: Dims) -> torch.Tensor:
+def count_nonzero(x: torch.Tensor, dims: Any) -> torch.Tensor:
     return (x != 0).sum(dims)
 
 

@@ -115,7 +115,6 @@ def swallows(x):
         lambda x: [x, -x][(x > 0).any()],
         swallows,
     ],
-    ids=["if", "item", "numpy", "equal", "iterate", "int", "float", "count", "empty", "in", "list", "swallowed"],
 )
 def test_python_that_needs_values_is_refused(program):
     with pytest.raises(ExportError, match="needs the value of a tensor") as caught:

@@ -33,6 +33,7 @@ PROGRAMS = {
     "size as a tensor": lambda x: torch.tensor([x.shape[0], 2]) + torch.tensor(x.shape[0]),
     "size as an output": lambda x: (x, x.shape[0] * 2),
     "arange": lambda x: (torch.arange(x.shape[0], 0, -2), torch.arange(0.0, x.shape[0], 0.5)),
+    "linspace": lambda x: torch.linspace(-1, 1, steps=x.shape[0]),
     "transposed reshape": lambda x: x.t().reshape(2, -1).contiguous(),
     "pad to a multiple": lambda x: torch.nn.functional.pad(x, (0, 0, 0, -x.shape[0] % 4)),
     "mask": lambda x: (x[x > 0], x[x[:, 0] > 0].sum(0), x.masked_select(x < 0).flip(0)),
@@ -42,6 +43,7 @@ PROGRAMS = {
     "select by data": lambda x: x[x[:, 0].argmax()],
     "write at a computed place": lambda x: written(x.clone(), x[:, 0].argmax()),
     "item": lambda x: x * x.max().item(),
+    "expand unless one": lambda x: x[:1].expand(x.shape) if x.shape[0] != 1 else x[:1],
     "harmless branch": lambda x: x * (2 if x.shape[0] > 1 and x.ndim == 3 else 3),
 }
 

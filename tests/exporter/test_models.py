@@ -1,6 +1,7 @@
 import onnx
 import pytest
 import torch
+import transformers
 
 import exporter
 from tests.support.exported import assert_matches, check, op_types, session
@@ -94,3 +95,48 @@ def test_attention_masks(kind, opset, runtime_opset):
 
     tensors = torch.randn(2, 4, 3, 8), torch.randn(2, 2, 4, 8), torch.randn(2, 2, 4, 6)
     check(attend, *tensors, *masks, opset_version=opset)
+
+
+@pytest.mark.parametrize("keeps_length", [False, True])
+@pytest.mark.parametrize("kind", [torch.nn.LSTM, torch.nn.GRU])
+def test_packed_sequences(kind, keeps_length):
+    layer, rnn = kind(3, 4, 2, batch_first=True, bidirectional=True).eval(), torch.nn.utils.rnn
+
+    def encode(x, lengths):
+        packed, state = layer(rnn.pack_padded_sequence(x, lengths, True, enforce_sorted=False))
+        total = x.shape[1] if keeps_length else None
+        padded, lengths = rnn.pad_packed_sequence(packed, True, -1.0, total)
+        return padded.sum(-1) + x[:, :1, 0], lengths, state
+
+    example = torch.randn(2, 5, 3), torch.tensor([3, 5])
+    other = torch.randn(3, 7, 3), torch.tensor([2, 6, 1])
+    check(encode, *example, also=[other], dynamic_shapes=({0: "batch", 1: "length"}, {0: "batch"}))
+
+
+def test_a_cache_may_be_empty_at_run_time():
+    architecture = ARCHITECTURES["llama"]
+    model = architecture.build(True)
+    example, shapes = architecture.inputs(model, 2, 3), architecture.dynamic_shapes(model)
+    proto = exporter.export(model, kwargs=example, dynamic_shapes=shapes)
+    for layer in example["past_key_values"].layers:
+        layer.keys, layer.values = layer.keys[:, :, :0], layer.values[:, :, :0]
+    assert_matches(proto, model, (), example | {"attention_mask": torch.ones(2, 3).long()})
+
+
+def test_a_mixture_of_experts():
+    sizes = {"hidden_size": 16, "intermediate_size": 8, "num_hidden_layers": 1, "vocab_size": 99}
+    heads = {"num_attention_heads": 2, "num_key_value_heads": 2, "num_local_experts": 4}
+    model = transformers.MixtralModel(transformers.MixtralConfig(**sizes, **heads, use_cache=False))
+    others = [(torch.randint(99, shape),) for shape in [(3, 9), (1, 1)]]
+    check(model.eval(), torch.randint(99, (2, 5)), also=others, dynamic_shapes=({0: "a", 1: "b"},))
+
+
+def test_fake_quantisation():
+    def quantise(x, scales, zeros):
+        return (
+            torch.fake_quantize_per_tensor_affine(x, 0.1, 3, -8, 7),
+            torch.fake_quantize_per_tensor_affine(x, scales[0], zeros[0], 0, 255),
+            torch.fake_quantize_per_channel_affine(x, scales, zeros, 1, -128, 127),
+        )
+
+    check(quantise, torch.randn(5, 2, 3), torch.tensor([0.02, 0.3]), torch.tensor([1, 9]).int())

@@ -1,4 +1,4 @@
-"""Random programs of views, in-place writes, broadcasting and mixed types, against eager PyTorch."""
+"""Random programs of views, in-place writes, broadcasting and mixed types, against eager."""
 
 import random
 
