@@ -145,7 +145,7 @@ def _merge(request: Request) -> None:
     repository, pull = request.repository, request.pull
     landing = follow_up.merge_on_request(repository, repository.triage(pull.number), pull.head_sha)
     if landing.status == "held":
-        raise Refused
+        raise Refused(follow_up.refusal(landing, pull.head_sha))
 
 
 def _pause(request: Request) -> None:

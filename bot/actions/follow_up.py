@@ -88,13 +88,18 @@ def merge_on_request(repository: Repository, triaged: Triaged, commit: str) -> L
     if landing.status == "waiting":
         sticky.write(f"{commit} will be merged if it passes. A new commit cancels this.", commit)
     elif landing.status == "held":
-        sticky.write(f"{commit} was not merged. {_markdown(landing.reason)}")
+        if sticky.state:
+            sticky.write(refusal(landing, commit))
     else:
         if sticky.comment:
             sticky.write(f"{commit} passed.")
         if dependency:
             stuck.track(repository, dependency)
     return landing
+
+
+def refusal(landing: Landing, commit: str) -> str:
+    return f"{commit} was not merged. {_markdown(landing.reason)}"
 
 
 def _markdown(reason: str) -> str:

@@ -49,9 +49,10 @@ def land(number: int | None, pr: int | None, commit: str | None, dry_run: bool) 
 def _land_one(number: int, commit: str | None, dry_run: bool) -> Landing:
     from bot.actions import land
     from bot.actions.review import Repository
+    from bot.triage.pull_request import get_pull
 
     repository = Repository.here()
-    pull = repository.github.pulls.get(number)
+    pull = get_pull(repository.github, number)
     if pull.merged and pull.merge_sha:
         return land.finish(repository, pull, pull.merge_sha, dry_run=dry_run)
     triaged = repository.triage(number, publish=pull.is_open and not dry_run)

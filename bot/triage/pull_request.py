@@ -57,7 +57,7 @@ def triage_pull_request(
     `enrich` may add suspects and notes before the report is published. `with_history` adds each
     job's recent outcomes on the base branch, which only the HTML report shows.
     """
-    pull = _get_pull(github, number)
+    pull = get_pull(github, number)
     if publish and config.triage.skip_label.casefold() in map(str.casefold, pull.labels):
         note(f"Pull request {number} has the label {config.triage.skip_label}: writing nothing.")
         publish = False
@@ -81,7 +81,7 @@ def triage_pull_request(
     return Triaged(report, pull.head_sha, pull, published)
 
 
-def _get_pull(github: GitHub, number: int) -> Pull:
+def get_pull(github: GitHub, number: int) -> Pull:
     try:
         return github.pulls.get(number)
     except GitHubError as error:

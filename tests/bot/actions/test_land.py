@@ -37,6 +37,7 @@ def test_an_apps_merge_starts_the_tests_by_itself(hosted, github):
 
 
 def test_only_the_verdict_pass_merges(hosted, github):
+    assert "has no pull request 1" in hosted.bot("land", 1, status=2).stderr
     pull = hosted.change(None)
     # A green status is no evidence: anyone who can write can set one.
     github.statuses[pull.head_sha] = [Status("onnx-sync-bot/triage", "success")]
