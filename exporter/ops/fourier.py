@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from exporter.authoring import Graph, Size, Value, composite, known, lowering
+from exporter.authoring import Graph, Size, Value, by_parts, composite, known, lowering
 from exporter.ops.pooling_windows import along
 
 Tensor = torch.Tensor
@@ -188,3 +188,4 @@ def istft(
 for _complex in (False, True):
     composite("stft", complex=_complex)(stft)
 composite("istft", complex=True)(istft)
+by_parts("reflection_pad1d", "replication_pad1d")  # to centre the frames of a complex signal

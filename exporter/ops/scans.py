@@ -39,6 +39,11 @@ def cumprod(g: Graph, x: Value, dim: int, *, dtype: Any) -> Value:
     return g.movedim(g.slice(products, 0, 1).shaped(rows.shape), 0, dim)
 
 
+@lowering("cumprod", since=26, promote="result", meta=_same_shape)
+def native_cumprod(g: Graph, x: Value, dim: int, *, dtype: Any) -> Value:
+    return g.CumProd(_accumulator(g, x), dim) if x.rank else x
+
+
 def _by_doubling(
     g: Graph, state: list[Value], dim: int, merge: Callable[..., list[Value]]
 ) -> list[Value]:

@@ -1,3 +1,4 @@
+import onnx
 import pytest
 import torch
 
@@ -22,8 +23,9 @@ def test_a_long_running_sum_does_not_drift():
     check(lambda x: x.cumsum(0), torch.full((500_000,), 0.1))
 
 
-def test_a_zero_comes_before_the_overflow_that_it_prevents():
-    check(lambda x: x.cumprod(0), torch.tensor([0.0] + [1e30] * 40))
+@pytest.mark.parametrize("opset", [20, min(26, onnx.defs.onnx_opset_version())])
+def test_a_zero_comes_before_the_overflow_that_it_prevents(opset):
+    check(lambda x: x.cumprod(0), torch.tensor([0.0] + [1e30] * 40), opset_version=opset)
 
 
 def test_integer_scans_are_exact_and_widen():
