@@ -4,7 +4,8 @@ REPO ?=
 UPSTREAM ?=
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
-BUMP = bump-onnx --local $(if $(UPSTREAM),--upstream "$(abspath $(UPSTREAM))")
+unexport PYTHONDONTWRITEBYTECODE
+BUMP = bump-onnx --local $(if $(UPSTREAM),--upstream "$(or $(realpath $(UPSTREAM)),$(UPSTREAM))")
 
 .PHONY: test lint lint-workflows tools run benchmarks lock
 
@@ -47,8 +48,12 @@ endif
 benchmarks: .venv/installed
 	.venv/bin/python -m benchmarks
 
-lock: .venv/installed
-	.venv/bin/python -m pip freeze --exclude-editable > constraints.txt
+# The newest of everything but torch, whose version is changed by hand.
+lock:
+	$(PYTHON) -m venv --clear .tools/lock
+	.tools/lock/bin/python -m pip install -q --no-compile "$$(grep ^torch== constraints.txt)" -e ".[exporter,dev]"
+	.tools/lock/bin/python -m pip freeze --exclude-editable | sed 's/+.*//' > constraints.txt
+	rm -rf .tools/lock
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
