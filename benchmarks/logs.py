@@ -4,7 +4,8 @@
     python -m benchmarks.logs --labelled FOLDER
 
 Each subfolder of FOLDER holds `<case>.log.gz` files and a `labels.json`, which gives for each case
-the `lines` that are a right first cause and, where known, `n_failed`.
+the `lines` that are a right first cause and, where known, `n_failed` and some or all of the
+`failed_tests`.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ import argparse
 import gzip
 import json
 import random
+import re
 import shutil
 import sys
 import tempfile
@@ -56,6 +58,16 @@ def _noisy_line(rng: random.Random) -> str:
     return rng.choice(noise) if rng.random() < 0.02 else _test_line(rng)
 
 
+def _failing_line(rng: random.Random) -> str:
+    """One test in five hundred fails, with a traceback of twenty frames."""
+    if rng.random() > 0.002:
+        return _test_line(rng)
+    frames = ['  File "pkg/ops.py", line 3, in run', "    return kernel(*inputs)"] * 20
+    heading = ["=" * 70, f"ERROR: test_{rng.randrange(10**6)} (tests.Ops)", "-" * 70]
+    report = [*heading, "Traceback (most recent call last):", *frames, "ValueError: bad shape"]
+    return f"\n{STAMP}".join(report)
+
+
 def _write(path: Path, megabytes: int, line: Callable[[random.Random], str] | None) -> None:
     """With no `line`, it is one line. The failure is in the middle, so all must be read."""
     rng = random.Random(0)
@@ -70,7 +82,8 @@ def _write(path: Path, megabytes: int, line: Callable[[random.Random], str] | No
 
 def _time(name: str, log: Path, size: int, at_least: float | None = 200) -> None:
     cost = measure([BOT, "explain", "--json", log], cwd=log.parent)
-    if json.loads(cost.stdout)["causes"][0]["text"] != FAILURE:
+    texts = [cause["text"] for cause in json.loads(cost.stdout)["causes"]]
+    if next((text for text in texts if not text.startswith("ERROR: test_")), None) != FAILURE:
         sys.exit(f"{name}: the failure was not found")
     beside = ""
     if at_least:
@@ -90,6 +103,7 @@ def speed(megabytes: int) -> None:
             ("verbose pytest", megabytes, _test_line),
             ("a single line", 100, None),
             ("C++ build", min(megabytes, 400), _build_line),
+            ("many tracebacks", min(megabytes, 400), _failing_line),
             ("noisy tests", min(megabytes, 400), _noisy_line),
         ]:
             _write(log, size, line)
@@ -99,18 +113,36 @@ def speed(megabytes: int) -> None:
         _time("explain: the same, gzipped", packed, log.stat().st_size, at_least=None)
 
 
+def _words(test: str) -> set[str]:
+    """What stays the same in `a/b.py::C::t[1]`, `a.b::C::t[1]` and `t[1] (a.b.C)`."""
+    return set(re.findall(r"\w+", test)) - {"py"}
+
+
+def _names_all(found: list[str], expected: list[str]) -> bool:
+    """One for one. Either side may leave out a test's module, as a log's headings do."""
+    left = [_words(test) for test in found]
+    for words in map(_words, expected):
+        match = next((one for one in left if one <= words or words <= one), None)
+        if match is None:
+            return False
+        left.remove(match)
+    return True
+
+
 def accuracy(folder: Path) -> None:
     for labels in sorted(folder.glob("*/labels.json")):
         cases = json.loads(labels.read_bytes())
-        right, counted = 0, []
+        right, named = 0, []
         for name, label in cases.items():
             causes = explain_log(labels.with_name(f"{name}.log.gz"))
             right += causes[0].line in label["lines"] if causes else not label["lines"]
-            if "n_failed" in label:
-                counted.append(sum(bool(cause.test) for cause in causes) == label["n_failed"])
+            if "failed_tests" in label:
+                found = [cause.test for cause in causes if cause.test]
+                as_many = len(found) == label["n_failed"]
+                named.append(as_many and _names_all(found, label["failed_tests"]))
         beside = f"{right} of {len(cases)}"
-        if counted:
-            beside += f"; as many tests named as failed in {sum(counted)} of {len(counted)}"
+        if named:
+            beside += f"; names and number of failed tests right in {sum(named)} of {len(named)}"
         show(
             f"first cause right: {labels.parent.name}", 100 * right / len(cases), "%", beside=beside
         )

@@ -2,7 +2,8 @@
 
 `explain_log` gives the causes, most likely first. To compare two logs:
 
-- A cause with a `test` is that test's failure, with its `error` where the log has one.
+- A cause with a `test` is that test's failure, with its `error` where the log has one. A test
+  that failed in several ways, as in two of tox's environments, has them all in that one `error`.
 - Any other cause is something that the failed tests do not account for.
 - A `generic` cause is never evidence that two failures are the same.
 - A cause of kind "limit" says that more failed than the list holds.

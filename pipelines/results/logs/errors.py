@@ -29,6 +29,8 @@ def _sign(kind: Kind, weight: float, *parts: str, cue: str | None = None, **how:
 
 _ERROR = rf"[^a-zW_-](?:fatal )?error{COLOURS}(?::| [A-Z]+\d|\[)"
 _SOURCE = r"\S+\.\w+"
+#: A logger's line of the given level, after a time and perhaps a name.
+_LOGGED = r"^\W?\d[\d:,. /T-]{{7,30}}\W{{0,4}}(?:[\w.]+\W{{1,4}})?(?:{})\b"
 _BUSY = r"(?:50[0234]|429)\b"
 
 #: A Python exception, found through the heading of its traceback.
@@ -46,9 +48,19 @@ COMMAND_FAILED = Sign(
 )
 #: A line that the workflow marked with ##[error].
 ANNOTATION = Sign("", None, "error", LIKELY, cascade=True)
+#: The same from an action, which ends on its reason for failing.
+VERDICT = Sign("", None, "error", LIKELY)
+#: A tool counts its warnings as errors, and then the first of them is the cause.
+STRICT = Sign(
+    r"^build finished with problems, \d+ warn|^Aborted with \d+ warnings? in strict",
+    "build finished with prob|in strict mode",
+    weight=WRAPPER,
+    generic=True,
+)
+WARNED = Sign("", None, "lint", CLEAR, cascade=True)
 #: A match of one of the user's patterns.
 CUSTOM = Sign("", None, "error", CERTAIN + 1, cascade=True, runner=True)
-#: A line of a step's script, shown before it runs.
+#: A line of a step's script, shown before it runs, or an error that stopped nothing.
 ECHO = Sign("", None, "error", NOISE)
 #: The last thing that a failed step printed.
 LAST_WORDS = Sign("", None, "error", WRAPPER, generic=True)
@@ -72,7 +84,10 @@ SIGNS = [
         r"^\++ |^\$ |^\[command\]|^##\[(?:warning|debug|command)",
         r"^\s*(?:WARN(?:ING)?|[Ww]arning|DEPRECATION|npm (?:WARN|warn)|\[WARN(?:ING)?)[:\] ]",
         r"^\s*(?:hint|note|help|info):? |^\S+ (?:warning|note)(?: \w+)?: |^\S+ \w+Warning: ",
-        r"^ERROR: usage: ",
+        r"^ERROR: usage: |^\S+:\d+: in \S+$",
+        # pip says this much above a build's output, and the reason is at the end of that.
+        r"^\s*(?:error: subprocess-exited|\x{d7} .* did not run successfully|│ exit code: )",
+        r"^\s*╰─> (?:\[\d+ lines|See above)|^\[notice\] |^You (?:are using|should consider upgr)",
         r"\(ignored\)$|^\s*(?:checking |-- (?:Performing|Looking|Check))|: skipping |skipped: ",
         r"pip's dependency resolver does not currently|^\(See full trace|^Exception ignored",
         r"^\s*(?:✓|✔|ok \d|PASS\b)|^\s+at \S+ ?\(|^\s*File \".*\", line \d+, in ",
@@ -80,6 +95,7 @@ SIGNS = [
     ),
     PREFACE,
     COMMAND_FAILED,
+    STRICT,
     # Proof that the machine or a service failed. A 404, a refused login or an unknown host can
     # come from the change itself, so those are "dependency" below.
     _sign(
@@ -159,7 +175,7 @@ SIGNS = [
     _sign(
         "error",
         CLEAR,
-        r"^INTERNALERROR> [\w.]+(?:Error|Exception)\b|^!+ _pytest.outcomes.Exit",
+        r"^INTERNALERROR> [\w.]+(?:: |$)|^!+ _pytest.outcomes.Exit",
         r"^(?:FAIL Required test coverage|(?:ERROR: )?Coverage failure)",
         r"coverage threshold .* not met",
         r"^ERROR: (?:file or directory )?not found: ",
@@ -168,7 +184,7 @@ SIGNS = [
     ),
     _sign(
         "error",
-        LIKELY,
+        LIKELY - 0.5,
         r"^=* ?(?:no tests ran|\d+ deselected) in |^NO TESTS RAN",
         cue="no tests ran",
         generic=True,
@@ -178,7 +194,7 @@ SIGNS = [
         WRAPPER,
         r"make(?:\.exe)?(?:\[\d+\])?: \*\*\* (?:\[|Waiting)|^\s*ninja: build stopped",
         r"recipe for target .* failed",
-        r"^\s*error: (?:subprocess-exited|metadata-generation|legacy-install|command .* failed)",
+        r"^\s*error: (?:metadata-generation|legacy-install|command .* failed)",
         r"^error: (?:could not compile|Could not compile|aborting due|build failed|test failed)",
         r"^error: Bad exit status|^RPM build errors|^\s*Bad exit status|^ERROR: Exception\(",
         r"^npm (?:ERR!|error)(?:$| (?:code ELIFE|errno|Exit status|Failed at|This is|A complete))",
@@ -191,12 +207,13 @@ SIGNS = [
         r"^(?:FAIL(?:ED|URES)?[!.:]?|FAIL\t.*|FAILED \(.*\))$",
         r"Configuring incomplete, errors|^Errors while running CTest|errors? generated\.$",
         r"Failed (?:building wheel for|to build) |Could not build wheels|did not run successfully",
+        r"^\s*\[end of output\]|Encountered error while |^\w+ failed!$|^CondaEnvException: Pip f",
         r"^\[ERROR\](?:$| (?:-> |To see|Re-run|For more|\[Help|After corr|  mvn|Please refer))",
         r"CalledProcessError|^ERROR: Command (?:failed|errored)|^ERROR: Job failed",
         r"^Executing the custom container implementation failed|^ERROR: failed to (?:solve|build)",
         r"^ERROR: (?:process \"|executor failed)|^error: [Rr]ecipe .* failed|^ERROR conda\.cli",
         r"^Found \d+ errors?\b|^FAILED: Build did NOT|^compilation terminated|^Result: FAIL",
-        cue=r": \*\*\* |xit code [1-9]|build stopped|ELIFECYCLE",
+        cue=r": \*\*\* |xit code [1-9]|build stopped|ELIFECYCLE|end of output\]",
         generic=True,
     ),
     _sign("build", WRAPPER + 0.25, r"^collect2\S*: error|linker command failed", generic=True),
@@ -210,6 +227,7 @@ SIGNS = [
         r"^\s+\d+:\d+ +error  |^\S+:\d+:\d+: [CWEF]: |^ *\d+ \| ERROR +\| |^Diff in \S+",
         r"^ERROR: \S+[:\[]\d+[:,] ?\d+|^\[warn\] \S+\.\w+$|^\s*Error \([A-Z]\w+\) ",
         r"^\S+\.\w+: ?\d+(?::\d+)?:? (?:error )?[A-Z]{1,4}\d{3,4}\b",
+        r"^>>> Lint for |^>> Issue: \[|^diff --git |^Found \d+ known vulnerabilit",
         cue=rf"{_ERROR}|:\d+{COLOURS}:{COLOURS} {COLOURS}[A-Z]{{1,4}}\d{{3}}|ould reformat"
         rf"|\.\.{COLOURS}Failed",
         cascade=True,
@@ -222,13 +240,15 @@ SIGNS = [
         r"\b(?:ld|lld|ld\.\w+)(?:\.exe)?: (?:error: |cannot find|library not found)|error LNK\d+",
         r"^error\[E\d+\]|^\s*CMake Error\b|^nvcc fatal|^configure: error: |^ninja: error: ",
         rf"^\[(?:ERROR|error)\] {_SOURCE}:\[?\d+[,:]|^e: \S+\.kts?:|^\S+\.go:\d+:\d+: ",
-        r"^\S*meson\.build:\d+:\d+: ERROR|^\S+\.pyx:\d+:\d+: |^\*\* \(\w*(?:Compile|Syntax)Error\)",
+        r"^\S*meson\.build:\d+:\d+: ERROR|^\s*\S+\.pyx:\d+:\d+: ",
+        r"^\*\* \(\w*(?:Compile|Syntax)Error\)",
         r"\*\*\* (?:No rule to make|missing separator|No targets)",
         r"^ERROR: \S+/BUILD(?:\.bazel)?:\d+:\d+: |^CONFLICT \(|^\S+: (?:fatal )?error in backend",
         r"^ERROR in \S|^! (?:LaTeX Error|Undefined control|Package \w+ Error)|^❌ ",
         r"^(?:PHP )?(?:Parse|Fatal) error: ",
         cue=rf"{_ERROR}|{BAD}|undefined reference|multiple definition|Undefined symbols|CMake Error"
-        rf"|(?:ERROR|error){COLOURS}\] {COLOURS}/|ld: (?:cannot|library)|nvcc fatal|\.go:\d+:\d+: ",
+        rf"|(?:ERROR|error){COLOURS}\] {COLOURS}/|ld: (?:cannot|library)|nvcc fatal"
+        r"|\.(?:go|pyx):\d+:\d+: ",
         cascade=True,
     ),
     _sign("build", LIKELY, r"^\s*FAILED: \S", cue=BAD, cascade=True, generic=True),
@@ -237,7 +257,8 @@ SIGNS = [
         CLEAR,
         r"Could not find a version that satisfies|No matching distribution found",
         r"^ERROR: (?:Cannot install |Package .* requires a different Python|Invalid requirement)",
-        r"No solution found when|^(?:Unsatisfiable|PackagesNotFound|CondaHTTP)Error",
+        r"^\S+ requires Python '.*' but the running|\w*UnsatisfiableError: |^\s*SolverProblemError",
+        r"No solution found when|^(?:PackagesNotFound|CondaHTTP)Error",
         r"^ResolvePackageNotFound|Could not solve for environment|version solving failed",
         r"^E: (?:Unable to|Package|Failed to fetch|Version)|have unmet dependencies",
         r"nothing provides |^No match(?:ing package to install| for argument)|is needed by ",
@@ -253,6 +274,7 @@ SIGNS = [
         "error",
         WRAPPER + 0.25,
         r"^[\w.]*(?:RuntimeError|Exception): .{0,120} failed[.!]?$",
+        r"^[\w.]*(?:ChildFailed|\.Compile|DistutilsExec)Error\b",
         generic=True,
     ),
     _sign(
@@ -261,12 +283,12 @@ SIGNS = [
         r"^\s*(?:Uncaught |Caused by: |Exception in thread \S+ |\*\* \()?"
         r"[\w.:$]*(?:Error|Exception)(?: \[\w+\])?[:)]",
         r"^thread '.*' (?:\(\d+\) )?panicked at",
-        r"^\S+:\d+:in [`'].*\(\S+\)$|^E   +[\w.]+(?:Error|Exception)\b",
+        r"^\S+:\d+:in [`'].*\(\S+\)$|^E   +[\w.]+(?:Error\b|Exception\b|: )",
         r": (?:command )?not found$|: No such file or directory$|: Permission denied$",
-        r"^\S+\.(?:rst|md|py)(?::\d+|:docstring of \S+): (?:WARNING|ERROR|CRITICAL): ",
         r": error: (?:unrecognized|argument |the following arguments)",
         r"^NVIDIA-SMI has failed|\bCUDA error\b|: unbound variable$|: syntax error\b",
         r"is not recognized as an internal|error while loading shared libraries",
+        r"Library not loaded: |Symbol not found: |symbol lookup error: ",
     ),
     _sign(
         "error",
@@ -275,8 +297,13 @@ SIGNS = [
         r"^(?:error |An error occurred|\s*\x{d7} )",
         r"^\S+: (?:fatal )?(?:error|ERROR): |^Execution failed for task|^Failed example:",
         r"^\s*(?:✖|✗|✘|✕) ",
+        r"^\S+\.(?:rst|md|py)(?::\d+|:docstring of \S+): (?:WARNING|ERROR|CRITICAL): ",
         cascade=True,
     ),
+    _sign("error", HINT + 0.5, _LOGGED.format("ERROR|CRITICAL|FATAL")),
+    _sign("error", NOISE, _LOGGED.format("INFO|DEBUG")),
+    # Most linters give a place and a message, and no word that says "error".
+    _sign("error", HINT + 0.5, r"^[\w./\\-]+\.[a-z]{1,5}:\d+(?::\d+)?:? \S+ \S", cascade=True),
     _sign(
         "timeout",
         HINT,

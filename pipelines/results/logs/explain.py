@@ -40,24 +40,33 @@ def explain_log(
         candidates = [[one for one in some if _likeness(one) not in usual] for some in candidates]
     tests: dict[int, list[Cause]] = {}
     for failure in sorted(log.failures.by_name.values(), key=attrgetter("in_fixture", "number")):
-        tests.setdefault(failure.step, []).append(failure.cause())
+        tests.setdefault(-1 if failure.recovered else failure.step, []).append(failure.cause())
+    passed_later = tests.pop(-1, [])
     explained, silent = [], []
     for step, findings in zip(log.steps, candidates, strict=True):
         own = tests.pop(step.index, [])
         own += causes_of(step, findings, max((cause.line for cause in own), default=0))
         if own:
-            explained.append(own)
+            explained.append((step, own))
         elif step.failed and step.end:
             text = "A step failed without saying why."
             silent.append(Cause(step.end.number, text, kind="limit", generic=True))
-    # A broken build explains the failed tests of a later step, and a failed check does not.
-    if any(own[0].test for own in explained):
-        explained.sort(key=lambda own: own[0].kind in ("lint", "error"))
-    causes = [cause for own in explained for cause in own]
+    causes = _in_order(explained)
     # A step can run tests, swallow their status and leave it to a later one to fail.
     elsewhere = [cause for some in tests.values() for cause in some]
     causes = causes + elsewhere if causes and not causes[0].generic else elsewhere + causes
+    causes += passed_later
     return [*_once_each(causes), *log.failures.gaps.values(), *(silent if causes else ())]
+
+
+def _in_order(explained: list[tuple[Step, list[Cause]]]) -> list[Cause]:
+    """The first failed step leads, unless the job went on to run tests that do not depend on it."""
+    tests = [own[0].test for _, own in explained if own[0].test]
+    unrelated = {"lint", "error"} if tests else set()
+    if any("::" in test for test in tests):  # their modules could be imported
+        unrelated.add("dependency")
+    explained.sort(key=lambda one: (one[0].tolerated, one[1][0].kind in unrelated))
+    return [cause for _, own in explained for cause in own]
 
 
 def _once_each(causes: list[Cause]) -> Iterator[Cause]:

@@ -11,6 +11,7 @@ from pipelines.results.logs.lines import Line, shorten
 MAX_TESTS = 50_000
 #: Later tests keep their name and error, and lose only the excerpt.
 MAX_EXCERPTS = 2_000
+_MAX_OTHERS = 4
 _MAX_NAME = 400
 _MAX_ERROR = 400
 
@@ -23,7 +24,9 @@ def bounded_name(name: str) -> str:
 
 
 def bounded_error(error: str | None) -> str | None:
-    return shorten(error.strip(), _MAX_ERROR) if error else None
+    """Three dots say that there was more, so two such errors cannot be taken as equal."""
+    error = (error or "").strip()
+    return error[: _MAX_ERROR - 3] + "..." if len(error) > _MAX_ERROR else error or None
 
 
 @dataclass(slots=True)
@@ -32,6 +35,7 @@ class Failure:
     number: int
     text: str
     step: int
+    run: int
     error: str | None = None
     #: Where the excerpt is taken from.
     around: Line | None = None
@@ -41,12 +45,36 @@ class Failure:
     above: bool = False
     #: It broke in setup or teardown, which is often the wake of another failure.
     in_fixture: bool = False
+    #: It passed when it was tried again.
+    recovered: bool = False
+    #: Its failures with other errors: in subtests, in teardown, or in another run.
+    others: tuple[Failure, ...] = ()
 
     def cause(self) -> Cause:
-        context = self.text
-        if self.around:
-            context = self.around.excerpt(10, 0) if self.above else self.around.excerpt()
-        return Cause(self.number, self.text, self.test, context, self.error, "test")
+        shown = (self, *self.others[:_MAX_OTHERS])
+        errors = [one.error for one in shown if one.error]
+        error = "; then ".join(errors)
+        if len(self.others) > _MAX_OTHERS or any(text.endswith("...") for text in errors):
+            error = error.removesuffix("...") + "..."
+        context = "\n\n".join(one._excerpt() for one in shown)
+        return Cause(self.number, self.text, self.test, context, error or None, "test")
+
+    def _excerpt(self) -> str:
+        if self.around is None:
+            return self.text
+        return self.around.excerpt(10, 0) if self.above else self.around.excerpt()
+
+
+def _merged(known: Failure, new: Failure) -> Failure:
+    """One run names a failure in several degrees of detail. Any other mention is a new failure."""
+    best, other = sorted((known, new), key=lambda one: (-one.detail, one.in_fixture))
+    best.others, best.step, best.recovered = known.others, new.step, False
+    separate = best.detail == other.detail or (known.run != new.run and other.detail)
+    if not best.error or other.error in (None, best.error):
+        best.error, best.around = best.error or other.error, best.around or other.around
+    elif separate and other.error not in (one.error for one in best.others):
+        best.others = (*best.others, other)[: _MAX_OTHERS + 1]
+    return best
 
 
 class Failures:
@@ -56,6 +84,8 @@ class Failures:
         self.gaps: dict[str, Cause] = {}
         #: The step being read.
         self.step = 0
+        #: Counts the runs of a test suite, such as one for each of tox's environments.
+        self.run = 0
         self._excerpts = 0
 
     def keep(self, line: Line) -> Line | None:
@@ -64,26 +94,24 @@ class Failures:
 
     def mention(self, test: str, line: Line, error: str | None = None, detail: int = 0) -> Failure:
         text = shorten(line.text.strip(), _MAX_NAME)
-        return Failure(
-            bounded_name(test), line.number, text, self.step, bounded_error(error), None, detail
-        )
+        name, error = bounded_name(test), bounded_error(error)
+        return Failure(name, line.number, text, self.step, self.run, error, None, detail)
 
     def add(self, failure: Failure) -> None:
         known = self.by_name.get(failure.test)
         if known is None and len(self.by_name) >= MAX_TESTS:
             self.overflow(failure.number)
-        elif known is None:
-            self.by_name[failure.test] = failure
         else:
-            best, other = (failure, known) if failure.detail > known.detail else (known, failure)
-            if best.in_fixture != other.in_fixture and best.detail == other.detail:
-                best, other = (other, best) if best.in_fixture else (best, other)
-                errors = dict.fromkeys(filter(None, (best.error, other.error)))
-                best.error = bounded_error("; then ".join(errors))
-            best.error = best.error or other.error
-            best.around = best.around or other.around
-            best.step = failure.step
-            self.by_name[failure.test] = best
+            self.by_name[failure.test] = _merged(known, failure) if known else failure
+
+    def forget_listed(self, test: str) -> None:
+        """A report is about to give this test a longer name."""
+        if test in self.by_name and not self.by_name[test].detail:
+            del self.by_name[test]
+
+    def recover(self, test: str) -> None:
+        if failure := self.by_name.get(test):
+            failure.recovered = True
 
     def overflow(self, number: int) -> None:
         self.gap(number, f"More than {MAX_TESTS:,} tests failed; the rest are not listed.")

@@ -16,7 +16,8 @@ import re2
 from pipelines.errors import UserError
 
 MAX_LOG_BYTES = 8 << 30
-BLOCK_BYTES = 1 << 20
+#: Small enough to stay in the processor's cache.
+BLOCK_BYTES = 1 << 18
 #: How much of the neighbouring blocks a line can see.
 MARGIN = 1 << 16
 _MAX_LINE = 1 << 13
@@ -25,13 +26,13 @@ _SHOWN_WIDTH = 240
 _COLOUR = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\(B|\]8;[^\x07\x1b\n]{0,999}(?:\x07|\x1b\\))"
 # What CI systems and wrappers put before a tool's own output.
 _PREFIX = (
-    r"\ufeff?(?:(?:[^\t\n]{1,200}\t[^\t\n]{1,200}\t\ufeff?)?"  # gh run view --log
+    r"\ufeff?(?:(?:[^\t\n]{1,200}+\t[^\t\n]{1,200}+\t\ufeff?)?"  # gh run view --log
     r"\[?\d{4}-\d\d-\d\dT[\d:.]{8,18}Z\]?(?: \d\d[OE][ +]| |(?=\r?$)))?"
     r"(?:#\d+ \d+\.\d+ "  # BuildKit
     r"|DEBUG(?: util\.py:\d+: |:) "  # mock
     r"|\[rank\d+\]: ?"  # torchrun
     r"|\d{1,4}: "  # ctest -V
-    r"|[\w.-]{1,60}[-_]\d {1,40}\| "  # docker compose
+    r"|[\w.-]{3,62}+(?<=[-_]\d) {1,40}\| "  # docker compose
     r"|(?:[A-Z][a-z]{2} \d\d )?\d\d:\d\d:\d\d |\[\d\d:\d\d:\d\d\] )?"
 )
 _colours = re.compile(_COLOUR).sub
@@ -39,6 +40,7 @@ _prefix: Any = re.compile(_PREFIX).match
 _prefixes = re.compile("\n" + _PREFIX, re.MULTILINE).sub
 _BOUNDARY = re.compile(r"[=-]{5}|=== |_+ \S.* _+$|travis_|##\[(?:end)?group|Post job cleanup")
 _piece = re.compile(rb"[^\r\n]+").search
+_indented: Any = re.compile(rb"(?:\r?\n(?:[\d:.T-]++Z )?  [^\r\n]*+)*+").match
 _line_break = re.compile(rb"[\r\n]").search
 
 
@@ -78,6 +80,12 @@ class Line:
             if text := clean(buffer[start : min(end, start + _MAX_LINE)]):
                 yield Line(number, text, buffer, start, end)
 
+    def past_indented(self) -> Line:
+        """Stands at the end of the indented lines that follow, which are not decoded."""
+        end = _indented(self.buffer, self.end).end()
+        number = self.number + self.buffer.count(b"\n", self.end, end)
+        return Line(number, "", self.buffer, end, end)
+
     def preceding(self) -> Iterator[Line]:
         """The lines before it that are not blank, nearest first."""
         buffer, number, end = self.buffer, self.number, self.start - 1
@@ -104,6 +112,10 @@ class Line:
         end = min(self.end, self.start + 512)
         buffer = self.buffer[low:end] + self.buffer[self.end : self.end + after]
         return Line(self.number, shorten(self.text, 1000), buffer, self.start - low, end - low)
+
+    def paragraph(self) -> str:
+        """What follows a heading, as far as the next, on one line."""
+        return " ".join(" ".join(takewhile(_continues, self.after(30))).split())
 
     def excerpt(self, before: int = 4, after: int = 8) -> str:
         """The lines around it, as far as the next heading or step."""

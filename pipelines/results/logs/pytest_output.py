@@ -18,7 +18,7 @@ from pipelines.results.logs.lines import Line, clean
 from pipelines.results.logs.rule import BAD, COLOURS, START, Rule
 
 _OUTCOMES = "failed|passed|skipped|deselected|xfailed|xpassed|warnings?|errors?|rerun"
-_NODE = r"[^\s:\[]+(?: [^\s:\[]+){0,3}\.\w+::\S"
+_NODE = r"(?:[^\s:\[]+(?: [^\s:\[]+){0,3}\.\w+)?::\S"
 _BAD = r"(?:FAILED|ERROR|SUBFAIL(?:ED)?)"
 
 BEGIN = Rule(r"=+ test session starts =+$|^Test session starts \(", "est session starts")
@@ -50,7 +50,9 @@ SUMMARY = Rule(
     BAD,
 )
 PROGRESS = Rule(rf"\[gw\d+\] (?:\[[ \d%/]+\] )?{_BAD}\b.*::|^\.*{_NODE}.* {_BAD}(?:$|[ (\[])", BAD)
-RULES = [BEGIN, END, CUT_SHORT, SECTION, CAPTURED, HEADING, DETAIL, SUMMARY, PROGRESS]
+#: The next totals are those of the tests that just failed, tried again.
+RETRY = Rule(r"^Retrying single test|^run-last-failure: rerun previous", "Retrying sin|run-last-f")
+RULES = [BEGIN, END, RETRY, CUT_SHORT, SECTION, CAPTURED, HEADING, DETAIL, SUMMARY, PROGRESS]
 
 #: A link to the summary line will do while the traceback is in sight of it.
 _SCREEN = 60
@@ -62,13 +64,13 @@ _SUMMARY_LEAD = re.compile(
 )
 _WORKER_LEAD = re.compile(rf".*?\[gw\d+\] (?:\[[ \d%/]+\] )?{_BAD}(?:[(\[].*?[)\]])? (?=[^(])")
 _OUTCOME = re.compile(
-    rf"\.*([^\[]+?::[^\s\[]+(?:\[.*\])?) (?:<- \S+ )?"
+    rf"\.*([^\[]*?::[^\s\[]+(?:\[.*\])?) (?:<- \S+ )?"
     rf"({_BAD}|PASSED|SKIPPED|XFAIL|XPASS)(?:$| *\(| +\[ *\d|\[)"
 )
 _WORKER_CRASH = re.compile(r"crashed while running ['\"](.+)['\"]")
 _SUBTEST = re.compile(r"(?: \[.*\])?(?: \(.*\))?$")
 _ERROR = re.compile(r"^_* ?ERROR |\S ERROR(?: +\[|$)|\] ERROR ")
-_PLACE = re.compile(rb"\.py(?:\x1b\[\d*m)?:\d+: ")
+_PLACE = re.compile(rb"\.py(?:\x1b\[\d*m)?:\d+:(?:\d+:)? ")
 _EXCEPTION = re.compile(r"\w+Error\b")
 _BAD_COUNT = re.compile(r"(\d+) (?:failed|error)")
 
@@ -103,7 +105,7 @@ def _assign(report: Failure, owner: Failure, unreported: dict[str, Failure]) -> 
     report.test = owner.test
     unreported.pop(owner.test, None)
     if not owner.around:
-        if owner.number - report.number > _SCREEN:
+        if not 0 < owner.number - report.number <= _SCREEN:
             owner.number, owner.text = report.number, report.text
         owner.error, owner.around = report.error or owner.error, report.around
 
@@ -131,6 +133,8 @@ class PytestOutput:
         self._outer: _Session | None = None
         self._session = _Session()
         self._held = 0
+        self._last_failed: list[str] = []
+        self._retrying = False
 
     @property
     def reporting(self) -> bool:
@@ -145,6 +149,8 @@ class PytestOutput:
             self._begin()
         elif rule is END:
             self._end(line)
+        elif rule is RETRY:
+            self._retrying = not self.reporting
         elif rule is SECTION:
             session.section, session.captured, session.report = line.text.strip("= "), False, None
         elif rule is CUT_SHORT:
@@ -171,8 +177,10 @@ class PytestOutput:
         outer = self._outer or self._session
         if not (self._held or outer.section):
             return
+        self._last_failed = []
         for session in (outer, *outer.inner):
             self._record(session)
+        self._failures.run += 1
         self._outer, self._session, self._held = None, _Session(), 0
 
     def _begin(self) -> None:
@@ -196,6 +204,10 @@ class PytestOutput:
         if counted > named:
             gap = f"pytest counted {counted:,} failures and errors, and the log names {named:,}."
             self._failures.gap(line.number, gap)
+        if self._retrying and " passed" in line.text:
+            for test in self._last_failed:  # recording this session undoes it for those that failed
+                self._failures.recover(test)
+        self._retrying = False
         session.inner.clear()
         self.close()
 
@@ -280,9 +292,13 @@ class PytestOutput:
                 _assign(report, owner, unreported)
         else:
             for report, file in strays:
-                if "test" in file and "ERROR collecting" not in report.text:
+                is_own = "test" in file or (file and report.test.endswith("-check"))
+                if is_own and "ERROR collecting" not in report.text:
                     name, bracket, parameters = report.test.partition("[")
                     report.test = f"{file}::{name.replace('.', '::')}{bracket}{parameters}"
         for failure in (*named, *(report for report, _ in session.reports)):
             failure.in_fixture = "::" in failure.test and bool(_ERROR.search(failure.text))
+            if failure.around and not failure.error:  # no traceback, as from a linter's plugin
+                failure.error = bounded_error(failure.around.paragraph())
             self._failures.add(failure)
+            self._last_failed.append(failure.test)

@@ -12,6 +12,7 @@ from pipelines.results.logs.errors import (
     CLEAR,
     COMMAND_FAILED,
     CUSTOM,
+    ECHO,
     EXCEPTION,
     HINT,
     KILLED,
@@ -19,7 +20,9 @@ from pipelines.results.logs.errors import (
     LIKELY,
     NOISE,
     PREFACE,
+    STRICT,
     TIMED_OUT,
+    WARNED,
     WRAPPER,
     Sign,
 )
@@ -37,7 +40,11 @@ _PASSED_TEST = re.compile(
 _PLUMBING = re.compile(
     r"travis_|##\[|\++ (?!exit [1-9])|\$ |Done\. Your build|Your build has been|\W*$"
     r"|section_(?:end|start)|(?:real|user|sys)\s+\d|OK(?: \(|$)|\S*make\S*: \w+ing directory"
+    r"|nox > (?!Session \S+ \w+: )|\S+: \w+(?:\[\d+\])?> "
+    r"|\s*(?:Collecting|Downloading|Requirement already) "
 )
+_WARNING = re.compile(r"(?:^|: )(?:WARNING|ERROR|CRITICAL)(?::| +- )")
+_ABORTED = re.compile(r"Abort trap|Aborted +(?:\(core|$)")
 _SEQUEL = re.compile(r"\s*(?:--> |╰─▶|├─▶|[Cc]aused? ?(?:by)?: )")
 _FATAL_STATUS = re.compile(r"(?:code|status|with) (124|13[24-79])\b")
 _RUNNING_TEST = re.compile(
@@ -53,7 +60,11 @@ def gather(step: Step, sign_of: Callable[[Line], Sign | None]) -> list[Finding]:
 
     def look(lines: Iterator[Line]) -> int:
         """Gives the line of the last test that passed, where it stops."""
+        hunk: list[int] = []
         for line in lines:
+            if line.text.startswith("@@ -"):  # a diff quotes files, whatever they say
+                found.update((n, Finding(found[n].line, ECHO)) for n in hunk if n in found)
+            hunk = [*hunk, line.number] if line.text[0] in " +-" else []
             if _PASSED_TEST.search(line.text[:1000]):
                 return line.number
             sign = None if line.number in found or _PLUMBING.match(line.text) else sign_of(line)
@@ -66,12 +77,16 @@ def gather(step: Step, sign_of: Callable[[Line], Sign | None]) -> list[Finding]:
         return 0
 
     passed = look(islice(_output_before(step.end, max(step.first_line, step.totals)), _TAIL_LINES))
-    stops = _stops(list(found.values()))
+    if strict := next((one.line for one in found.values() if one.sign is STRICT), None):
+        tail = islice(_output_before(step.end, max(step.first_line, step.recovered)), _TAIL_LINES)
+        warnings = (x for x in tail if x.number < strict.number and _WARNING.search(x.text))
+        found.update((line.number, Finding(line, WARNED)) for line in warnings)
+    stops = _stops(list(found.values()), step)
     for finding in found.values():
         if finding.line.number < passed and finding.typical_of_tests:
             finding.in_tests |= _distance(finding, stops) > 3
     stop = found[stops[0]].line if stops else step.end
-    bounds = (step.first_line, step.totals, passed)
+    bounds = (step.first_line, step.totals, step.recovered, passed)
     floor = max((at for at in bounds if stop and at < stop.number), default=step.first_line)
     look(islice(_output_before(stop, floor), 20))
     if stops or step.failed:
@@ -109,10 +124,11 @@ def _paragraph_start(lines: list[Line]) -> Line:
     return lines[0 if len(lines) > _PARAGRAPH else -1]
 
 
-def _stops(findings: list[Finding]) -> list[int]:
+def _stops(findings: list[Finding], step: Step) -> list[int]:
     """The lines that report a failed command."""
     wrappers = (one for one in findings if one.sign.weight == WRAPPER and not one.in_tests)
-    return sorted(one.line.number for one in wrappers if one.sign is not LAST_WORDS)
+    lines = (one.line.number for one in wrappers if one.sign is not LAST_WORDS)
+    return sorted(number for number in lines if number > step.recovered)
 
 
 def _distance(finding: Finding, stops: list[int]) -> float:
@@ -126,7 +142,8 @@ def _stale(findings: list[Finding], stops: list[int]) -> set[int]:
     next_fatal: dict[int, int] = {}
     for finding in sorted(findings, key=lambda one: -one.line.number):
         sign, number = finding.sign, finding.line.number
-        reach = 15 if sign.weight < LIKELY else 300 if sign.kind == "build" else 60
+        wordy = sign.kind in ("build", "crash", "timeout")  # notes or a stack come after it
+        reach = 15 if sign.weight < LIKELY else 300 if wordy else 60
         follows = sign.cascade and next_fatal.get(id(sign), number + reach + 1) - number <= reach
         if follows or sign is CUSTOM or _distance(finding, stops) <= reach:
             next_fatal[id(sign)] = number
@@ -140,14 +157,20 @@ def causes_of(step: Step, findings: list[Finding], last_test: int) -> list[Cause
 
     `last_test` is the line of the step's last failed test, or 0.
     """
-    stops = _stops(findings)
+    stops = _stops(findings, step)
+    aborts = sorted(one.line.number for one in findings if _ABORTED.search(one.line.text))
     stale = _stale(findings, [*stops, step.end.number] if step.end else stops)
+    stale.update(one.line.number for one in findings if one.line.number <= step.recovered)
 
     def order(finding: Finding) -> tuple[float, int]:
         sign, number = finding.sign, finding.line.number
         weight = sign.weight
         if sign is LAST_WORDS:
             weight += 0.5
+        elif number <= step.recovered and sign is not CUSTOM:
+            weight = WRAPPER + weight / 20
+        elif weight >= HINT and 0 < _distance(finding, aborts) <= 4 and sign.kind != "crash":
+            weight = CLEAR + weight / 5  # a program says why before it aborts
         elif number in stale:
             weight -= 1.75
         elif not sign.cascade and weight > WRAPPER and _distance(finding, stops[:1]) <= 5:

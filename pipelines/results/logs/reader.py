@@ -2,30 +2,36 @@
 
 from __future__ import annotations
 
-import re
 from functools import cache
 from pathlib import Path
 
-from pipelines.results.logs import errors, pytest_output, runners, steps, tracebacks
+from pipelines.results.logs import (
+    errors,
+    pytest_output,
+    runners,
+    steps,
+    tracebacks,
+    unittest_output,
+)
 from pipelines.results.logs.errors import Sign
-from pipelines.results.logs.failures import Failure, Failures, bounded_error
+from pipelines.results.logs.failures import MAX_TESTS, Failure, Failures
 from pipelines.results.logs.lines import MARGIN, Line, Scanner, clean
 from pipelines.results.logs.pytest_output import PytestOutput
 from pipelines.results.logs.rule import Rule, RuleSet
 from pipelines.results.logs.runners import Runner
 from pipelines.results.logs.steps import Step
+from pipelines.results.logs.unittest_output import UnittestOutput
 
 MAX_FAILED_STEPS = 20
 #: Lines with a cue, which a log of 2 GB has a tenth of.
 MAX_LINES_READ = 3_000_000
 _ANNOTATED = "##[error]"
 _ECHOED = b"\x1b[36;1m"
-_UNITTEST_COUNT = re.compile(r"(?<!expected )(?:failures|errors)=(\d{1,9})")
 
 
 @cache
 def _rules() -> RuleSet[Rule]:
-    tests = [*pytest_output.RULES, runners.UNITTEST, *runners.RUNNERS]
+    tests = [*unittest_output.RULES, *pytest_output.RULES, *runners.RUNNERS]
     return RuleSet([*steps.RULES, *tests, *errors.SIGNS])
 
 
@@ -43,10 +49,11 @@ class Reader:
         self.steps: list[Step] = []
         self._pytest = PytestOutput(self.failures)
         self._step = Step(0, 0)
-        #: The unittest report that awaits its traceback, and how many this run has had.
-        self._report: Failure | None = None
-        self._reports = 0
-        self._traced = False
+        self._unittest = UnittestOutput(self.failures, self._add)
+        #: Other runners' failures inside a run of pytest. If that ends, its tests printed them.
+        self._nested: list[Failure] = []
+        #: What a wrapper puts before each line of the running pytest.
+        self._margin = ""
         self._exit_line = -1
         scanner = Scanner(path, _rules().cues)
         for count, line in enumerate(scanner):
@@ -66,15 +73,20 @@ class Reader:
             self._step.annotation = line.number
         elif _is_echo(line):
             return None
+        if self._margin:
+            line.text = line.text.removeprefix(self._margin)
         for rule in _rules().matching(line.text):
             if isinstance(rule, Sign):
                 weak = annotated and rule.weight < errors.LIKELY and rule.weight != errors.WRAPPER
-                return self._sign(errors.ANNOTATION if weak else rule, line, annotated)
+                return self._sign(self._annotation() if weak else rule, line, annotated)
             if not isinstance(rule, Runner):
                 return self._structure(rule, line)
             if self._test(rule, line):
                 return None
-        return self._sign(errors.ANNOTATION, line, annotated) if annotated else None
+        return self._sign(self._annotation(), line, annotated) if annotated else None
+
+    def _annotation(self) -> Sign:
+        return errors.ANNOTATION if self._step.script else errors.VERDICT
 
     def _extends_last_step(self, line: Line) -> bool:
         """The runner can add the reason, such as its own shutdown, below a step's exit status."""
@@ -95,35 +107,52 @@ class Reader:
                 self._exit_line = line.number
         elif rule is steps.TOTALS:
             if not self._pytest.reporting and self._step.tests_began is None:
-                self._totals(line)
+                self._unittest.end(line)
+                self.failures.run += 1
+                self._step.tests_ended(line)
+        elif rule is steps.RECOVERS:
+            if not self._pytest.reporting and self._step.tests_began is None:
+                self._step.recover(line)
+        elif rule is steps.TOLERATED:
+            just_failed = self._exit_line == line.number - 1
+            (self.steps[-1] if just_failed else self._step).tolerated = True
         else:
             self._pytest.read(rule, line)
             if rule is pytest_output.BEGIN and not self._pytest.reporting:
+                self._unittest.close()
                 self._unfinished_tests()
+                self._release_nested()
                 self._step.tests_began = line.number
+                self._margin = line.text.partition("===")[0]
             elif rule is pytest_output.END and not self._pytest.reporting:
+                if self._step.tests_began:
+                    self._unittest.close()
+                    self._nested.clear()
+                self._margin = ""
                 self._step.tests_ended(line)
                 if sign := sign_of(line):
                     self._sign(sign, line, False)
-
-    def _totals(self, line: Line) -> None:
-        verdict = next((text for text in line.after(1) if text.startswith("FAILED (")), "")
-        counted = sum(map(int, _UNITTEST_COUNT.findall(verdict)))
-        if counted > self._reports:
-            gap = f"counted {counted:,} failures and errors, and the log names {self._reports:,}"
-            self.failures.gap(line.number, f"unittest {gap}.")
-        self._report, self._reports = None, 0
-        self._step.tests_ended(line)
 
     def _unfinished_tests(self) -> None:
         if began := self._step.tests_began:
             self.failures.gap(began, "A run of pytest never finished, so its failures are unknown.")
 
+    def _release_nested(self) -> None:
+        for failure in self._nested:
+            self.failures.add(failure)
+        self._nested.clear()
+
+    def _add(self, failure: Failure) -> None:
+        if self._step.tests_began is None:
+            self.failures.add(failure)
+        elif len(self._nested) < MAX_TESTS:
+            self._nested.append(failure)
+
     def _test(self, runner: Runner, line: Line) -> bool:
-        if self._pytest.reporting:
+        if self._pytest.reporting or (runner is runners.DOCTEST and self._unittest.open):
             return False
-        if runner is runners.UNITTEST and not runners.is_ruled_off(line):
-            return False
+        if runner in unittest_output.RULES:
+            return self._unittest.read(runner, line)
         groups = runner.groups(line.text)
         confirmed = runners.confirm(runner, line, groups)
         if not (confirmed or groups.get("test") in self.failures.by_name):
@@ -131,10 +160,7 @@ class Reader:
         name = runners.name_of(groups)
         failure = self.failures.mention(name, line, groups.get("error"), runner.detail)
         failure.around, failure.above = self.failures.keep(line), bool(runner.since)
-        self.failures.add(failure)
-        if runner is runners.UNITTEST:
-            self._report, self._traced = failure, False
-            self._reports += 1
+        self._add(failure)
         return True
 
     def _sign(self, sign: Sign, line: Line, annotated: bool) -> None:
@@ -142,14 +168,14 @@ class Reader:
             heading, exception = line, tracebacks.exception_of(line)
             if exception is None:
                 return
-            line, message = exception, tracebacks.message_of(exception)
-            self._pytest.exception(line, message)
-            if self._report and (not self._traced or tracebacks.is_chained(heading)):
-                self._report.error, self._traced = bounded_error(message), True
-                self._report.around = self.failures.keep(line)
+            line = exception
+            self._pytest.exception(line, tracebacks.message_of(line))
+            if self._unittest.exception(line, heading):
                 return
             specific = sign_of(line)
-            if specific and (specific.kind != "error" or specific.generic):
+            if tracebacks.is_harmless(heading):
+                sign = errors.ECHO
+            elif specific and (specific.kind != "error" or specific.generic):
                 sign = specific
         elif not (annotated or sign.cue or sign.weight >= errors.CLEAR):
             return
@@ -158,6 +184,8 @@ class Reader:
     def _finish(self, line: Line, failed: bool | None) -> None:
         step = self._step
         self._pytest.close()
+        self._unittest.end()
+        self._release_nested()
         if failed is None and step.annotation:
             # An action fails with an annotation alone. In a script, a problem matcher may add
             # one to any line.
@@ -171,9 +199,10 @@ class Reader:
                 self.steps.append(step)
             else:
                 self.failures.gap(line.number, f"Only {MAX_FAILED_STEPS} failed steps are listed.")
+        self._margin = ""
         self.failures.step += 1
+        self.failures.run += 1
         self._step = Step(self.failures.step, line.number)
-        self._report, self._reports = None, 0
 
 
 def _is_echo(line: Line) -> bool:

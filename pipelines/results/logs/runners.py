@@ -20,28 +20,34 @@ class Runner(Rule):
     then: str | None = None
     #: The report is above the line, and reaches back to a line that matches this.
     since: str | None = None
+    #: How many of the next lines make up the error.
+    says: int = 1
 
 
-_NUMBERED = rf"(?:{START}|  )\d+\) "
-_PYTHON_CASE = r"(?P<test>\S+) \((?P<suite>[\w.<>]+)\)"
+NUMBERED = rf"(?:{START}|  )\d+\) "
+PYTHON_CASE = r"(?P<test>\S+) \((?P<suite>[\w.<>]+)\)"
 
-#: Its report is read further by the traceback that follows.
-UNITTEST = Runner(
-    r"^(?:\d+\) )?(?:FAIL|ERROR|UNEXPECTED SUCCESS)(?: \[[\d.]+s\])?: "
-    rf"(?:{_PYTHON_CASE}(?:$| [(\[])|(?P<test2>\S.*))",
-    f"{BAD}|UNEXPECTED S|{_NUMBERED}",
+DOCTEST = Runner(
+    r'^File "(?:(?P<test>.+\.(?:rst|md|txt))", line \S+ in \S+|.+", line \S+ in (?P<test2>\S+))$',
+    r'(?:^|Z )File "',
+    then="^Failed example:$",
+    says=7,
 )
 
 RUNNERS = [
     # unittest and nose, verbose
     Runner(
-        rf"^\s*(?:{_PYTHON_CASE}.*|(?P<test2>\w+\.[\w.]+(?:\(.*\))?))"
+        rf"^\s*(?:{PYTHON_CASE}.*|(?P<test2>\w+\.[\w.]+(?:\(.*\))?))"
         r" \.\.\. (?:FAIL|ERROR)(?: \(.*s\))?$",
         BAD,
         detail=0,
     ),
-    # stestr
-    Runner(r"^\{\d+\} (?P<test>\S+) \[[\d.]+s\] \.\.\. FAILED$", BAD, detail=0),
+    DOCTEST,
+    # PyTorch's run_test.py, which also names tests that took pytest down with them
+    Runner(r"^FAILED CONSISTENTLY: (?:test/)?(?P<test>\S+::.*)", BAD, detail=0),
+    # Robot Framework and behave
+    Runner(r"^(?P<test>\S.*?) +\| FAIL \|$", BAD),
+    Runner(r"^  (?P<suite>\S+)\.feature:\d+  (?P<test>\S.*)", r"\.feature:\d+  ", detail=0),
     # GoogleTest
     Runner(
         r"\[  FAILED  \] (?P<test>[\w/]+\.[\w/]+)(?:, where .*)? \(\d+ ms\)$",
@@ -101,18 +107,18 @@ RUNNERS = [
     Runner(r"^\s+✗ (?P<test>test\w+), (?P<error>.*)", "✗", detail=0),
     Runner(r"^\s+(?:Failed|X) (?P<test>[\w.]+(?:\(.*\))?) \[[^\]]*s\]$", "  Failed |  X "),
     # Numbered reports: PHPUnit, ExUnit, RSpec, Mocha and Jasmine
-    Runner(r"^\d+\) (?P<test>[\w\\]+::\w+(?: with data set (?:#\d+|\"[^\"]*\"))?)", _NUMBERED),
-    Runner(r"^\s+\d+\) (?P<test>(?:doc)?test .+ \([\w.]+\))$", _NUMBERED),
+    Runner(r"^\d+\) (?P<test>[\w\\]+::\w+(?: with data set (?:#\d+|\"[^\"]*\"))?)", NUMBERED),
+    Runner(r"^\s+\d+\) (?P<test>(?:doc)?test .+ \([\w.]+\))$", NUMBERED),
     Runner(
         r"^\s{0,4}\d+\) (?P<test>\S.*?):?$",
-        _NUMBERED,
+        NUMBERED,
         then=r"^\s+(?:Failure/Error|Got \d+ failure|Message:|(?:Uncaught )?\w*Error\b|expected)",
     ),
     Runner(r"^rspec \S+ # (?P<test>.+)", rf"rspec {COLOURS}['.]", detail=0),
 ]
 
 _ASSERTION = re.compile(r": (?:Failure$|error: )")
-_NEXT_REPORT = re.compile(r"\s*(?:\d+\) |Failures:|\d+ passing)")
+_NEXT_REPORT = re.compile(r"\s*(?:\d+\) |Failures:|\d+ passing|\d+ items? had fail)")
 # Rules, and the fields that TAP lists before the error.
 _SAYS_NOTHING = re.compile(r"[\s=_*~-]*|\s+(?:duration_ms|type|location|failureType): .*")
 _THREAD_ID = re.compile(r" \(\d+\)(?= panicked)")
@@ -151,15 +157,9 @@ def confirm(runner: Runner, line: Line, groups: dict[str, str]) -> bool:
             return False
         if skipped and skipped[-1].endswith(":"):  # Mocha gives each level of a name its own line
             groups["test"] = " ".join([groups["test"], *skipped]).rstrip(":")
-    if runner.detail and (first := next(following, None)):
+    said = takewhile(lambda text: not _NEXT_REPORT.match(text), following)
+    if runner.detail and (first := " ".join(text.strip() for text in islice(said, runner.says))):
         if groups.get("error", "").endswith(":"):
-            groups["error"] += f" {first.strip()}"
+            groups["error"] += f" {first}"
         groups.setdefault("error", first)
     return True
-
-
-def is_ruled_off(line: Line) -> bool:
-    """unittest puts a rule above a report's heading and another below; a logger does not."""
-    return any(text.endswith("=" * 70) for text in line.before(1)) or any(
-        text == "-" * 70 for text in line.after(2)
-    )

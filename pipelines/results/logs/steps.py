@@ -26,11 +26,21 @@ FAILS = Rule(
 PASSES = Rule(r"\" exited with 0\.$|^Done\. Your build exited with 0", r"exited with 0\.")
 #: The totals of a test run; whatever its tests printed is then accounted for.
 TOTALS = Rule(
-    r"^Ran \d+ tests? in |^\[=+\] \d+ tests? from .* ran|^test result: |^\d+% tests passed"
-    r"|^Tests: .*\d+ total|^\d+ examples?, \d+ failure|^\s+\d+ passing \(",
-    r"Ran \d+ test| ran\. \(|test result: |% tests passed|Tests: {2}|\d examples?, |\d passing",
+    r"^Ran:? \d+ tests? in |^\[=+\] \d+ tests? from .* ran|^test result: |^\d+% tests passed"
+    r"|^Tests: .*\d+ total|^\d+ examples?, \d+ failure|^\s+\d+ passing \("
+    r"|^=+ tests finished: |^  Ran \d+ tests with ",
+    r"Ran:? \d+ test| ran\. \(|test result: |% tests passed|Tests: {2}"
+    r"|\d examples?, |\d passing|= tests finished",
 )
-RULES = [BEGINS, FAILS, PASSES, TOTALS]
+#: The errors before it were got over: the tool succeeded after all, or it is tried again.
+RECOVERS = Rule(
+    r"^Successfully installed |^build succeeded"
+    r'|^The command ".*" failed\. Retrying|Attempt \d+ failed\. Reason',
+    r"Successfully installed |build succeeded|failed\. Re",
+)
+#: The step that just ended has `continue-on-error`. Only composite actions say so.
+TOLERATED = Rule(r"^##\[end-action .*outcome=failure;conclusion=success", "outcome=failure")
+RULES = [BEGINS, FAILS, PASSES, TOTALS, RECOVERS, TOLERATED]
 
 #: The most lines of one rule that a step keeps from its start, and from its end.
 _KEPT = 50
@@ -66,6 +76,10 @@ class Step:
     tests_began: int | None = None
     #: The line of the last totals of a test run.
     totals: int = 0
+    #: The last line that says its errors so far were got over.
+    recovered: int = 0
+    #: Its failure did not fail the job.
+    tolerated: bool = False
     _first: dict[int, list[Finding]] = field(default_factory=dict)
     _last: dict[int, deque[Finding]] = field(default_factory=dict)
     _since_totals: bool = False
@@ -79,6 +93,10 @@ class Step:
         if end > 0 and line.buffer.startswith(b"##[endgroup]", end):
             self.first_line += line.buffer.count(b"\n", line.end, end)
             self.script = line.buffer.find(b"shell: ", line.end, end) >= 0
+
+    def recover(self, line: Line) -> None:
+        if id(COMMAND_FAILED) not in self._first:  # tox's next environment mends nothing
+            self.recovered = line.number
 
     def add(self, line: Line, sign: Sign, in_tests: bool) -> None:
         if sign is COMMAND_FAILED and 0 < self.totals != self._accounted:

@@ -9,15 +9,16 @@ from pipelines.results.logs.lines import Line
 _EXCEPTION = re.compile(r"[A-Za-z_][\w.<>]*(?::|$)")
 _NAMED = re.compile(r"[\w.]*(?:Error|Exception|Interrupt|Exit)(?::|$)|[\w.]+\.[A-Z]\w+: ")
 _CHAINED = ("another exception occurred:", "of the following exception:")
+_HARMLESS = re.compile(r"Exception ignored|Error in atexit|--- Logging error ---")
 _DIGITS = str.maketrans("123456789", "0" * 9)
 
 
 def exception_of(heading: Line) -> Line | None:
-    """The line that ends the traceback which starts at `heading`."""
+    """The line that ends the traceback which starts at, or just below, `heading`."""
     prefix = heading.text.rpartition("Traceback (")[0].replace("+ Exception Group ", "| ")
     margin, shape = len(prefix), prefix.translate(_DIGITS)
     strays = 0
-    for line in heading.following():
+    for line in (heading if margin else heading.past_indented()).following():
         text = line.text
         # A logger may repeat its prefix on every line, or write it on the first alone.
         if margin and text[:margin].translate(_DIGITS) == shape:
@@ -34,6 +35,11 @@ def exception_of(heading: Line) -> Line | None:
 
 def is_chained(heading: Line) -> bool:
     return any(text.endswith(_CHAINED) for text in heading.before(1))
+
+
+def is_harmless(heading: Line) -> bool:
+    """Python reports these and goes on, with its exit status unchanged."""
+    return any(map(_HARMLESS.match, heading.before(1)))
 
 
 def message_of(exception: Line) -> str:

@@ -128,7 +128,8 @@ def test_many(subtests):
 """
     for flags in ("", "-v"):
         [cause] = explain(output_of({"test_a.py": source}, *pytest_with(flags)), 1)
-        assert (cause.test, cause.error) == ("test_a.py::test_many", "assert 1 == 0")
+        assert cause.test == "test_a.py::test_many"
+        assert cause.error.startswith("assert 1 == 0; then assert 2 == 0")
 
 
 CRASH = """
