@@ -57,7 +57,8 @@ class Stretch:
 
 
 def _stretches(x: Any, rank: int, has_corners: bool, sizes: Any, *rest: Any) -> list[Stretch]:
-    align_corners, factors = (rest[0], rest[1:]) if has_corners else (False, rest)
+    align_corners = has_corners and rest[0]
+    factors: Any = rest[has_corners:]
     if len(factors) == 1 and not isinstance(factors[0], float):  # the `vec` overloads
         factors = factors[0] or [None] * rank
     olds = x.shape[2:]

@@ -70,8 +70,26 @@ def _sampled(x: Tensor, grid: Tensor, *_: Any) -> Tensor:
 def grid_sampler(
     g: Graph, x: Value, grid: Value, mode: int, padding: int, align_corners: bool
 ) -> Value:
-    # Runtimes pad the point of a cubic sample, where PyTorch pads each of its taps.
-    is_disputed = mode == _CUBIC and padding != _ZEROS
+    # Runtimes overflow on far points, and 8 is as far outside as any.
+    if padding == _REFLECTION:
+        tamed = g.Where(g.Abs(grid) < math.inf, grid, -1)
+    else:
+        tamed = g.Where(grid > -8, g.Min(grid, 8), -8)
+    result = _samples(g, x, tamed.shaped(grid.shape), mode, padding, align_corners)
+    if x.rank == 4 and (mode == _CUBIC or (mode, padding) == (_LINEAR, _ZEROS)):
+        # Here PyTorch gives NaN for a point that is not finite.
+        return result + g.Unsqueeze(g.ReduceSum(grid - grid, [-1], keepdims=0), [1])
+    return result
+
+
+def _samples(
+    g: Graph, x: Value, grid: Value, mode: int, padding: int, align_corners: bool
+) -> Value:
+    # Runtimes differ on whether a point is padded before or after its taps are chosen.
+    is_disputed = (mode == _CUBIC and padding != _ZEROS) or (mode, padding) == (
+        _NEAREST,
+        _REFLECTION,
+    )
     if x.dtype == torch.float64 or is_disputed or (x.rank == 5 and g.opset < 20):
         return g.call(_gathered_samples, x, grid, mode, padding, align_corners)
     prefix = "bi" if g.opset < 20 else ""

@@ -4,7 +4,7 @@ from torch.nn import functional as F
 
 import exporter
 from tests.support.exported import check, op_types
-from tests.support.resized import check_sizes, normal
+from tests.support.resized import awkward, check_sizes, normal
 
 IMAGES = [[(2, 2, 7, 8)], [(1, 2, 3, 13)], [(1, 2, 10, 3)]]
 MODES = [
@@ -73,7 +73,11 @@ def test_sampling_far_outside_the_image(mode, padding):
         return [F.grid_sample(x, grid * 2, mode, padding, corners) for corners in (False, True)]
 
     calls = [(2, 2, 4, 5), (2, 3, 4, 2)], [(1, 2, 7, 1), (1, 9, 6, 2)]
-    check_sizes(samples, *calls)
+    halfway = torch.cartesian_prod(*[torch.arange(-12, 13) / 16] * 2).view(1, 25, 25, 2)
+    far = [] if padding == "reflection" else [[(1, 2, 4, 5), normal(1, 6, 6, 2) * 1e10]]
+    check_sizes(
+        samples, *calls, *([(1, 2, 4, 5), x] for x in (halfway * 2, awkward(1, 6, 6, 2))), *far
+    )
     check(samples, *(normal(*shape).double() for shape in calls[0]))
 
 
