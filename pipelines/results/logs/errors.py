@@ -84,7 +84,7 @@ SIGNS = [
         r"^\++ |^\$ |^\[command\]|^##\[(?:warning|debug|command)",
         r"^\s*(?:WARN(?:ING)?|[Ww]arning|DEPRECATION|npm (?:WARN|warn)|\[WARN(?:ING)?)[:\] ]",
         r"^\s*(?:hint|note|help|info):? |^\S+ (?:warning|note)(?: \w+)?: |^\S+ \w+Warning: ",
-        r"^ERROR: usage: |^\S+:\d+: in \S+$",
+        r"^ERROR: usage: |^\S+:\d+: in \S+$|(?:_configtest|conftest)\.[co]\b",
         # pip says this much above a build's output, and the reason is at the end of that.
         r"^\s*(?:error: subprocess-exited|\x{d7} .* did not run successfully|│ exit code: )",
         r"^\s*╰─> (?:\[\d+ lines|See above)|^\[notice\] |^You (?:are using|should consider upgr)",
@@ -280,8 +280,8 @@ SIGNS = [
     _sign(
         "error",
         LIKELY,
-        r"^\s*(?:Uncaught |Caused by: |Exception in thread \S+ |\*\* \()?"
-        r"[\w.:$]*(?:Error|Exception)(?: \[\w+\])?[:)]",
+        r"^\s*(?:Uncaught |Caused by: |Exception in thread \S+ |\*\* \(|\[)?"
+        r"[\w.:$]*(?:Error|Exception)(?: \[\w+\])?(?:[:)]|\]: )",
         r"^thread '.*' (?:\(\d+\) )?panicked at",
         r"^\S+:\d+:in [`'].*\(\S+\)$|^E   +[\w.]+(?:Error\b|Exception\b|: )",
         r": (?:command )?not found$|: No such file or directory$|: Permission denied$",
@@ -316,6 +316,7 @@ SIGNS = [
         HINT,
         r"(?i)(?:^|[\s(\[])(?:errors?|fail(?:ed|ure|ing|s)?|fatal|cannot|can't|could ?n[o']t"
         r"|unable to|not (?:found|defined)|denied|refus(?:ed|ing)|invalid|missing|unexpected"
+        r"|incompatible|broken|mismatch|out of date|not allowed|unsupported"
         r"|aborted|no such|exceeded)(?:$|[\s:!.,)\]])",
         generic=True,
     ),

@@ -153,6 +153,8 @@ class PytestOutput:
             self._retrying = not self.reporting
         elif rule is SECTION:
             session.section, session.captured, session.report = line.text.strip("= "), False, None
+            if session.section.startswith("short test"):
+                session.summary.clear()  # live logging only looked like it
         elif rule is CUT_SHORT:
             if not self._outer:
                 self._failures.gap(line.number, "pytest stopped early, so other tests did not run.")
@@ -200,6 +202,9 @@ class PytestOutput:
         counted = sum(map(int, _BAD_COUNT.findall(line.text[:200])))
         if session.captured and session.section in _REPORTS and not counted:
             return  # a quiet inner run: a session with reports has failures
+        real = [one for one in session.reports if one[0].error or "test" in one[0].test.lower()]
+        if len(real) == counted > 0:  # the other headings are ones that a test printed
+            session.reports = real
         named = max(len(session.progress), len(session.reports), len(session.summary))
         if counted > named:
             gap = f"pytest counted {counted:,} failures and errors, and the log names {named:,}."

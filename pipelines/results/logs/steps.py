@@ -34,9 +34,9 @@ TOTALS = Rule(
 )
 #: The errors before it were got over: the tool succeeded after all, or it is tried again.
 RECOVERS = Rule(
-    r"^Successfully installed |^build succeeded"
+    r"^Successfully installed |^Finished processing dependencies|^build succeeded"
     r'|^The command ".*" failed\. Retrying|Attempt \d+ failed\. Reason',
-    r"Successfully installed |build succeeded|failed\. Re",
+    r"Successfully installed |Finished processing dep|build succeeded|failed\. Re",
 )
 #: The step that just ended has `continue-on-error`. Only composite actions say so.
 TOLERATED = Rule(r"^##\[end-action .*outcome=failure;conclusion=success", "outcome=failure")

@@ -142,6 +142,14 @@ RUNNERS = {
         "___ FLAKE8-check ___\nb.py:1:1: E501 y\n=== 2 failed in 1s ===",
         {"a.py::FLAKE8-check": "a.py:1:1: F401 x", "b.py::FLAKE8-check": "b.py:1:1: E501 y"},
     ),
+    "a heading that a test printed": (
+        "=== FAILURES ===\n___ test_a ___\nE   no\n___ Results ___\n=== 1 failed in 1s ===",
+        {"test_a": "no"},
+    ),
+    "live logging": (
+        summary("no").replace(BEGIN, BEGIN + "ERROR app.py - handled\n"),
+        {"t.py::test_a": "no"},
+    ),
     "pytest outside its root": (summary("no", "::test_a"), {"::test_a": "no"}),
     "pytest behind a prefix": (
         "".join(f"[py] {line}\n" for line in summary("no").splitlines()),
@@ -160,6 +168,8 @@ def test_each_failed_test_and_nothing_else(explain, runner):
 #: ">" marks the cause.
 STOPS = {
     "pip fell back": "a.c:1:1: error: x\nFailed to build a\nSuccessfully installed a\n>No docs",
+    "a probe": "_configtest.c:1:2: fatal error: a.h\n" + traceback(">ImportError: x"),
+    "pdm": "Resolving\n>[PdmUsageError]: Stale lock\nSee the log.",
     "tried again": 'OSError: reset\nThe command "a" failed. Retrying, 2 of 3.\n>No docs',
     "warnings were allowed": "a.rst:3: ERROR: indent\nbuild succeeded, 1 warning.\n>No docs",
     "tox went on": ">a.py:1:1: F401 x\na: exit 1 (1 seconds)\nSuccessfully installed b\nbye",
