@@ -149,6 +149,8 @@ class Nodes:
                     self.cast(x, running[main]) if x is not None and parameter == main else x
                     for parameter, x in zip(parameters, values, strict=True)
                 ]
+        if op_type in ("MatMul", "AveragePool"):
+            values = [self._unfusable(op_type, x) for x in values]
         attributes = {name: x for name, x in attributes.items() if x is not None}
         produced = _per_position(signature.outputs, outputs or 1)
         types = [
@@ -161,6 +163,15 @@ class Nodes:
             )
         ]
         return results[0] if outputs is None else results
+
+    def _unfusable(self, op_type: str, x: Any) -> Value:
+        """Separate the pairs of nodes that some releases of onnxruntime fuse wrongly."""
+        pair = (None if x.node is None else x.node.op_type, op_type)
+        if pair == ("Pad", "AveragePool") or (
+            pair == ("Transpose", "MatMul") and x.dtype == torch.float64
+        ):
+            return self.op("Reshape", x, self.op("Shape", x), allowzero=1)
+        return x
 
     def emit(
         self,

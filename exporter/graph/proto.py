@@ -114,8 +114,8 @@ class Writer:
             )
             if node.domain:
                 written.domain = node.domain
-            if node.name:
-                written.name = node.name
+            # Some of onnxruntime's optimisers need every node to have a name of its own.
+            written.name = node.name or written.output[0]
             for key, setting in node.attributes.items():
                 self._attribute(written, key, setting)
         for x in scope.outputs:

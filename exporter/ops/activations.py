@@ -68,7 +68,8 @@ def gelu(g: Graph, x: Value, *, approximate: str) -> Value:
 
 @lowering("silu")
 def silu(g: Graph, x: Value) -> Value:
-    return x * g.Sigmoid(x)
+    # onnxruntime fuses the product into an operator that may lack a float64 kernel.
+    return x / (1 + g.Exp(-x)) if x.dtype == torch.float64 else x * g.Sigmoid(x)
 
 
 @lowering("hardsigmoid")

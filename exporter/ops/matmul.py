@@ -13,7 +13,14 @@ from exporter.ops.arithmetic import scaled
 
 @lowering("matmul", "mm", "bmm", "mv", "dot", "vdot", "_int_mm", promote="result")
 def matmul(g: Graph, x: Value, y: Value) -> Value:
-    return g.full(g.out.shape, 0, x.dtype) if known(x.shape[-1] == 0) else x @ y
+    if known(x.shape[-1] == 0):
+        return g.full(g.out.shape, 0, x.dtype)
+    # onnxruntime gets a vector times a transposed matrix wrong, so vectors become matrices.
+    if y.rank == 1 < x.rank:
+        return g.Squeeze(x @ g.unsqueeze(y, 1), [-1])
+    if x.rank == 1 < y.rank:
+        return g.Squeeze(g.unsqueeze(x, 0) @ y, [-2])
+    return x @ y
 
 
 @lowering("linear", promote="result")

@@ -10,6 +10,7 @@ from torch.export import Dim
 from exporter import ExportError, export
 from tests.support.exported import assert_matches, check, op_types, run
 
+F = torch.nn.functional
 X = torch.tensor([[1.0, -2.0, 3.0], [-4.0, 5.0, 6.0]])
 
 
@@ -228,3 +229,12 @@ def test_integers_stay_exact_past_float64():
 def test_nan_wins_reductions():
     x = torch.tensor([[1.0, torch.nan, 3.0], [torch.inf, 0.0, -torch.inf]])
     check(lambda x: (x.max(), x.min(1), x.argmax(), x.logsumexp(1), x.sign(), x.clamp(0, 1)), x)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+def test_patterns_that_runtimes_fuse(dtype):
+    def program(m, v):
+        products = m.t() @ v, v @ (m + 1).t(), (m + 2).t() @ m, ((m + 3).t() * 2) @ v
+        return products, F.silu(m), F.avg_pool2d(F.pad(m[None], (1, 1, 1, 1)), 2)
+
+    check(program, torch.randn(3, 3, dtype=dtype), torch.randn(3, dtype=dtype))
