@@ -36,7 +36,9 @@ class Submodule:
     commit: str
 
 
-Edits = Mapping[str, bytes | Submodule]
+#: None deletes the path.
+Content = bytes | Submodule | None
+Edits = Mapping[str, Content]
 
 
 class Tree:
@@ -93,7 +95,9 @@ class Checkout:
         """A commit by the bot on top of `parent`, on no branch yet."""
         entries, rows = Tree(self.git, parent).entries_at(*edits), []
         for path, content in edits.items():
-            if isinstance(content, Submodule):
+            if content is None:
+                mode, object_id = "0", entries[path].object_id
+            elif isinstance(content, Submodule):
                 mode, object_id = SUBMODULE_MODE, content.commit
             else:
                 mode = entries[path].mode if path in entries else "100644"

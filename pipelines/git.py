@@ -37,7 +37,10 @@ class Git:
     def raw(
         self, *args: str | Path, stdin: bytes = b"", env: Mapping[str, str] | None = None
     ) -> bytes:
-        import git  # a tenth of a second that `bot --help` should not pay
+        try:
+            import git  # a tenth of a second that `bot --help` should not pay
+        except ImportError as error:  # GitPython runs git as it loads
+            raise UserError("git was not found. Install git 2.33 or later.") from error
 
         settings = [part for item in _SETTINGS.items() for part in ("-c", "=".join(item))]
         process = git.Git(self.path).execute(
@@ -72,8 +75,10 @@ class Git:
     def read_objects(self, names: Iterable[str]) -> dict[str, bytes]:
         """Contents by object id or `commit:path`, in one process. Missing ones are left out."""
         wanted = list(dict.fromkeys(names))
-        request = b"".join(os.fsencode(name) + b"\0" for name in wanted)
-        output = self.raw("cat-file", "--batch", "-z", stdin=request) if wanted else b""
+        # -z needs git 2.38, so it is kept for the names that need it.
+        nul = ["-z"] if any("\n" in name or "\r" in name for name in wanted) else []
+        request = b"".join(os.fsencode(name) + (b"\0" if nul else b"\n") for name in wanted)
+        output = self.raw("cat-file", "--batch", *nul, stdin=request) if wanted else b""
         contents, position = {}, 0
         for name in wanted:
             missing = os.fsencode(name) + b" missing\n"
@@ -81,6 +86,10 @@ class Git:
                 position += len(missing)
                 continue
             start = output.index(b"\n", position) + 1
-            end = start + int(output[position:start].split()[-1])
+            size = output[position:start].split()[-1]
+            if size == b"submodule":  # git 2.51 and later, where older ones say "missing"
+                position = start
+                continue
+            end = start + int(size)
             contents[name], position = output[start:end], end + 1
         return contents

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import sys
 import threading
@@ -18,7 +19,14 @@ _WORKFLOW_COMMAND = re.compile(r"^[^\S\n]*:(?=:)|#(?=#\[)", re.MULTILINE)
 
 def printable(text: str) -> str:
     """Text that neither a terminal nor an Actions runner takes for a command."""
+    if not text.isascii():  # a name from JSON or a file system can hold what UTF-8 cannot
+        text = text.encode(errors="replace").decode()
     return _WORKFLOW_COMMAND.sub(lambda match: match[0] + " ", _CONTROL.sub("", text))
+
+
+def printable_json(data: object) -> str:
+    # A runner acts on "##[" anywhere in a line; the escape reads back as the same JSON.
+    return json.dumps(data).replace("##[", "#\\u0023[")
 
 
 def note(message: str) -> None:

@@ -78,5 +78,5 @@ def run_uv(*args: str | Path, stdin: str = "") -> str:
         command, input=stdin, capture_output=True, text=True, errors="replace", env=env | logins
     )
     if done.returncode:
-        raise UvError(done.stderr)
+        raise UvError(done.stderr or f"it ended with status {done.returncode}, and no message")
     return done.stdout

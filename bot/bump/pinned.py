@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from bot.checkout import Checkout, Submodule, Tree
+from bot.checkout import Checkout, Tree
 from bot.config import Dependency
 from bot.pins import Selection, find_pins, move_pins, refresh, select_pins
 from bot.pins.forms import submodule
@@ -74,16 +74,14 @@ class Pinned:
 
     def commit_moved_to(self, target: Revision, message: str) -> tuple[str, list[str]]:
         """A commit, on no branch yet, with every pin moved; and the files that it changes."""
-        edits: dict[str, bytes | Submodule] = move_pins(
-            self.tree, self.selection, target, self.dependency
-        )
+        edits = move_pins(self.tree, self.selection, target, self.dependency)
         parent = self.tree.commit
         commit = self.checkout.commit(parent, edits, message)
         export = self.upstream.export
         if more := refresh(
             self.checkout, commit, list(edits), self.dependency, target, export=export
         ):
-            commit = self.checkout.commit(parent, edits | more, message)
+            commit = self.checkout.commit(parent, {**edits, **more}, message)
         changed = self.checkout.git.run("diff-tree", "-r", "-z", "--name-only", parent, commit)
         if not changed:
             raise UserError(f"Moving the pins to {target.short_name} changes no file.")

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import errno
 import functools
 import gc
 import importlib
-import json
 import os
 import signal
 import sys
@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 import click
 
 from pipelines.errors import UserError
-from pipelines.progress import note
+from pipelines.progress import note, printable_json
 
 #: name: (module in this package, click command in it, summary)
 COMMANDS = {
@@ -33,6 +33,8 @@ COMMANDS = {
     "promote": ("promote", "promote", "Advance viable/strict to the newest green commit."),
     "release": ("release", "release", "Propose or publish the next release."),
 }
+#: A git hook sets these, and they would turn git in our scratch copies on the user's repository.
+_GIT_HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 
 
 class _Commands(click.Group):
@@ -56,16 +58,28 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:
             raise
-        except (UserError, OSError) as error:
+        except UserError as error:
             _fail(ctx, str(error))
+        except OSError as error:
+            _fail(ctx, f"{error}.{_advice(error)}")
         except KeyboardInterrupt:
             _fail(ctx, "Interrupted. Run the same command again to carry on.")
+
+
+def _advice(error: OSError) -> str:
+    from pipelines.cache import cache_root
+
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return " Free some space, or point TMPDIR and BOT_CACHE_DIR at another disk."
+    if str(error.filename).startswith(str(cache_root())):
+        return f" Delete the cache, {cache_root()}, or set BOT_CACHE_DIR to another folder."
+    return ""
 
 
 def _fail(ctx: click.Context, message: str) -> NoReturn:
     note(f"error: {message}")
     if ctx.meta.get("json"):
-        click.echo(json.dumps({"error": message}))
+        click.echo(printable_json({"error": message}))
     sys.exit(2)
 
 
@@ -86,5 +100,7 @@ def main(ctx: click.Context, directory: Path | None, as_json: bool) -> None:
 
     ctx.meta["json"] = as_json
     ctx.call_on_close(functools.partial(cache.trim, cache.size_limit_mb()))
+    for name in _GIT_HOOK_VARIABLES:
+        os.environ.pop(name, None)
     if directory:
         os.chdir(directory)

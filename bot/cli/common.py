@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -10,7 +9,9 @@ from pathlib import Path
 import click
 
 from bot.config import Config, load_config
-from pipelines.progress import printable
+from pipelines.progress import printable, printable_json
+
+_PIECE = 1 << 20
 
 
 def _remember_json(ctx: click.Context, _: click.Parameter, value: bool) -> None:
@@ -44,8 +45,10 @@ shard_option = click.option(
 def emit(data: Callable[[], Mapping[str, object]], text: Callable[[], str]) -> None:
     """Print the command's answer, rendering only the form that was asked for."""
     if click.get_current_context().meta.get("json"):
-        # A runner acts on "##[" anywhere in a line; the escape reads back as the same JSON.
-        click.echo(json.dumps(data()).replace("##[", "#\\u0023["))
+        answer = printable_json(data())
+        for start in range(0, len(answer), _PIECE):  # writing it whole would copy it twice
+            click.echo(answer[start : start + _PIECE], nl=False)
+        click.echo()
     else:
         click.echo(printable(text()))
 

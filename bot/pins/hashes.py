@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 
-from bot.pins.pin import CannotMove, Slot, without_password
+from bot.pins.pin import CannotMove, Slot
 from bot.pins.source import Source
 from bot.pins.subject import Subject
 from pipelines.progress import working
 from pipelines.revision import Revision
+from pipelines.secrets import without_credentials
 
 _HASH_OPTION = r"--hash[= ]\w+:[0-9a-fA-F]+"
 _INDEX_OPTION = r"^[ \t]*(?:-i|--(?:extra-)?index-url|-f|--find-links|--no-index)\b.*"
@@ -23,7 +24,7 @@ def archive_digest(url: str, algorithm: str) -> bytes:
     if not url.startswith(("https://", "http://", "file://")):
         raise CannotMove(f"its archive {url} is not at an http, https or file URL")
     digest, size = hashlib.new(algorithm), 0
-    shown = without_password(url.partition("?")[0])
+    shown = without_credentials(url.partition("?")[0])
     try:
         with working(f"Hashing {shown}"), urlopen(url, timeout=60) as response:
             while chunk := response.read(1 << 20):

@@ -8,7 +8,7 @@ import shlex
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from bot.checkout import SUBMODULE_MODE, Checkout, Submodule, Tree
+from bot.checkout import SUBMODULE_MODE, Checkout, Content, Submodule, Tree
 from bot.config import Dependency
 from bot.pins.finding import read_sources
 from bot.pins.forms import lock
@@ -41,7 +41,7 @@ def refresh(
     dependency: Dependency,
     target: Revision,
     export: Callable[[str, Path], object] | None = None,
-) -> dict[str, bytes | Submodule]:
+) -> dict[str, Content]:
     """The further edits that `commit`, which has the pins moved, needs.
 
     `export(commit, folder)` writes upstream's files, to fill in a submodule that moved.
@@ -132,20 +132,17 @@ def _check(source: Source, subject: Subject, target: Revision) -> None:
         )
 
 
-def _changes(tree: Tree, folder: Path) -> dict[str, bytes | Submodule]:
+def _changes(tree: Tree, folder: Path) -> dict[str, Content]:
     """What changed in the worktree, as git would store it."""
     git = Git(folder)
     git.run("add", "--all")
     listing = git.raw("diff-index", "--cached", "--no-renames", "-z", tree.commit)
     fields = os.fsdecode(listing).split("\0")
     rows = {path: facts.split() for facts, path in zip(fields[:-1:2], fields[1::2], strict=True)}
-    if deleted := [path for path, facts in rows.items() if facts[4] == "D"]:
-        raise UserError(
-            f"A `regenerate` command deleted {deleted[0]}, so nothing moved. Such commands may "
-            "only change and add files."
-        )
-    blobs = git.read_objects(facts[3] for facts in rows.values() if facts[1] != SUBMODULE_MODE)
-    return {
+    deleted = [path for path, facts in rows.items() if facts[4] == "D"]
+    kept = {path: facts for path, facts in rows.items() if facts[4] != "D"}
+    blobs = git.read_objects(facts[3] for facts in kept.values() if facts[1] != SUBMODULE_MODE)
+    return dict.fromkeys(deleted) | {
         path: Submodule(facts[3]) if facts[1] == SUBMODULE_MODE else blobs[facts[3]]
-        for path, facts in rows.items()
+        for path, facts in kept.items()
     }

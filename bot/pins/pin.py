@@ -119,7 +119,3 @@ def same_version(first: str, second: str) -> bool:
     from packaging.version import Version
 
     return Version(first) == Version(second)
-
-
-def without_password(url: str) -> str:
-    return re.sub(r"^(https?://)[^/]*@", r"\1", url)

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from bot.checkout import Tree
-from bot.pins.pin import Pin, Slot, Span, Writer, is_commit, without_password
+from bot.pins.pin import Pin, Slot, Span, Writer, is_commit
 from bot.pins.subject import Subject
 from pipelines.revision import Kind
+from pipelines.secrets import without_credentials
 
 # PowerShell's `pip freeze > requirements.txt` writes UTF-16, and pip reads it.
 _WIDE_ENCODINGS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
@@ -83,7 +84,7 @@ class Source:
         kind: Kind = "commit" if is_commit(value) else "weekly" if ".dev" in value else "release"
         line = self.line_at(offset)
         if upstream:  # a password in it must not reach a report
-            upstream = without_password(upstream)
+            upstream = without_credentials(upstream)
         return Pin(self.path, line, form, kind, value, upstream, slots=tuple(slots))
 
 

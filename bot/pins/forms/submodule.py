@@ -8,11 +8,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from bot.checkout import SUBMODULE_MODE, Tree
-from bot.pins.pin import VERSION, Pin, Slot, tag_writer, without_password
+from bot.pins.pin import VERSION, Pin, Slot, tag_writer
 from bot.pins.source import Form, Source
 from bot.pins.subject import Subject
 from pipelines.errors import UserError
 from pipelines.git import GitError
+from pipelines.secrets import without_credentials
 
 NAME = "submodule"
 MANIFEST = ".gitmodules"
@@ -71,7 +72,7 @@ def _absolute(tree: Tree, url: str | None) -> str | None:
     if not url or not url.startswith(("./", "../")):
         return url
     base = tree.git.attempt("config", "--get", "remote.origin.url") or str(tree.git.path)
-    base = without_password(base)
+    base = without_credentials(base)
     host = re.match(r"\w+://[^/]*|[^/]+:|", base)
     prefix = host[0] if host else ""
     return prefix + posixpath.normpath(posixpath.join(base.removeprefix(prefix), url))
