@@ -60,13 +60,21 @@ class Commits:
         listed = self._api.pages(f"commits/{sha}/status", Status.parse, "statuses")
         return {status.context: status for status in listed}
 
+    def statuses_if_readable(self, sha: str) -> dict[str, Status]:
+        try:
+            return self.statuses(sha)
+        except GitHubError as error:
+            if error.status not in (403, 404):
+                raise
+            return {}
+
     def set_status(self, sha: str, status: Status) -> None:
         """Unless it is already so: GitHub allows a context only 1,000 statuses on one commit."""
         accepted = "".join(c for c in status.description if ord(c) <= 0xFFFF)  # no emoji
         status = replace(status, description=one_line(accepted, 140))
 
         def is_set() -> bool:
-            return self.statuses(sha).get(status.context) == status
+            return self.statuses_if_readable(sha).get(status.context) == status
 
         if not is_set():
             fields = {"context": status.context, "state": status.state}

@@ -15,11 +15,11 @@ class Identity:
         self._api = api
 
     def wrote(self, author: str) -> bool:
-        if self._person:
-            return author == self._person
-        # Only the repository's own workflows post as Actions, and they may hold either token.
+        # Only the repository's own workflows post as Actions, and a later run may hold any token.
         if author == ACTIONS_LOGIN:
             return True
+        if self._person:
+            return author == self._person
         return author.endswith("[bot]") and self._app in (None, author.removesuffix("[bot]"))
 
     @cached_property
@@ -47,4 +47,5 @@ class Identity:
             if error.status is None or error.status in (500, 502, 503, 504):
                 raise
             return None
-        return data["viewer"]["login"].removesuffix("[bot]") if data else None
+        login = ((data or {}).get("viewer") or {}).get("login")
+        return login and login.removesuffix("[bot]")

@@ -43,14 +43,16 @@ def bisect_text(found: Bisected, pull: Pull | None, retreat: Outcome | None) -> 
     commits = {s.sha: s for failure in report.failures for s in failure.suspects if s.confirmed}
     groups = defaultdict(list)
     for finding in answer.findings:
-        groups[finding.culprit, finding.explanation].append(finding.test or finding.job)
+        key = (finding.culprit, finding.explanation, finding.error_changes_at)
+        groups[key].append(finding.test or finding.job)
     blocks = []
-    for (sha, explanation), tests in groups.items():
+    for (sha, explanation, changed), tests in groups.items():
         lines = [f"No culprit confirmed: {one_line(explanation)}"]
         if sha:
             commit = commits.get(sha)
             lines = [f"Confirmed: {sha[:10]} {one_line(commit.subject) if commit else ''}"]
             lines += [f"  {commit.url}"] if commit and commit.url else []
+            lines += [f"  The error is another one until {changed[:10]}."] if changed else []
         lines += [f"  - {one_line(test.removeprefix('::'), 200)}" for test in tests[:_LISTED]]
         lines += [f"  ... and {len(tests) - _LISTED:,} more"] if tests[_LISTED:] else []
         blocks.append("\n".join(lines))

@@ -45,11 +45,12 @@ _ROOMS = (
 def render_markdown(report: Report, limit: int = COMMENT_LIMIT) -> str:
     """The fullest form that has at most `limit` characters. Its first line is the verdict."""
     sections = summary.sections(report)
-    first = f"### {_ICONS[report.verdict]} {escape(summary.headline(report))}"
+    icon = _ICONS["incomplete" if report.waits_for_stack else report.verdict]
+    first = f"### {icon} {escape(summary.headline(report))}"
     for room in _ROOMS:
         text = "\n\n".join(filter(None, (first, *_blocks(report, sections, room))))
         if len(text) <= limit:
-            return summary.encodable(text)
+            return text
     return f"{first}\n\nThe details do not fit here. `bot triage --html FILE` writes them all."
 
 

@@ -152,6 +152,12 @@ class Report:
         unproven = blocking or any(not problem.optional for problem in self.problems)
         return "incomplete" if unproven or not self.head.jobs else "pass"
 
+    @property
+    def waits_for_stack(self) -> bool:
+        """It passes, but merging it would bring in a failure from a pull request below."""
+        inherited = (f for f in self.failures if f.inherited_from and not f.optional)
+        return self.verdict == "pass" and any(inherited)
+
     def to_json(self) -> dict[str, Any]:
         """What `bot triage --json` prints. `from_json` reads it back."""
         from bot.report.markdown import render_markdown

@@ -79,22 +79,15 @@ def _larger_first(failures: list[Failure]) -> int:
     return -len(failures)
 
 
-def encodable(text: str) -> str:
-    """A name from JSON or from a file system can hold what no encoding can write."""
-    return text.encode(errors="replace").decode()
-
-
 def short(commit: str) -> str:
     return commit[:7] if re.fullmatch("[0-9a-f]{40,64}", commit) else commit[:40]
 
 
 def answer(report: Report) -> str:
+    if report.waits_for_stack:
+        return "Fix the stack below first"
     if report.verdict == "pass" and report.bundled_only:
         return "Review before merging"
-    if report.verdict == "pass" and any(
-        f.inherited_from and not f.optional for f in report.failures
-    ):
-        return "Fix the stack below first"
     return _ANSWERS[report.verdict]
 
 

@@ -8,7 +8,7 @@ from textwrap import indent
 from bot.report import summary
 from bot.report.coverage import coverage_summary
 from bot.report.model import Report
-from bot.report.summary import Cause, Section, encodable, name_of, short
+from bot.report.summary import Cause, Section, name_of, short
 from bot.report.text import one_line, plural
 from pipelines.progress import printable
 
@@ -18,7 +18,7 @@ _LINES = 16
 
 
 def render_terminal(report: Report) -> str:
-    return encodable(printable("\n\n".join(filter(None, _blocks(report)))))
+    return printable("\n\n".join(filter(None, _blocks(report))))
 
 
 def _blocks(report: Report) -> Iterator[str]:

@@ -65,7 +65,7 @@ def link(label: str, url: str | None) -> str:
     """`label` is already Markdown. Anything but a web address leaves it unlinked."""
     if not url or not url.startswith(("https://", "http://")):
         return label
-    return f"[{label}]({quote(url, safe=':/?#@&=+,;%~')})"
+    return f"[{label}]({quote(printable(url), safe=':/?#@&=+,;%~')})"
 
 
 def details(summary: str, body: str) -> str:

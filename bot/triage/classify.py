@@ -67,7 +67,7 @@ def _against_base(
         return finding("new", _elsewhere(base, old_name) or "The base did not run this job.")
     old_name = name_in(before, old_name)
     if known := before.faults.get(old_name) or before.flaky.get(old_name):
-        different = unmatched(faults, _renamed(known, old_name, test))
+        different = unmatched(faults, _renamed(known, old_name, test), _pins(job, before))
         bare = any(map(says_nothing, faults)) or all(map(says_nothing, known))
         if bare and old_name in before.faults:
             return finding("unknown", "Fails at the base too, with no reason to compare.")
@@ -95,6 +95,14 @@ def _against_base(
     if before.faults and is_uncollected(test, before.uncollected):
         return finding("unknown", "At the base, its module could not be imported.")
     return finding("new", _elsewhere(base, old_name) or "Does not occur at the base.")
+
+
+def _pins(job: JobResult, before: JobResult) -> set[str]:
+    if not (job.record and before.record) or job.record.pin == before.record.pin:
+        return set()
+    names = (name for r in (job.record, before.record) for name in (r.pin, r.installed) if name)
+    # A version such as 1.18 could as well be a value.
+    return {name for name in names if name.count(".") > 1 or len(name) >= 40}
 
 
 def _elsewhere(base: Results, test: str) -> str | None:

@@ -9,7 +9,8 @@ from pipelines.progress import printable
 
 #: Where the paths of installed packages start to agree: after these, or after a cache key.
 LIBRARY_ROOT = re.compile(
-    r"(?:^|/)(?:(?:site|dist)-packages|lib/python3[.\dt]*(?!/(?:site|dist)-)|[0-9a-f]{24})/"
+    r"(?:^|/)(?:(?:site|dist)-packages|lib/python3[.\dt]*(?!/(?:site|dist)-)"
+    r"|[0-9a-f]{24}(?:/site|/head|/base)?)/"
 )
 
 _PATH = re.compile(r"(?<![\w.+@~/\\<>-])(?:[A-Za-z]:)?[\w.+@~-]*(?:(?:/|\\{1,2})[\w.+@~-]+)+")
@@ -86,5 +87,6 @@ def _steady_path(written: str) -> str:
         names = [_RANDOM_NAME.sub("…", name) for name in path[root.end() :].split("/")]
         if names[1:] or "." not in names[0]:
             names[0] = "…"
+        names[0] = names[0].rpartition("...")[2]  # pytest shortens a long value in its middle
         return "/".join(["<tmp>", *names])
     return written

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from bot.github import GitHub, Pull, Status
+from bot.github import GitHub, GitHubError, Pull, Status
 from bot.report.markdown import render_markdown
 from bot.report.model import Report
 from bot.report.summary import headline
@@ -17,10 +17,24 @@ STATUS_CONTEXT = "onnx-sync-bot/triage"
 
 
 def status_of(report: Report, url: str = "") -> Status:
-    """Green only on `pass`."""
+    """Green only on `pass`. A status outlives a change of base, so the stack must be sound too."""
     waiting = any(problem.pending and not problem.optional for problem in report.problems)
     states = {"pass": "success", "fail": "failure", "incomplete": "pending" if waiting else "error"}
-    return Status(STATUS_CONTEXT, states[report.verdict], headline(report), url)
+    state = "pending" if report.waits_for_stack else states[report.verdict]
+    return Status(STATUS_CONTEXT, state, headline(report), url)
+
+
+def _set_status(github: GitHub, commit: str, status: Status) -> None:
+    """A token that may only comment still gets its report out, unless a wrong green would stay."""
+    try:
+        github.commits.set_status(commit, status)
+    except GitHubError as error:
+        if error.status not in (403, 404):
+            raise
+        standing = github.commits.statuses_if_readable(commit).get(STATUS_CONTEXT)
+        if standing and standing.state == "success" != status.state:
+            raise
+        note(f"warning: could not set the commit status, which needs `statuses: write`. {error}")
 
 
 def _gist(report: Report) -> str:
@@ -42,7 +56,7 @@ def publish_report(github: GitHub, pull: Pull, report: Report, head_commit: str)
     False if the pull request has a newer head by now, whose comment this must not overwrite.
     """
     # The status goes first, so that a refused comment cannot leave an old green standing.
-    github.commits.set_status(head_commit, status_of(report, pull.url))
+    _set_status(github, head_commit, status_of(report, pull.url))
     sticky, text = github.sticky(pull.number, COMMENT_NAME), render_markdown(report)
     if github.pulls.get(pull.number).head_sha != head_commit:
         note(f"Pull request {pull.number} has a newer commit, so its comment is left alone.")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 
 from bot.triage.noise import LIBRARY_ROOT, without_noise
@@ -46,16 +46,37 @@ def says_nothing(fault: Fault) -> bool:
     return fault.generic or all(bare)
 
 
-def unmatched(faults: Sequence[Fault], known: Sequence[Fault]) -> list[Fault]:
-    """The faults that the known ones do not account for, one for one."""
-    if [(f.message, f.text) for f in faults] == [(f.message, f.text) for f in known]:
+def unmatched(
+    faults: Sequence[Fault], known: Sequence[Fault], pins: Collection[str] = ()
+) -> list[Fault]:
+    """The faults that the known ones do not account for, one for one.
+
+    `pins` are the names of the two pins. An error that only quotes its own is the same error.
+    """
+    if len(faults) == len(known) and all(map(_alike_throughout, faults, known)):
         return []
-    unused, others = Counter(map(signature, known)), []
+
+    def key_of(fault: Fault) -> tuple[str, ...]:
+        if not pins:
+            return signature(fault)
+        pin = re.compile(rf"(?<![\d.])(?:{'|'.join(map(re.escape, sorted(pins)[::-1]))})(?!\.?\d)")
+        return tuple(pin.sub("…", line) for line in signature(fault))
+
+    unused, others = Counter(map(key_of, known)), []
     for fault in faults:
-        unused[key := signature(fault)] -= 1
-        if unused[key] < 0:
+        if not unused[key := key_of(fault)]:
             others.append(fault)
+        elif fault.message != COLLECTION_FAILURE:  # every shard reports that one
+            unused[key] -= 1
     return others
+
+
+def _alike_throughout(one: Fault, other: Fault) -> bool:
+    """The usual case, which needs no reading of the traceback."""
+    ours, theirs = (f"{fault.message}\n{fault.text}".split("\n") for fault in (one, other))
+    return len(ours) == len(theirs) and all(
+        without_noise(a) == without_noise(b) for a, b in zip(ours, theirs, strict=True) if a != b
+    )
 
 
 def signature(fault: Fault) -> tuple[str, ...]:

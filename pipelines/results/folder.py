@@ -12,7 +12,7 @@ from pathlib import Path
 from pipelines.errors import UserError
 from pipelines.results.coverage import is_coverage_report
 from pipelines.results.from_logs import consult_logs
-from pipelines.results.junit import JUNIT_ROOTS, UnreadableReport, read_junit
+from pipelines.results.junit import JUNIT_ROOTS, UnreadableReport, Usage, read_junit
 from pipelines.results.model import Gap, JobResult, Results
 from pipelines.results.record import FILE_NAME, JobRecord, read_record
 from pipelines.results.shards import combine, name_shards, parse_shard
@@ -20,6 +20,8 @@ from pipelines.results.shards import combine, name_shards, parse_shard
 _LOG_SUFFIXES = (".log", ".log.gz")
 _LCOV_SUFFIXES = (".info", ".lcov", "lcov.dat", "lcov.txt")
 _SUFFIXES = (".xml", *_LOG_SUFFIXES, *_LCOV_SUFFIXES)
+#: What archivers, Python, coverage.py and pytest-html leave beside a report.
+_NOT_JOBS = ("__MACOSX", "__pycache__", "htmlcov", "assets")
 _REPORT_NAME = re.compile(r"unit|test|result|report", re.IGNORECASE)
 #: Tools that answer failed tests with a status other than 1.
 _FAILED_TESTS_STATUS = {2: re.compile(r"\bg?make\b"), 8: re.compile(r"\bctest\b")}
@@ -36,9 +38,9 @@ def read_results(path: Path, *, patterns: Sequence[str] = ()) -> Results:
     """
     if not path.exists():
         raise UserError(f"{path} does not exist. Name a folder of test results.")
-    parts, loose_coverage = [], []
+    parts, loose_coverage, usage = [], [], Usage()
     for folder, name, files in _job_files(path):
-        part = read_part(name, files, folder or files[0].parent)
+        part = read_part(name, files, folder or files[0].parent, usage=usage)
         if folder is None and not (part.files or part.logs or part.gaps):
             loose_coverage += part.coverage
         else:
@@ -47,6 +49,10 @@ def read_results(path: Path, *, patterns: Sequence[str] = ()) -> Results:
     name_shards(parts)
     results = combine(parts)
     results.coverage = loose_coverage
+    commits = {record.commit for record in results.records if record.commit}
+    for job in results.jobs.values() if len(commits) > 1 else ():
+        if job.record and job.record.commit:
+            job.gaps.append(Gap(f"tested {job.record.commit[:7]}, and other jobs another commit"))
     return results
 
 
@@ -60,7 +66,7 @@ def _job_files(path: Path) -> Iterable[tuple[Path | None, str, list[Path]]]:
         return
     loose = defaultdict(list)
     for entry in sorted(path.iterdir()):
-        if entry.name.startswith(".") or entry.name in ("__MACOSX", "__pycache__"):
+        if entry.name.startswith(".") or entry.name in _NOT_JOBS:
             continue
         if entry.is_dir():
             for folder, files in (job_folders(entry) or {entry: []}).items():
@@ -91,9 +97,11 @@ def _raise(error: OSError) -> None:
     raise error
 
 
-def read_part(name: str, files: list[Path], folder: Path, *, mixed: bool = False) -> JobResult:
+def read_part(
+    name: str, files: list[Path], folder: Path, *, mixed: bool = False, usage: Usage | None = None
+) -> JobResult:
     """One execution of a job. `mixed` files may include XML that is no report at all."""
-    part = JobResult(name)
+    part, usage = JobResult(name), usage or Usage()
     for path in files:
         shown = path.relative_to(folder).as_posix()
         if not path.is_file():
@@ -107,7 +115,7 @@ def read_part(name: str, files: list[Path], folder: Path, *, mixed: bool = False
         elif path.name.lower().endswith(_LCOV_SUFFIXES):
             continue
         else:
-            _take_xml(part, path, shown, mixed)
+            _take_xml(part, path, shown, mixed, usage)
     return part
 
 
@@ -126,9 +134,9 @@ def _take_record(part: JobResult, path: Path) -> None:
         part.gaps.append(Gap(f"has an unreadable record: its shard is {record.shard[:20]!r}"))
 
 
-def _take_xml(part: JobResult, path: Path, shown: str, mixed: bool) -> None:
+def _take_xml(part: JobResult, path: Path, shown: str, mixed: bool, usage: Usage) -> None:
     try:
-        report = read_junit(path)
+        report = read_junit(path, usage)
     except UnreadableReport as error:
         meant_as_report = error.root in JUNIT_ROOTS or (
             error.root is None and _REPORT_NAME.search(shown)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from pipelines.results.logs import Cause
 
 _RUNNER_MARK = re.compile(r"^##\[\w+\]", re.MULTILINE)
+_NAME_BREAK = re.compile(r"[ .:#()]+")
 _ENDINGS = {
     "crash": "crashed",
     "memory": "ran out of memory",
@@ -73,7 +74,7 @@ def _is_reported(test: str, ids: set[str], names: set[str]) -> bool:
         dotted = junit_id(test).lstrip(":")
         tails = [dotted, *(dotted[dot.end() :] for dot in re.finditer(r"\.", dotted))]
         return any(tail in ids or f"::{tail}" in ids for tail in tails)
-    return test in names or not names.isdisjoint(re.split(r"[ .:#()]+", test))
+    return test in names or not names.isdisjoint(_NAME_BREAK.split(test))
 
 
 def _sighting(cause: Cause, sections: list[str] | None) -> Sighting:
@@ -103,13 +104,29 @@ def consult_logs(part: JobResult, patterns: Sequence[str]) -> None:
             known_gaps[0].excerpt = causes[0].fault.text
     # A record says how the job ended. Without one, and without a report, the log is all there is.
     log_is_all = not part.record and not part.files
+    unreported = _unreported(part, {cause.test for cause in causes} - {WHOLE_JOB})
     add_causes(
         part,
         [
             cause
             for cause in causes
             if (cause.kind == "infrastructure" and part.gaps)
-            or (cause.test and not part.files)
+            or cause.test in unreported
             or (log_is_all and cause.kind not in _ENDINGS)
         ],
     )
+
+
+def _unreported(part: JobResult, tests: set[str]) -> set[str]:
+    """Those that no report mentions, as when only one of a job's test runners writes reports."""
+    if not tests or not part.files:
+        return tests
+    # By name alone: a log's paths depend on the folder that the runner started in.
+    ids = (*part.passed, *part.skipped, *part.faults, *part.flaky)
+    names = {_NAME_BREAK.split(test.partition("[")[0].rstrip("()"))[-1] for test in ids} - {""}
+    words = {test: _NAME_BREAK.split(junit_id(test).partition("[")[0]) for test in tests}
+    return {
+        test
+        for test in tests
+        if names.isdisjoint(words[test][-1:] if ".py" in test else words[test])
+    }

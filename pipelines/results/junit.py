@@ -7,6 +7,7 @@ import math
 import sys
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from xml.parsers import expat
 
@@ -28,10 +29,15 @@ MAX_DEPTH = 1_000
 MAX_NAMES = 10_000
 #: Of one error's text, this much of the start and of the end is kept.
 KEPT_CHARACTERS = 100_000
+#: For all the reports that are read together.
 MAX_KEPT_CHARACTERS = 200_000_000
+MAX_TOTAL_ELEMENTS = 20_000_000
+MAX_TOTAL_FAULTS = 500_000
 
 _CHUNK_BYTES = 1 << 20
 _FULL_DISK = "OSError: [Errno 28] No space left on device"
+_INTERRUPTED_CASE = "::"
+_INTERNAL_ERROR = "pytest::internal"
 _RETRIES = frozenset({"flakyFailure", "flakyError", "rerunFailure", "rerunError", "rerun"})
 _NOT_RUN = frozenset({"notrun", "disabled", "skipped", "skip", "ignored", "pending"})
 _FAILED = frozenset({"fail", "failed", "failure", "error", "errored", "timeout"})
@@ -48,9 +54,18 @@ class UnreadableReport(UserError):
 JUNIT_ROOTS = ("testsuites", "testsuite")
 
 
-def read_junit(path: Path) -> JobResult:
+@dataclass
+class Usage:
+    """What the reports read so far hold, so that many large ones cannot fill the memory."""
+
+    elements: int = 0
+    faults: int = 0
+    characters: int = 0
+
+
+def read_junit(path: Path, usage: Usage | None = None) -> JobResult:
     """The file's tests. A message about it is written to follow its name."""
-    reader = _Reader()
+    reader = _Reader(usage or Usage())
     try:
         reader.read(path)
     except expat.ExpatError as error:
@@ -99,7 +114,8 @@ class _Text:
 class _Reader:
     """Passed and skipped tests cost one Python call an element; the rest take the slow path."""
 
-    def __init__(self) -> None:
+    def __init__(self, usage: Usage) -> None:
+        self.usage = usage
         self.parser = expat.ParserCreate()
         self.parser.buffer_text = True
         self.result = JobResult("", files=1)
@@ -134,6 +150,9 @@ class _Reader:
                 self._check_limits(file.tell())
         self.at_end = True
         self.parser.Parse(b"", True)
+        self.usage.elements += self._position()[0]
+        self.usage.faults += self.fault_count
+        self.usage.characters += self.kept
 
     def _fast_path(
         self,
@@ -256,14 +275,16 @@ class _Reader:
         raise self._refusal("declares XML entities or defaults, which no test report needs")
 
     def _check_limits(self, bytes_read: int) -> None:
-        elements, depth = self._position()
+        (elements, depth), used, in_all = self._position(), self.usage, ", with the other reports"
         for amount, limit, what in (
             (bytes_read - self.parser.CurrentByteIndex, MAX_TAG_BYTES, "bytes in one tag"),
             (elements, MAX_ELEMENTS, "elements"),
             (depth, MAX_DEPTH, "levels of nesting"),
             (len(self.parser.intern), MAX_NAMES, "different element and attribute names"),
             (self.fault_count, MAX_FAULTS, "failures"),
-            (self.kept, MAX_KEPT_CHARACTERS, "characters of error text"),
+            (used.elements + elements, MAX_TOTAL_ELEMENTS, f"elements{in_all}"),
+            (used.faults + self.fault_count, MAX_TOTAL_FAULTS, f"failures{in_all}"),
+            (used.characters + self.kept, MAX_KEPT_CHARACTERS, f"characters of error text{in_all}"),
         ):
             if amount > limit:
                 raise self._refusal(f"has more than {limit:,} {what}")
@@ -283,6 +304,10 @@ class _Reader:
                 faults.append(Fault(""))
         # Failed retries prove a test flaky only if it passed in the end.
         result.flaky = {test: old for test, old in result.flaky.items() if result.passes(test)}
+        if _INTERRUPTED_CASE in result.passed:
+            result.gaps.append(Gap("has a test with no name, as pytest leaves when interrupted"))
+        if _INTERNAL_ERROR in result.faults:
+            result.gaps.append(Gap("ends in an internal error of pytest"))
         if self.announced_failures and not result.faults and not result.flaky:
             result.gaps.append(Gap("counts failures in its header, but lists none"))
         return result

@@ -22,6 +22,8 @@ class JobRecord:
     base_commit: str | None = None
     dependency: str = "onnx"
     pin: str | None = None
+    #: The version that the installed pin gives itself.
+    installed: str | None = None
     #: "2/4" is the second of four shards.
     shard: str | None = None
     attempt: int = 1

@@ -14,6 +14,7 @@ from bot.github import Artifact, Run, Unavailable
 from bot.triage.ci.executions import Execution, result_in
 from pipelines.results.archive import MAX_BYTES, UnreadableArchive, extract_results
 from pipelines.results.folder import is_result_file, job_folders, read_part
+from pipelines.results.junit import Usage
 from pipelines.results.model import Gap, JobResult, Shard
 from pipelines.results.record import FILE_NAME
 from pipelines.results.shards import split_shards
@@ -107,6 +108,7 @@ class Makers:
 class Unpacker:
     def __init__(self, scratch: Path) -> None:
         self._scratch, self._count, self._room = scratch, 0, MAX_UNPACKED_BYTES
+        self._usage = Usage()
 
     def uploads(self, artifact: Artifact, file: Path | Unavailable, makers: Makers) -> list[Upload]:
         self._count += 1
@@ -126,12 +128,12 @@ class Unpacker:
         found = []
         for owner, files in job_folders(folder).items():
             if (owner / FILE_NAME).is_file():
-                result = read_part(_steady_name(artifact), files, owner)
+                result = read_part(_steady_name(artifact), files, owner, usage=self._usage)
                 result.url = makers.run.url
                 maker = makers.of_record(result) if result.record else makers.of_artifact(artifact)
                 found.append(Upload(result, maker))
             else:
-                found += _foreign(artifact, folder, files, makers)
+                found += _foreign(artifact, folder, files, makers, self._usage)
         return found
 
 
@@ -155,7 +157,7 @@ def _blank(name: str, artifact: Artifact, makers: Makers) -> JobResult:
 
 
 def _foreign(
-    artifact: Artifact, folder: Path, files: Sequence[Path], makers: Makers
+    artifact: Artifact, folder: Path, files: Sequence[Path], makers: Makers, usage: Usage
 ) -> Iterator[Upload]:
     """One artifact can gather the files of many jobs, so each file's own name counts too."""
     by_name, groups = makers.of_artifact(artifact), defaultdict(list)
@@ -170,7 +172,7 @@ def _foreign(
         ) or by_name
         maker = maker or makers.of_artifact(artifact, label)
         result = _blank(f"{_steady_name(artifact)}/{label}".rstrip("/"), artifact, makers)
-        result.absorb(read_part("", paths, folder, mixed=True))
+        result.absorb(read_part("", paths, folder, mixed=True, usage=usage))
         result.logs = []  # the job's own log says more
         if result.files or result.gaps or result.coverage:
             yield Upload(result, maker)

@@ -39,14 +39,20 @@ def tested_base(gatherer: Gatherer, pull: Pull, branch: Branch, head: Gathered) 
     for sha, _ in named.most_common(3):
         if sha and sha != pull.head_sha and _is_on(branch, sha):
             return Base(sha)
-    # Once merged, the head can itself be on the branch.
-    merge_base = github.commits.merge_base(
-        pull.base_sha if pull.merged else branch.name, pull.head_sha
-    )
+    try:
+        # Once merged, the head can itself be on the branch.
+        merge_base = github.commits.merge_base(
+            pull.base_sha if pull.merged else branch.name, pull.head_sha
+        )
+    except GitHubError as error:
+        if error.status != 404 or not pull.base_sha:
+            raise
+        note = f"GitHub gives no merge base with {branch.name}, so the pull request's base is used."
+        return Base(pull.base_sha, notes=[note])
     merged = [e for e in head.executions if e.run.event == "pull_request" and e.job.conclusion]
     merged = [execution for execution in merged if not execution.skipped]
     matters = any(job.faults or job.files or job.coverage for job in jobs)
-    if not merged or not matters or merge_base == branch.commits[0].sha:
+    if not merged or not matters or merge_base in (c.sha for c in branch.commits[:1]):
         return Base(merge_base)
     # The log of a failed job is in the cache already.
     log = gatherer.store.log(max(merged, key=lambda execution: execution.failed).job)

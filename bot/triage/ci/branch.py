@@ -6,7 +6,7 @@ from collections import defaultdict
 from functools import cached_property
 from itertools import islice
 
-from bot.github import GitHub, Run
+from bot.github import GitHub, GitHubError, Run
 from bot.github.model import Commit
 from bot.triage.ci.executions import is_testing
 
@@ -40,7 +40,12 @@ class Branch:
         return [commit for commit in self.commits if commit.sha not in known], older
 
     def _first_parents(self, ref: str) -> list[Commit]:
-        listed = {c.sha: c for c in islice(self._github.commits.history(ref), _PAGE)}
+        try:
+            listed = {c.sha: c for c in islice(self._github.commits.history(ref), _PAGE)}
+        except GitHubError as error:
+            if error.status != 404:  # the branch has been deleted
+                raise
+            return []
         chain = list(listed.values())[:1]
         while chain and chain[-1].parents and chain[-1].parents[0] in listed:
             chain.append(listed[chain[-1].parents[0]])

@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from itertools import dropwhile
 from pathlib import Path
 
 from bot.github import GitHubError, Run, Unavailable
@@ -23,7 +24,7 @@ _LOST_RUNNER = re.compile(
     r"|not acquired by runner|no space left on device",
     re.IGNORECASE,
 )
-_RUNS_TESTS = re.compile(r"^(?!post |upload|publish|report).*test", re.IGNORECASE)
+_RUNS_TESTS = re.compile(r"^(?!post |upload|publish|report|run \S+@).*(?<!la)test", re.IGNORECASE)
 
 
 @dataclass
@@ -194,9 +195,10 @@ def _conclude(execution: Execution, part: JobResult) -> None:
         part.gaps = [gap, *(other for other in part.gaps if other.what != gap.what)]
     elif part.files and not part.record and not part.gaps and WHOLE_JOB not in part.faults:
         check_finished(part)
-    if WHOLE_JOB in part.faults and not part.gaps and not _has_infrastructure_fault(part):
-        after_failure = [step for step in execution.job.steps if step.conclusion == "skipped"]
-        if left_out := [step.name for step in after_failure if _RUNS_TESTS.search(step.name)]:
+    if part.faults and not part.gaps and not _has_infrastructure_fault(part):
+        rest = dropwhile(lambda step: step.conclusion != "failure", execution.job.steps)
+        skipped = (step.name for step in rest if step.conclusion == "skipped")
+        if left_out := list(filter(_RUNS_TESTS.search, skipped)):
             part.gaps.append(Gap(f"never reached its step {left_out[0]!r}"))
     part.failed_in_ci = execution.failed
     part.succeeded = execution.job.conclusion == "success" and not part.faults and not part.gaps
@@ -214,13 +216,19 @@ def _has_infrastructure_fault(part: JobResult) -> bool:
 def _tests_never_started(
     chosen: list[Execution], parts: dict[Execution, JobResult]
 ) -> list[JobResult]:
-    """Test jobs that were skipped beside a failed build. If the base skipped them too, nothing
-    else would show that they are missing."""
+    """Test jobs that were skipped beside a failed build, or once another job's tests had failed.
+    If the base skipped them too, nothing else would show that they are missing."""
     latest = {(e.run.id, e.job.name): e for e in chosen}.values()
-    broken = {e.run for e in latest if e in parts and WHOLE_JOB in parts[e].faults}
+    failed = [e for e in latest if e in parts and e.failed]
+
+    def stopped_by(execution: Execution, other: Execution) -> bool:
+        # A job that its own condition rules out is skipped at once, before any test has failed.
+        later = execution.job.completed_at >= other.job.completed_at
+        return other.run == execution.run and (later or WHOLE_JOB in parts[other].faults)
+
     results = []
-    for execution in latest:
-        if execution.skipped and execution.run in broken and _RUNS_TESTS.search(execution.name):
+    for execution in (e for e in latest if e.skipped and _RUNS_TESTS.search(e.name)):
+        if any(stopped_by(execution, other) for other in failed):
             results.append(result := execution.blank_result())
             result.gaps.append(Gap("was skipped after another job failed"))
     return results

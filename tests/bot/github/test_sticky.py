@@ -73,3 +73,9 @@ def test_a_reaction_says_whether_it_is_new(github, client, comments):
 def test_quoted_text_cannot_change_the_state(text, state):
     assert read_mark(with_mark(text, "triage", state), "triage").state == state
     assert read_mark(with_mark(text, "other", state), "triage") is None
+
+
+def test_a_run_on_a_laptop_edits_the_workflow_s_comment(github, comments):
+    for github.login in (ACTIONS_BOT, "maintainer"):
+        connect().sticky(1, "triage").write(github.login)
+    assert [comment.body for comment in comments] == [with_mark("maintainer", "triage")]

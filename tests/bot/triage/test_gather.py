@@ -84,6 +84,19 @@ def test_an_old_build_error_that_kept_the_tests_from_running_does_not_pass(githu
     ]
 
 
+def test_an_old_test_failure_that_kept_other_tests_from_running_does_not_pass(github, project):
+    pull = project.propose()
+    steps = {"Test on Windows": "skipped", "Unit tests": "failure", "Slow tests": "skipped"}
+    for on in (project.start, pull):
+        ruled_out = Job("nightly-test", "skipped", completed_at="2000-01-01T00:00:00Z")
+        unit = Job("unit", "failure", pytest_log({"a": OLD}), steps=steps)
+        github.add_run(on, [ruled_out, unit, Job("gpu-test", "skipped")])
+    assert problems(project.triage(pull)) == [
+        "gpu-test was skipped after another job failed",
+        "unit never reached its step 'Slow tests'",
+    ]
+
+
 def test_artifacts_are_matched_to_their_jobs_and_only_failed_jobs_logs_are_read(github, project):
     pull = project.propose()
     for on, red, green in ((project.start, "3.11", "3.12"), (pull, "3.12", "3.11")):

@@ -149,3 +149,13 @@ def test_a_ghstack(github, project):
         "bottom": ("new", None),
         "main": ("broken-at-base", None),
     }
+
+
+def test_an_inherited_failure_keeps_the_status_from_green(project):
+    lower, upper = project.propose("a"), project.propose("b", on="a", base="a")
+    project.run(project.start, {})
+    for pull in (lower, upper):
+        project.run(pull, {"bottom": OLD})
+    assert blame(project.triage(upper)) == {"bottom": ("broken-at-base", 1)}
+    assert project.status(upper) == "pending"
+    assert upper.comments[0].body.startswith("### ⚠️ Fix the stack below first")

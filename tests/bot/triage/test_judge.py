@@ -2,6 +2,7 @@ import pytest
 
 from bot.config import Config, Triage
 from bot.triage.local import triage_folders
+from tests.support.ci import pytest_log
 from tests.support.results import PASS, SKIP, categories, fail, junit, problems, write_job
 
 OLD, OTHER = fail("ValueError: old"), fail("TypeError: other")
@@ -329,3 +330,62 @@ def test_downloaded_artifacts_hold_job_folders(head):
     write_job(head / "results-2" / "unit", {"b": PASS}, shard="2/2")
     report = triage_folders(head)
     assert (report.head.jobs, report.head.tests.passed, report.verdict) == (["unit"], 2, "pass")
+
+
+@pytest.mark.parametrize(
+    ("ending", "said"),
+    [
+        ('<testcase time="0.000"/>', "interrupted"),
+        (
+            f'<testcase classname="pytest" name="internal">{fail("KeyError: 1")}</testcase>',
+            "internal error",
+        ),
+    ],
+)
+def test_a_report_of_an_aborted_pytest_never_passes(head, base, ending, said):
+    for side in (head, base):
+        report = junit({"a": PASS}).replace("</testsuite>", f"{ending}</testsuite>")
+        (write_job(side / "unit") / "junit.xml").write_text(report)
+    report = triage_folders(head, base)
+    assert report.verdict == "incomplete"
+    assert said in problems(report)[0]
+
+
+def test_a_failure_that_only_the_log_shows_is_not_hidden_by_an_old_one(head, base):
+    for side, logged in ((base, {"old": "E"}), (head, {"old": "E", "extra": "KeyError: 'x'"})):
+        write_job(side / "unit", {"pkg.tests.test_a::old": OLD}, pytest_log(logged), exit_status=1)
+    assert categories(triage_folders(head, base)) == {"old": "broken-at-base", "extra": "new"}
+
+
+def test_a_job_left_over_from_another_commit_does_not_count(head):
+    write_job(head / "unit", {"a": PASS}, commit="a" * 40)
+    write_job(head / "stale", {"b": PASS}, commit="b" * 40)
+    assert "stale tested bbbbbbb, and other jobs another commit" in problems(triage_folders(head))
+
+
+def test_pytest_s_html_reports_are_not_jobs(head):
+    (write_job(head, {"a": PASS}) / "htmlcov").mkdir()
+    assert triage_folders(head).verdict == "pass"
+
+
+def test_an_error_that_quotes_its_own_pin_is_still_old(head, base):
+    for side, pin, other in ((base, "1.18.0", "11.18.0"), (head, "1.19.0", "11.19.0")):
+        cases = {"own": fail(f"Error: no Foo in onnx {pin}."), "other": fail(f"Error: is {other}")}
+        write_job(side / "unit", cases, pin=pin)
+    assert categories(triage_folders(head, base)) == {"own": "broken-at-base", "other": "new"}
+
+
+def test_an_old_import_error_is_old_however_many_shards_report_it(head, base):
+    for side, count in ((base, 1), (head, 2)):
+        for index in range(1, count + 1):
+            cases = {"::tests.test_io": UNCOLLECTED, f"t{index}": PASS}
+            write_job(side / f"unit ({index}, {count})", cases)
+    assert triage_folders(head, base).verdict == "pass"
+
+
+def test_error_text_is_limited_over_all_reports(head, monkeypatch):
+    monkeypatch.setattr("pipelines.results.junit.MAX_KEPT_CHARACTERS", 150)
+    for job in "ab":
+        write_job(head / job, {"t": fail("ValueError: old", "x" * 100)})
+    [problem] = problems(triage_folders(head))
+    assert problem.startswith("b has an unreadable report: junit.xml has more than 150 characters")

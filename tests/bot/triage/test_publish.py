@@ -2,7 +2,10 @@
 
 import re
 
+import pytest
+
 from bot.config import CONFIG_PATH
+from bot.github import GitHubError
 from bot.report.model import Suspect
 from tests.support.ci import pytest_log, step_log
 from tests.support.cli import run_bot
@@ -104,3 +107,29 @@ def test_any_fault_leaves_a_state_that_the_next_run_completes(github, project):
     github.add_run(pull, [Job("unit", "failure", pytest_log({"b": OLD})), lost], artifacts=green)
     assert sweep(github, project.repo, "triage", "--pr", "1", statuses=(1,), state=without_job_ids)
     assert (len(github.pulls[0].comments), github.runs[-1].attempt) == (1, 2)
+
+
+def test_a_token_without_statuses_still_comments_but_leaves_no_wrong_green(github, project):
+    pull = project.propose()
+    project.run(project.start, {})
+    project.run(pull, {})
+    github.inject("denied", "/status", times=2)
+    project.triage(pull)
+    assert len(pull.comments) == 1
+    project.triage(pull)
+    assert project.status(pull) == "success"
+
+    project.run(pull, {"a": OLD})
+    github.inject("denied", "POST .*/statuses/")
+    with pytest.raises(GitHubError):
+        project.triage(pull)
+
+
+def test_a_base_branch_that_github_cannot_find_still_gives_a_verdict(github, project):
+    project.run(project.start, {"old": OLD})
+    pull = project.propose()
+    project.run(pull, {"old": OLD, "new": "KeyError: 'x'"})
+    github.inject("404", "GET .*/(compare/.*|commits)$", times=99)
+    report = project.triage(pull)
+    assert [failure.category for failure in report.failures] == ["new", "broken-at-base"]
+    assert "no merge base" in report.notes[0]

@@ -31,6 +31,7 @@ KINDS = (
     "403",
     "429",
     "denied",
+    "404",
 )
 
 
@@ -64,4 +65,6 @@ class Fault:
             return Reply(429, {"message": message}, {"Retry-After": self.wait})
         if self.kind == "denied":
             return Reply(403, {"message": "Resource not accessible by integration"})
+        if self.kind == "404":
+            return Reply(404, {"message": "Not Found"})
         return Reply(502, b"<html><h1>Bad Gateway</h1></html>", {"Content-Type": "text/html"})
