@@ -38,6 +38,8 @@ class Finding:
     job: str
     culprit: str | None
     explanation: str
+    #: Where the error becomes that of the new pin, if the culprit's is another.
+    error_changes_at: str | None = None
 
 
 @dataclass
@@ -182,10 +184,14 @@ class Bisection:
         return outcomes
 
     def _recall(self) -> None:
-        with suppress(OSError, ValueError, AttributeError):
+        with suppress(OSError, ValueError, AttributeError, TypeError):
             stored = json.loads(self._journal.read_bytes())
             for case in self._cases:
-                case.seen = {int(at): runs for at, runs in stored.get(case.key, {}).items()}
+                case.seen = {
+                    int(at): runs
+                    for at, runs in stored.get(case.key, {}).items()
+                    if 0 <= int(at) < len(self._commits) and runs and set(runs) <= _WORDS.keys()
+                }
 
     def _remember(self) -> None:
         # What could not be tested is tried again next time: a compiler may have been installed.
@@ -203,7 +209,10 @@ class Bisection:
             found = step.bad if isinstance(step, Conclusion) and step.kind == "culprit" else None
             job = case.job.name if case.job else ", ".join(case.failure.jobs)
             culprit = self._commits[found] if found else None
-            answer.findings.append(Finding(case.failure.test, job, culprit, self._explain(step)))
+            finding = Finding(case.failure.test, job, culprit, self._explain(step))
+            if culprit and isinstance(step, Conclusion) and step.as_on_new_pin:
+                finding.error_changes_at = self._commits[step.as_on_new_pin]
+            answer.findings.append(finding)
         pairs = zip(self._cases, answer.findings, strict=True)
         keys = blame.culprit_keys((case.failure, finding.culprit) for case, finding in pairs)
         answer.culprits = dict(sorted(keys.items(), key=lambda item: self._positions[item[0]]))

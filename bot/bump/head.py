@@ -13,7 +13,8 @@ from bot.bump.testing import chosen_jobs, scratch_results
 from bot.checkout import Checkout
 from bot.config import Config
 from bot.pins.finding import NoPin
-from bot.report.model import Report
+from bot.report.model import Problem, Report
+from bot.triage.changes import tests_of
 from bot.triage.judge import judge
 from bot.triage.local import optional_jobs
 from bot.upstream import Upstream, upstream_url
@@ -53,7 +54,12 @@ def run_jobs_on_head(
         check_finished(part, config.triage.error_patterns)
         results.jobs[part.key] = part
     asked_for = () if wanted.jobs else optional_jobs(config)
-    return judge(results, optional=asked_for), out
+    report, seen = judge(results, optional=asked_for), tests_of(results)
+    for test in () if wanted.shard else wanted.tests:
+        # "::module" stands for all of a module's tests.
+        if test not in seen and not test.startswith("::"):
+            report.problems.append(Problem("", f"No job ran the test {test}."))
+    return report, out
 
 
 def install_for_jobs(checkout: Checkout, config: Config, wanted: Selection) -> list[str]:

@@ -7,7 +7,7 @@ line starts; below it, at -1, lies the old pin, known not to fail like this.
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 #: good: as on the old pin. same: fails as on the new pin. other: fails in a third way.
@@ -29,6 +29,8 @@ class Conclusion:
     #: The first commit known to fail, and for a range the last known not to.
     bad: int
     good: int = -1
+    #: Where the error becomes that of the new pin, if the culprit's is another.
+    as_on_new_pin: int | None = None
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,9 @@ class Line:
             and step.kind == "culprit"
             and seen[step.good][0] == "other"
         ):
-            step = self._narrow(seen, suspects, {"same", "other"}, step.good)
+            reworded, step = step.bad, self._narrow(seen, suspects, {"same", "other"}, step.good)
+            if isinstance(step, Conclusion):
+                step = replace(step, as_on_new_pin=reworded)
         if isinstance(step, Conclusion) and step.kind == "culprit":
             for position in (step.bad, step.good):
                 if len(seen[position]) < AGREEING_RUNS:

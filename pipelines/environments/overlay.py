@@ -27,6 +27,11 @@ class Overlay:
     #: Set for a published wheel, which a job may also install by itself.
     version: str | None
 
+    @property
+    def installed_version(self) -> str | None:
+        found = metadata.distributions(path=[str(self.package)])
+        return next((distribution.version for distribution in found), None)
+
 
 def overlay_for(package: str, revision: Revision, source: Source, host: Host) -> Overlay | None:
     """None for a dependency that is no Python package."""

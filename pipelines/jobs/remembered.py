@@ -11,7 +11,7 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from pipelines.cache import cached_folder, digest, entry_path, is_intact
+from pipelines.cache import cached_folder, digest, is_intact, locked
 from pipelines.errors import UserError
 from pipelines.jobs.runner import Job, Subject, check_machine, run_job
 from pipelines.progress import note
@@ -46,11 +46,11 @@ def results_key(job: Job, subject: Subject) -> str:
 def run_or_recall(job: Job, subject: Subject, folder: Path) -> None:
     with suppress(UserError):  # the dependency does not install, and the run will record why
         check_machine(job)
-        stored = entry_path("results", results_key(job, subject))
-        if is_intact(stored):
-            note(f"Reusing the results of {job.name} with {subject.label}")
-            shutil.copytree(stored, folder, dirs_exist_ok=True)
-            return
+        with locked("results", results_key(job, subject)) as stored:
+            if is_intact(stored):
+                note(f"Reusing the results of {job.name} with {subject.label}")
+                shutil.copytree(stored, folder, dirs_exist_ok=True)
+                return
     run_and_remember(job, subject, folder)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -28,6 +29,7 @@ from pipelines.shell import run_logged
 from pipelines.worktree import check_out_submodules, worktree
 
 _MATRIX_NEEDS = ("torch", "onnxruntime", "pytest", "pytest-xdist", "expecttest")
+_USES_PIP = re.compile(r"(?<!uv )\bpip3?\b")
 
 
 @dataclass(frozen=True)
@@ -145,6 +147,7 @@ def _execute(
     only: Collection[str],
 ) -> None:
     overlay, started = subject.overlay(job.host), time.monotonic()
+    record.installed = overlay.installed_version if overlay else None
     with (
         working(f"Running {job.name} with {subject.label}"),
         tempfile.TemporaryDirectory(prefix="bot-job-", ignore_cleanup_errors=True) as scratch,
@@ -159,6 +162,8 @@ def _execute(
             shard=None if shards_itself else shard,
             only=only,
         )
+        if _USES_PIP.search(f"{job.setup}\n{job.run}"):
+            sandbox.ensure_pip(env)
         if shards_itself:
             env["BOT_SHARD"] = record.shard or "1/1"
         seconds = job.timeout_minutes * 60

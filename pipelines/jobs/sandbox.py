@@ -78,9 +78,19 @@ class Sandbox:
             "PYTHONPATH": os.pathsep.join(python_path),
             "VIRTUAL_ENV": str(self.prefix),
             "PWD": str(worktree),
+            # Otherwise an old failure that prints a set reads differently in each run.
+            "PYTHONHASHSEED": env.get("PYTHONHASHSEED", "0"),
             "BOT_RESULTS": str(results),
             **({"GITHUB_WORKSPACE": str(worktree)} if "GITHUB_WORKSPACE" in env else {}),
         }
+
+    def ensure_pip(self, env: dict[str, str]) -> None:
+        """uv makes environments without pip, and the next one on PATH installs somewhere else."""
+        if self.host.version_of("pip"):
+            return
+        command = [str(self.python), "-m", "ensurepip", "--default-pip"]
+        if subprocess.run(command, capture_output=True, env=env, cwd=self.folder).returncode:
+            raise UserError(f"it uses pip, which {self.host.executable} lacks. Install pip there")
 
     def _write_hooks(self, settings: dict[str, object]) -> None:
         plugin = self.hooks / "bot_job-1.dist-info"

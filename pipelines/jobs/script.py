@@ -9,12 +9,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from pipelines.results.junit import UnreadableReport, read_junit
 from pipelines.shell import run_logged
 
 _WRAPPER = """\
 set +e
 trap 'printf "%s %s\\0" "$?" "$BASH_COMMAND" >> {trace}' ERR
-trap 'printf "%s" "$BASH_COMMAND" > {last}' EXIT
+trap 'printf "%s %s" "$-" "$BASH_COMMAND" > {last}' EXIT
 {command}
 """
 
@@ -45,14 +46,21 @@ def run_script(
         return Ending(statuses[0], f"it crashed ({signal.strsignal(killers[0])})")
     if 127 in statuses:
         return Ending(127, "a command in it was not found")
-    if status and _skipped_the_rest(command, last.read_text(errors="replace")):
-        return Ending(status, "a command failed, so the one after its && never ran")
-    if len(failed) > max(1, len(list(log.parent.rglob("*.xml")))):
+    options, _, last_run = last.read_text(errors="replace").partition(" ")
+    # Bash prints a command back with its own spacing.
+    whole, final = (re.sub(r"\\\n|\s", "", text) for text in (command, last_run))
+    if status and final and not whole.rstrip(";").endswith(final):
+        if f"{final}&&" in whole:
+            return Ending(status, "a command failed, so the one after its && never ran")
+        if "e" in options and failed:
+            return Ending(status, "a command failed under `set -e`, so the rest never ran")
+    if len(failed) > 1 and len(failed) > sum(map(_shows_failure, log.parent.rglob("*.xml"))):
         return Ending(statuses[0], "more of its commands failed than its reports account for")
     return Ending(statuses[0], None)
 
 
-def _skipped_the_rest(command: str, last_run: str) -> bool:
-    # Bash prints a command back with its own spacing.
-    whole, last = (re.sub(r"\\\n|\s", "", text) for text in (command, last_run))
-    return bool(last) and f"{last}&&" in whole and not whole.endswith(last)
+def _shows_failure(report: Path) -> bool:
+    try:
+        return bool(read_junit(report).faults)
+    except UnreadableReport:
+        return False

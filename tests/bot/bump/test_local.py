@@ -183,3 +183,25 @@ def test_ctrl_c_stops_the_job_and_leaves_nothing(world, tmp_path):
     assert list(scratch.glob("bot-*")) == []
     with pytest.raises(ProcessLookupError):
         os.kill(int(started.read_text()), 0)
+
+
+def test_a_regenerate_command_may_delete_files(world):
+    repo = world.project({"old/ops.inc": "Add\n"}, settings='regenerate = ["mv old new"]')
+    assert bump(repo, "--no-test").json["files"] == [
+        "new/ops.inc",
+        "old/ops.inc",
+        "requirements.txt",
+    ]
+    assert repo.git("ls-tree", "--name-only", BRANCH, "old", "new") == "new"
+
+
+def test_an_old_failure_inside_onnx_is_old_whether_it_was_built_or_laid_over(world):
+    tests = "def test_inside():\n    from onnx import no_such_name\n\ndef test_fine(): pass\n"
+    answer = bump(world.submodule_project({"tests/test_it.py": tests}), "--to", world.harmless)
+    assert categories(answer.json["triage"]) == {"test_inside": "broken-at-base"}
+
+
+def test_a_cache_that_cannot_be_used_says_what_to_do(world, tmp_path):
+    (cache := tmp_path / "cache").write_text("not a folder")
+    answer = bump(world.project(), env={"BOT_CACHE_DIR": str(cache)}, status=2)
+    assert f"Delete the cache, {cache}, or set BOT_CACHE_DIR" in answer.json["error"]

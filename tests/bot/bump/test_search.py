@@ -45,7 +45,8 @@ def test_commits_that_cannot_matter_are_not_searched():
 
 
 def test_rewording_a_failure_is_not_causing_it():
-    assert search(["good", "good", "other", "other", "same"], [4])[0].bad == 2
+    found, _ = search(["good", "good", "other", "other", "same"], [4])
+    assert (found.bad, found.as_on_new_pin) == (2, 4)
 
 
 def test_an_earlier_failure_that_was_fixed_is_not_blamed():

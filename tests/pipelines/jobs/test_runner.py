@@ -172,3 +172,35 @@ def test_the_tested_base_of_a_pull_request_is_recorded(world, tmp_path):
     run_jobs(repo, "--out", tmp_path / "out", env={"GITHUB_EVENT_NAME": "pull_request"})
     record = json.loads((tmp_path / "out/unit/job.json").read_text())
     assert (record["commit"], record["base_commit"], record["pin"]) == (head, base, "1.1.0")
+
+
+@pytest.mark.parametrize(
+    ("run", "said"),
+    [
+        (f"set -e\n{REPORTING}\necho more tests", "set -e"),
+        (f"echo '<coverage/>' > $BOT_RESULTS/coverage.xml\n{REPORTING}\nfalse", "more of its"),
+        (f"set -e\n{REPORTING}\n", None),
+    ],
+)
+def test_a_failed_test_hides_nothing_that_follows(world, run, said):
+    report = run_jobs(project(world, run, f"def test_red(): assert False\n{FINE}"))
+    assert [said in problem["what"] for problem in report["problems"]] == [True] * bool(said)
+
+
+def test_asking_for_a_test_that_does_not_exist_is_not_a_pass(world):
+    only = ("--only", "tests.test_it::test_fine", "--only", "tests.test_it::test_typo")
+    [problem] = run_jobs(project(world), *only)["problems"]
+    assert problem["what"] == "No job ran the test tests.test_it::test_typo."
+
+
+def test_a_job_has_a_fixed_hash_seed_and_a_pip_of_its_own(world, user_python):
+    (user_python / "borrowed.pth").unlink()
+    run = 'test "$PYTHONHASHSEED $(which pip)" = "0 $VIRTUAL_ENV/bin/pip" && python -m pip -V'
+    assert run_jobs(project(world, run))["problems"][0]["what"] == "left no test report"
+
+
+def test_running_from_a_git_hook_leaves_the_repository_alone(world):
+    repo = project(world)
+    hook = {"GIT_DIR": f"{repo.path}/.git", "GIT_INDEX_FILE": f"{repo.path}/.git/index"}
+    assert run_jobs(repo, env=hook)["verdict"] == "pass"
+    assert repo.git("symbolic-ref", "HEAD") == "refs/heads/main"
