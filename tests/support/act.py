@@ -162,14 +162,19 @@ def _composite(name, inputs, outputs, script):
 
 
 def _read(output, artifacts):
-    jobs, logs = {}, defaultdict(str)
+    jobs, logs, failed = {}, defaultdict(str), set()
     for entry in (json.loads(line) for line in output.splitlines() if line.startswith("{")):
         # act numbers the jobs of a matrix.
         name = entry.get("job", "").partition("/")[2].strip()
         name = re.sub(r"-\d+$", "", name) if entry.get("matrix") else name
         logs[name] += entry["msg"].rstrip("\n") + "\n"
+        if entry.get("stepResult") == "failure":
+            failed.add(name)
+        # act's own verdict on a job of a matrix is "failure" once an earlier one has failed.
+        if entry.get("jobResult") == "failure" and not entry.get("matrix"):
+            failed.add(name)
         if entry.get("jobResult") in ("success", "failure"):
-            jobs[name] = entry["jobResult"]
+            jobs[name] = "failure" if name in failed else "success"
     files = {
         folder.name: {
             str(path.relative_to(folder)): path.read_bytes()

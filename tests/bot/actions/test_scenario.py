@@ -96,9 +96,9 @@ def test_from_an_upstream_commit_to_a_release(act, world, github):
     assert pull.title.endswith(world.new)
     assert "Approve workflows to run" in summary.body
 
-    run, _ = actions.test_pull(pull)
-    assert run.overall == "failure"
-    assert "1 new failure" in summary.body and "test_types" in summary.body
+    _, ran = actions.test_pull(pull)
+    assert sorted(ran.jobs.values()) == ["failure", "success", "success"]
+    assert "1 new failure" in summary.body and "test_types" in summary.body, summary.body
     assert "confirmed" not in summary.body.lower()
 
     payload = actions.dispatched("bot-bisect.yml")
