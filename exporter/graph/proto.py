@@ -82,9 +82,9 @@ class Writer:
                 self.initializers[self._name(name, "const", weight_names.get(name))] = tensor
 
         opsets = [helper.make_opsetid("", g.opset)]
-        model = onnx.ModelProto(
-            ir_version=helper.find_min_ir_version_for(opsets), producer_name="onnx-sync-bot"
-        )
+        # Between releases, upstream's table often lacks the opset that is being written.
+        ir_version = helper.OP_SET_ID_VERSION_MAP.get(("ai.onnx", g.opset), onnx.IR_VERSION)
+        model = onnx.ModelProto(ir_version=ir_version, producer_name="onnx-sync-bot")
         domains = sorted({node.domain for node in all_nodes(g.main)} - {""})
         opsets += [helper.make_opsetid(name, custom_opsets.get(name, 1)) for name in domains]
         model.opset_import.extend(opsets)
