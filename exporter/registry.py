@@ -17,6 +17,8 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
 from exporter import ops
+from exporter.capture.schemas import leaves
+from exporter.graph.values import SYMBOLIC
 from exporter.torch_private import OpOverload
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -41,7 +43,6 @@ class Rule:
 
 
 _RULES: dict[str, list[Rule]] = collections.defaultdict(list)
-SYMBOLIC_STAND_INS: dict[Any, Callable[..., Any]] = {}
 REPLACEMENTS: dict[Callable[..., Any], Callable[..., Any]] = {}
 
 
@@ -113,9 +114,15 @@ def composite(
 def for_symbolic_sizes(*functions: Callable[..., Any]) -> Callable[[F], F]:
     """Register a stand-in for Python functions that would fix a size passed as an argument."""
 
-    def register(stand_in: F) -> F:
-        SYMBOLIC_STAND_INS.update(dict.fromkeys(functions, stand_in))
-        return stand_in
+    def register(function: F) -> F:
+        @replaces(*functions)
+        def when_symbolic(*args: Any, **kwargs: Any) -> Any:
+            given = leaves((args, kwargs))
+            if any(isinstance(n, SYMBOLIC) for x in given for n in getattr(x, "shape", [x])):
+                return function(*args, **kwargs)
+            return NotImplemented
+
+        return function
 
     return register
 

@@ -35,8 +35,18 @@ def guarded(capture: Callable[[Trial], Program], trial: Trial) -> Program:
                 f"the graph would need {_readable(condition, program.dimensions)}, "
                 "which the example breaks; use sizes above 1 for dynamic dimensions"
             )
+    conditions += _assumptions_about_values(program)
     _check_at_run_time(program.recorder.g, conditions, program.dimensions)
     return program
+
+
+def _assumptions_about_values(program: Program) -> list[sympy.Basic]:
+    """PyTorch goes on where it cannot decide, such as by taking an `item()` to be positive."""
+    sizes, main = program.recorder.sizes, program.recorder.g.main
+    values = {symbol for symbol, scope in sizes.values.items() if scope is main}
+    in_reach = values | {d.symbol for d in program.dimensions}
+    asserted = [x.expr for group in sizes.deferred_runtime_asserts.values() for x in group]
+    return [x for x in asserted if x.free_symbols & values and x.free_symbols <= in_reach]
 
 
 def _readable(condition: sympy.Basic, dimensions: Sequence[Dimension]) -> str:

@@ -11,7 +11,7 @@ from exporter.capture.schemas import leaves
 from exporter.capture.sizes import DATA_DEPENDENT
 from exporter.errors import ExportError
 from exporter.graph.values import SYMBOLIC
-from exporter.registry import REPLACEMENTS, SYMBOLIC_STAND_INS
+from exporter.registry import REPLACEMENTS
 from exporter.torch_private import outside_capture, tensor_of_symbols
 
 if TYPE_CHECKING:
@@ -59,8 +59,6 @@ class PythonCalls(TorchFunctionMode):
             args = (*_selected(args[0], _with_numbers(args[1])), *args[2:])
         sizes = self._recorder.sizes
         outer, sizes.function = sizes.function, getattr(func, "__name__", "a PyTorch function")
-        if func in SYMBOLIC_STAND_INS and _has_symbolic_sizes((args, kwargs)):
-            func = SYMBOLIC_STAND_INS[func]
         try:
             return func(*args, **kwargs)
         finally:
@@ -77,12 +75,10 @@ def _with_numbers(index: Any) -> Any:
     return index.item() if is_number and index.dtype in _INDEX_TYPES else index
 
 
-def _has_symbolic_sizes(data: Any) -> bool:
-    return any(isinstance(n, SYMBOLIC) for x in leaves(data) for n in getattr(x, "shape", [x]))
-
-
 def _selected(tensor: torch.Tensor, index: Any) -> tuple[torch.Tensor, Any]:
     """Apply the positions that come from data, whose bounds indexing would want to check."""
+    if isinstance(index, torch.Tensor) and index.dtype == torch.bool and index.ndim == 0:
+        return tensor.unsqueeze(0), index.unsqueeze(0)
     parts = list(index) if isinstance(index, tuple) else [index]
     places = [
         i for i, x in enumerate(parts) if isinstance(x, torch.SymInt) and not x.node.has_hint()

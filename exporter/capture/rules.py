@@ -77,7 +77,7 @@ def _lower(recorder: Recorder, rule: Rule, func: Any, args: Any, kwargs: Any) ->
             recorder.bind(out, g.cast(value, out.dtype))
             define_sizes(g, out, value)
         elif isinstance(out, SYMBOLIC):
-            recorder.sizes.values |= expression(out).free_symbols
+            recorder.sizes.values |= dict.fromkeys(expression(out).free_symbols, g.scope)
             _define_number(g, out, value)
     return results
 

@@ -15,6 +15,7 @@ from typing import Any
 import sympy
 
 from exporter.errors import ExportError, Location, current_location
+from exporter.graph.values import Scope
 from exporter.torch_private import (
     GuardOnDataDependentSymNode,
     ShapeEnv,
@@ -60,8 +61,8 @@ class Sizes(ShapeEnv):
         self.exact = False
         self.assumptions: list[Guard] = []
         self.refusal: ExportError | None = None
-        #: Symbols that stand for the value of a tensor, about which nothing may be assumed.
-        self.values: set[sympy.Symbol] = set()
+        #: Symbols that stand for the value of a tensor, not a size, and where each was read.
+        self.values: dict[sympy.Symbol, Scope] = {}
         self._noted = 0
         self._general: dict[sympy.Basic, sympy.Basic] = {}
 
@@ -127,7 +128,7 @@ class Sizes(ShapeEnv):
         symbols = relation.free_symbols
         if not all(x.is_integer for x in relation.args) or not symbols:
             return relation
-        if symbols & self.values:
+        if not symbols.isdisjoint(self.values):
             return relation
         question = _as_comparison_with_number(relation)
         if question is None:

@@ -166,9 +166,10 @@ class Nodes:
 
     def _unfusable(self, op_type: str, x: Any) -> Value:
         """Separate the pairs of nodes that some releases of onnxruntime fuse wrongly."""
-        pair = (None if x.node is None else x.node.op_type, op_type)
-        if pair == ("Pad", "AveragePool") or (
-            pair == ("Transpose", "MatMul") and x.dtype == torch.float64
+        source = None if x.node is None else x.node.op_type
+        is_float64_product = op_type == "MatMul" and x.dtype == torch.float64
+        if (source, op_type) == ("Pad", "AveragePool") or (
+            is_float64_product and source in ("Transpose", "Mul", "Div")
         ):
             return self.op("Reshape", x, self.op("Shape", x), allowzero=1)
         return x

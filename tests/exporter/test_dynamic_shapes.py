@@ -18,6 +18,7 @@ def dims(info):
 
 def written(x, row):
     x[row] = 7
+    x[x[0, 1] > 0] = 3
     x[row:, 1] += 1
     x[row, :row] = -x[0, 0]
     return x
@@ -157,3 +158,14 @@ def test_sizes_that_the_graph_cannot_serve_fail_at_run_time(program, bad, condit
 def test_bad_declarations(shapes, message):
     with pytest.raises(ExportError, match=message):
         export(lambda x, y: x + y, rows(3) + rows(1), dynamic_shapes=shapes)
+
+
+def test_what_is_assumed_about_a_value_is_checked_at_run_time():
+    def program(x, start):
+        first = start.item()
+        torch._check(first >= 0)
+        return x[first:] * x[first:].shape[0]
+
+    model = check(program, *rows(4), torch.tensor(1), also=[(*rows(4), torch.tensor(9))])
+    with pytest.raises(Exception, match="requires 0 <= "):
+        run(model, (*rows(4), torch.tensor(-1)))
