@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from exporter.authoring import Graph, Value, known, lowering
+from exporter.authoring import Graph, Value, known, lowering, opmath
 from exporter.ops.reductions import any_of
 
 
@@ -72,6 +72,7 @@ def attention(
         return NotImplemented
     if known(key.shape[-2] == 0):
         return g.full(g.out.shape, 0, query.dtype)
+    query, key, value = (g.cast(x, opmath(x.dtype)) for x in (query, key, value))
     if enable_gqa:
         key, value = (_spread_heads(g, x, query.shape[-3]) for x in (key, value))
     if scale is None:

@@ -179,7 +179,7 @@ def istft(
             return torch.complex(overlapped(parts.real), overlapped(parts.imag))
         return parts.new_zeros(*parts.shape[:-2], total).index_add(-1, positions, parts.flatten(-2))
 
-    energy = (window * window.conj()).real.expand(count, size)
+    energy = (window * window).expand(count, size)  # as PyTorch does, for a complex one too
     signal, start = overlapped(frames * window) / overlapped(energy), size // 2 if center else 0
     length = total - 2 * start if length is None else length
     return torch.constant_pad_nd(signal, [0, length]).narrow(-1, start, length)

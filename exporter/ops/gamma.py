@@ -141,7 +141,8 @@ def _temme_tail(g: Graph, a: Value, x: Value) -> Value:
 
 def _incomplete_gamma(g: Graph, a: Value, x: Value, upper: bool) -> Value:
     is_large, is_lower = a > 1e5, x < a + 1
-    sums = _incomplete_sum(g, g.Where(is_large, math.nan, a), x, is_lower)
+    is_unused = is_large | (a < 0) | (x < 0)  # NaN stops a sum that might never converge
+    sums = _incomplete_sum(g, g.Where(is_unused, math.nan, a), x, is_lower)
     tail = g.Where(is_large, _temme_tail(g, a, x), sums * g.Exp(a * g.Log(x) - x - lgamma(g, a)))
     is_lower = g.Where(is_large, x < a, is_lower)
     result = g.Where(is_lower ^ upper, tail, 1 - tail)
