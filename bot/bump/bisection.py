@@ -17,6 +17,7 @@ from bot.bump.search import Conclusion, Line, Outcome, Probe
 from bot.bump.testing import chosen_jobs
 from bot.config import Config
 from bot.report.model import Failure, Report
+from bot.report.text import one_line
 from bot.triage.judge import judge
 from bot.upstream import Changes
 from pipelines.cache import digest, entry_path
@@ -136,13 +137,25 @@ class Bisection:
             head = self._head
             revision = head.upstream.complete(Revision("commit", commit=self._commits[position]))
             commit = head.tree.commit
-            if not head.by_version:  # the job may fetch and build what the pins name
-                with suppress(UserError):
+            # The job may fetch and build what the pins name.
+            if not head.by_version and not head.is_at(revision):
+                try:
                     commit, _ = head.commit_moved_to(revision, f"Try {revision.name}\n")
+                except UserError:
+                    if head.dependency.regenerate:  # the new pin's files would get it the blame
+                        raise
             self._subjects[position] = head.subject(revision, commit)
         return self._subjects[position]
 
     def _probe(self, position: int, cases: Sequence[_Case]) -> None:
+        try:
+            subject = self._subject(position)
+        except UserError as error:
+            self._obstacles[position] = one_line(str(error), 200)
+            note(f"  {self._commits[position][:10]}: {self._obstacles[position]}")
+            for case in cases:
+                case.seen.setdefault(position, []).append("untestable")
+            return
         by_job = defaultdict(list)
         for case in cases:
             by_job[case.job].append(case)
@@ -151,9 +164,7 @@ class Bisection:
             tests = [case.failure.test for case in group]
             with tempfile.TemporaryDirectory(prefix="bot-bisect-") as scratch:
                 folder = results_folder(Path(scratch), job)
-                record = run_job(
-                    job, self._subject(position), folder, only=tests if all(tests) else ()
-                )
+                record = run_job(job, subject, folder, only=tests if all(tests) else ())
                 found = read_results(Path(scratch))
                 outcomes = self._outcomes(found, tests) if not record.problem else {}
             if record.problem:

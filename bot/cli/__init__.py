@@ -6,6 +6,7 @@ import errno
 import functools
 import gc
 import importlib
+import io
 import os
 import signal
 import sys
@@ -100,6 +101,8 @@ def main(ctx: click.Context, directory: Path | None, as_json: bool) -> None:
 
     ctx.meta["json"] = as_json
     ctx.call_on_close(functools.partial(cache.trim, cache.size_limit_mb()))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a terminal need not be UTF-8
     for name in _GIT_HOOK_VARIABLES:
         os.environ.pop(name, None)
     if directory:

@@ -78,3 +78,12 @@ def test_the_retreat_setting_keeps_the_pin_moving(world):
     answer = fork_bot("bump-onnx", "--json", cwd=repo).json
     assert (answer["to"], answer["triage"]["verdict"]) == (world.harmless, "pass")
     assert repo.git("rev-parse", f"{BRANCH}:third_party/onnx") == world.harmless
+
+
+def test_a_commit_at_which_files_cannot_be_regenerated_is_not_blamed(world):
+    command = f"test $BOT_COMMIT != {world.harmless} && ls third_party/onnx/onnx > listing"
+    tests = "def test_fine(): pass\ndef test_listed(): assert 'mapping' in open('listing').read()\n"
+    files = {"tests/test_it.py": tests, "listing": "mapping.py\n"}
+    answer = bisect(world.submodule_project(files, settings=f'regenerate = ["{command}"]'))
+    assert culprits(answer) == {"test_listed": None}
+    assert f"{world.old[:10]}..{world.culprit[:10]}" in answer["failures"][0]["explanation"]

@@ -87,3 +87,9 @@ def test_coverage_is_compared_with_the_diff_of_the_two_commits(tmp_path):
 
 def test_a_missing_folder_is_one_message(tmp_path):
     assert "does not exist" in run_bot("triage", "--head", tmp_path / "none", status=2).stderr
+
+
+def test_a_terminal_that_is_not_utf_8_gets_the_report(tmp_path):
+    write_job(tmp_path / "unit", {"test_→": fail("ValueError: bad")})
+    env = {"PYTHONIOENCODING": "latin-1"}
+    assert "test_?" in run_bot("triage", "--head", tmp_path, env=env, status=1).stdout
