@@ -181,3 +181,8 @@ def test_a_failed_export_keeps_the_old_file(tmp_path):
     assert [x.read_text() for x in tmp_path.iterdir()] == ["old"]
     with pytest.raises(ExportError, match=r"cannot write .*No such file"):
         export(torch.relu, X, tmp_path / "missing" / "model.onnx")
+
+
+def test_an_opset_that_upstreams_table_lacks_gets_the_newest_ir_version(monkeypatch):
+    monkeypatch.delitem(onnx.helper.OP_SET_ID_VERSION_MAP, ("ai.onnx", NEWEST))
+    assert export(torch.nn.ReLU(), X, opset_version=NEWEST).ir_version == onnx.IR_VERSION
