@@ -46,7 +46,7 @@ else
 endif
 
 benchmarks: .venv/installed
-	.venv/bin/python -m benchmarks
+	.venv/bin/python -m benchmarks "$(UPSTREAM)"
 
 # The newest of everything but torch, whose version is changed by hand.
 lock:
