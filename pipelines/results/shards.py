@@ -32,7 +32,18 @@ def split_shards(names: Iterable[str]) -> dict[str, tuple[str, Shard | None]]:
         for name, (job, shard) in split.items()
         if shard and (shard.index <= _EARLY_SHARD or not _PAIR.search(name))
     }
+    pairs = defaultdict(set)
+    for name, (job, shard) in split.items():
+        if shard and _PAIR.search(name):
+            pairs[job].add(shard)
+    sharded -= {job for job, shards in pairs.items() if not _are_one_split(shards)}
     return {name: found if found[0] in sharded else (name, None) for name, found in split.items()}
+
+
+def _are_one_split(shards: set[Shard]) -> bool:
+    """Versions such as (2, 7) and (3, 8) are not, nor are switches such as (0, 1) and (1, 1)."""
+    count, *others = {shard.count for shard in shards}
+    return not others and (count is None or len(shards) <= count)
 
 
 def _split(name: str) -> tuple[str, Shard | None]:

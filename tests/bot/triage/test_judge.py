@@ -93,7 +93,16 @@ def test_a_failure_that_moves_to_another_shard_is_still_old(head, base, name):
     assert (categories(report), report.verdict) == ({"a": "broken-at-base"}, "pass")
 
 
-@pytest.mark.parametrize("names", [("py (3.9)", "py (3.11)"), ("j (8, 17)", "j (11, 17)"), "12"])
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("py (3.9)", "py (3.11)"),
+        ("j (8, 17)", "j (11, 17)"),
+        ("j (0, 1)", "j (1, 1)"),
+        ("py (3, 9)", "py (3, 11)"),
+        "12",
+    ],
+)
 def test_versions_in_job_names_are_not_shards(head, base, names):
     for side, red, green in ((base, *names), (head, *reversed(names))):
         write_job(side / red, {"a": OLD})
