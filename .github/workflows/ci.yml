@@ -26,8 +26,6 @@ jobs:
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with:
           python-version: "3.11"
-      - name: Accept any build of the locked PyTorch
-        run: sed -i 's/+cpu$//' constraints.txt
       - run: .ci/run
         env:
           MAMBA: conda

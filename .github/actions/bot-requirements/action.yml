@@ -7,4 +7,4 @@ runs:
   steps:
     - shell: bash
       run: |
-        python -m pip install -c <(sed 's/+cpu$//' constraints.txt) ".[exporter]"
+        python -m pip install -c constraints.txt ".[exporter]"
