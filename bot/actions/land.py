@@ -64,6 +64,8 @@ def land(
         waiting = report.verdict == "incomplete" and is_running(report)
         reason = f"The verdict is {report.verdict}: {findings(report)}"
         return Landing("waiting" if waiting else "held", pull, reason)
+    if report.waits_for_stack:
+        return Landing("held", pull, "It inherits a new failure from lower in its stack.")
     if automatic and (reason := _needs_a_person(repository, pull, report)):
         return Landing("held", pull, f"{reason} Comment `/bot merge` to merge it anyway.")
     if stopped := _other_services(repository, pull) or _unmergeable(pull):

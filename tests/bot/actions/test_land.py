@@ -159,3 +159,9 @@ def test_an_automatic_merge_recovers_from_any_fault(hosted, github, command):
     hosted.bump()
     assert sweep(github, hosted.repo, *command, sample=5) >= 5
     assert github.issues[1].merged and len(github.dispatches) == 1
+
+
+def test_a_failure_inherited_from_the_stack_is_not_merged(hosted):
+    hosted.change("failure", "lower")
+    upper = hosted.change("failure", "upper", on="lower", base="lower")
+    assert "lower in its stack" in refusal(hosted, upper)
