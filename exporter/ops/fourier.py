@@ -105,7 +105,8 @@ def _register_fitting(name: str, is_halved: bool) -> None:
                 result = padded.narrow(-1, 0, length).movedim(-1, axis)
         return NotImplemented if result is x else transform(result, lengths, dims, norm)
 
-    for is_complex in (False, True):
+    takes_only_reals = name.startswith(("r", "ih"))
+    for is_complex in (False,) if takes_only_reals else (False, True):
         composite(f"fft_{name}", complex=is_complex)(fitted)
 
 
