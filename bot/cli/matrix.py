@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
+from bot.bump.testing import scratch_results
 from bot.cli.common import emit, exit_for, json_option, shard_option
+from bot.report.model import Report
 from bot.report.terminal import render_terminal
 from bot.triage.local import triage_folders
-from pipelines.opmatrix import check_installed
-from pipelines.opmatrix.launch import Selection, run_as_job, run_into
+from pipelines.opmatrix import REPORT_FILE, check_installed
+from pipelines.opmatrix.launch import Outcome, Selection, run_as_job, run_into
 from pipelines.progress import note
 
 
@@ -36,16 +39,23 @@ def matrix(
     note(f"Running the {'full' if full else 'quick'} op matrix on {device} ...")
     results = os.environ.get("BOT_RESULTS")
     if results and (out is None or out.resolve() == Path(results).resolve()):
-        folder = Path(results)
-        outcome = run_into(folder, selection)
-        judged = outcome.report
+        outcome = run_into(Path(results), selection)
     else:
-        from bot.bump.testing import scratch_results
-
-        folder = judged = run_as_job(out or scratch_results(), selection)
-    report = triage_folders(judged)
+        outcome = run_as_job(out or scratch_results(), selection)
+    report, folder = _report(outcome, selection), outcome.folder
     emit(
         lambda: {**report.to_json(), "results": str(folder)},
         lambda: f"{render_terminal(report)}\nLogs and reports: {folder}",
     )
     exit_for(report.verdict)
+
+
+def _report(outcome: Outcome, selection: Selection) -> Report:
+    # The file and not its folder, which would lack the other shards or hold a job's other reports.
+    report = triage_folders(outcome.folder / REPORT_FILE)
+    report.bundled_only = True
+    report.notes += outcome.notes
+    for failure in report.failures:
+        case = failure.test.partition("[")[2].removesuffix("]")
+        failure.reproduce = replace(selection, keywords=f"[{case}]", shard=None).command
+    return report

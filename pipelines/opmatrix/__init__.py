@@ -8,7 +8,7 @@ import importlib.util
 from pipelines.errors import UserError
 
 SUMMARY_FILE = "matrix.json"
-REPORT_FILE = "junit.xml"
+REPORT_FILE = "matrix.xml"
 _NEEDS = ("torch", "onnx", "onnxruntime", "pytest", "xdist", "expecttest")
 
 

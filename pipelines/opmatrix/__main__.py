@@ -35,7 +35,7 @@ def _parse() -> argparse.Namespace:
     add("--shard", metavar="I/N", type=_shard, default="1/1", help="the I-th of N shares")
     add("--workers", metavar="N", type=int, help="processes to use; default: one a core")
     add("--timeout", metavar="SECONDS", type=int, default=120, help="for one stage of one case")
-    add("--out", metavar="DIR", type=Path, required=True, help="for junit.xml and matrix.json")
+    add("--out", metavar="DIR", type=Path, required=True, help="for matrix.xml and matrix.json")
     return parser.parse_args()
 
 

@@ -3,6 +3,7 @@
 The model is replayed node by node in the runtime that failed. Where a known gap shows, the other
 runtime's result takes its place. Only if the replay then agrees with PyTorch is the case excused,
 so a gap hides neither a second fault of that runtime nor a wrong value from the exporter.
+A known fault of a graph optimizer is excused likewise, if the model is right without that one.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ import onnx
 
 from pipelines.opmatrix import runtimes
 from pipelines.opmatrix.compare import Fault, difference
-from pipelines.opmatrix.gaps import Gap, find_gap
+from pipelines.opmatrix.gaps import Gap, find_gap, find_optimizer_gap
 from pipelines.opmatrix.nodes import Call, Outputs, nested, subgraphs
 
 Values = Mapping[str, np.ndarray]
@@ -42,6 +43,10 @@ def blame(
     expected: Outputs,
     has_values: bool,
 ) -> Blame:
+    if runtime == "onnxruntime" and (
+        gaps := _optimizers(model, device, feeds, expected, has_values)
+    ):
+        return Blame(gaps)
     replay = _Replay(runtime, model.opset_import[0].version, device)
     try:
         inputs = [feeds[x.name] for x in model.graph.input]
@@ -51,6 +56,23 @@ def blame(
     if explained and replay.gaps:
         return Blame(list(dict.fromkeys(replay.gaps)))
     return replay.suspects[0] if replay.suspects else Blame([])
+
+
+def _optimizers(
+    model: onnx.ModelProto, device: str, feeds: Values, expected: Outputs, has_values: bool
+) -> list[Gap]:
+    """The optimizers with known gaps without which onnxruntime gets the model right."""
+    gaps: list[Gap] = []
+    while True:
+        try:
+            outputs = runtimes.load("onnxruntime", model, device, [gap.name for gap in gaps])(feeds)
+        except Exception as error:
+            gap = find_optimizer_gap(str(error))
+            if gap is None or gap in gaps:
+                return []
+            gaps.append(gap)
+        else:
+            return [] if difference(outputs, expected, has_values) else gaps
 
 
 def symptom(call: Call, got: Outputs | Fault, wanted: Outputs, exact: bool = False) -> Fault | None:
@@ -81,7 +103,7 @@ class _Replay:
         if stepped is not None and seen != (len(self.gaps), len(self.suspects)):
             return stepped
         ours = call.run(self.runtime, self.device)
-        theirs = stepped or call.run(self.other, self.device)
+        theirs = stepped or call.second_opinion(self.runtime, self.device)
         if isinstance(theirs, Fault):
             fault = ours if isinstance(ours, Fault) else None
         else:

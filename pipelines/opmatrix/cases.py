@@ -82,7 +82,8 @@ class Catalogue:
                 for number in numbers:
                     yield Sample(operator, dtype, number), OLDEST
                     yield Sample(operator, dtype, number), LATEST
-        for sample in map(Sample.parse, self.every_opset):
+        own = [name for name in self.quick if name.startswith("own.")]
+        for sample in map(Sample.parse, self.every_opset + own):
             yield from ((sample, opset) for opset in range(OLDEST, newest + 1))
 
     def write(self) -> None:

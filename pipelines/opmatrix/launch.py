@@ -14,7 +14,7 @@ from pathlib import Path
 
 from pipelines.errors import UserError
 from pipelines.jobs.runner import BUNDLED_MATRIX, results_folder
-from pipelines.opmatrix import REPORT_FILE, SUMMARY_FILE
+from pipelines.opmatrix import SUMMARY_FILE
 from pipelines.progress import note
 from pipelines.results.record import JobRecord
 from pipelines.secrets import environment_without_secrets
@@ -32,15 +32,19 @@ class Selection:
         return [
             *(["--full"] if self.full else []),
             *(["--device", self.device] if self.device != "cpu" else []),
-            *([f"-k={self.keywords}"] if self.keywords else []),
+            *(["-k", self.keywords] if self.keywords else []),
             *(["--shard", "{}/{}".format(*self.shard)] if self.shard else []),
         ]
+
+    @property
+    def command(self) -> str:
+        return shlex.join(["bot", "matrix", *self.arguments])
 
 
 @dataclass(frozen=True)
 class Outcome:
     status: int
-    report: Path
+    folder: Path
     notes: list[str]
 
 
@@ -74,18 +78,18 @@ def run_into(folder: Path, selection: Selection) -> Outcome:
     if status not in (0, 1) or not (folder / SUMMARY_FILE).exists():
         raise UserError(errors[0] if errors else f"The op matrix crashed. See {log}.")
     notes = json.loads((folder / SUMMARY_FILE).read_text())["notes"]
-    return Outcome(status, folder / REPORT_FILE, notes)
+    return Outcome(status, folder, notes)
 
 
-def run_as_job(out: Path, selection: Selection) -> Path:
-    """Give it a subfolder of `out` with a job.json, as the job runner would, and return that."""
+def run_as_job(out: Path, selection: Selection) -> Outcome:
+    """Give it a subfolder of `out` with a job.json, as the job runner would."""
     folder = results_folder(out, BUNDLED_MATRIX, selection.shard)
     record = JobRecord(
         BUNDLED_MATRIX.name,
         platform="cuda" if selection.device == "cuda" else "linux",
         shard="{}/{}".format(*selection.shard) if selection.shard else None,
         attempt=int(os.environ.get("GITHUB_RUN_ATTEMPT") or 1),
-        command=shlex.join(["bot", "matrix", *selection.arguments]),
+        command=selection.command,
         bundled=True,
     )
     record.write(folder)
@@ -99,4 +103,4 @@ def run_as_job(out: Path, selection: Selection) -> Path:
     finally:
         record.seconds = round(time.monotonic() - started, 1)
         record.write(folder)
-    return folder
+    return outcome

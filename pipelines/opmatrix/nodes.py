@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import onnx
 
 from pipelines.opmatrix import runtimes
+from pipelines.opmatrix.cases import OLDEST
 from pipelines.opmatrix.compare import Fault, fault_of
 
 Outputs = list[np.ndarray]
@@ -54,13 +55,21 @@ class Call:
     def run(self, runtime: str, device: str = "cpu") -> Outputs | Fault:
         read = {name for node in nested(self.node) for name in node.input if name in self.values}
         types = tuple((name, self.values[name].dtype) for name in sorted(read))
-        # Few operators change with each opset, so a runtime that lags can still give its opinion.
-        opset = self.opset if runtime == "reference" else min(self.opset, runtimes.runtime_opset())
         try:
-            run = _load(runtime, self.node.SerializeToString(), types, opset, device)
+            run = _load(runtime, self.node.SerializeToString(), types, self.opset, device)
             return [np.asarray(output) for output in run(self.values)]
         except Exception as error:
             return fault_of(error)
+
+    def second_opinion(self, runtime: str, device: str = "cpu") -> Outputs | Fault:
+        """From the other runtime. If onnxruntime lags, it is asked about an older version."""
+        if runtime == "onnxruntime":
+            return self.run("reference")
+        for opset in (min(self.opset, runtimes.runtime_opset()), OLDEST):
+            answer = replace(self, opset=opset).run("onnxruntime", device)
+            if not isinstance(answer, Fault):
+                break
+        return answer
 
 
 @functools.lru_cache(maxsize=512)

@@ -38,7 +38,7 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, Any]:
     if result := item.stash.get(RESULT, None):
         del item.stash[RESULT]
         # xdist carries a report's attributes to the controller, and JUnit leaves them out.
-        report.emitted = result.notes, result.lowerings, result.versions
+        report.emitted = result.notes, result.missing_kernels, result.lowerings, result.versions
     return report
 
 
@@ -46,6 +46,7 @@ class _Summary:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._notes: set[str] = set()
+        self._missing_kernels: set[str] = set()
         self._touched: set[str] = set()
         self._versions: dict[str, set[int]] = collections.defaultdict(set)
         self._lowerings: dict[str, set[str]] = collections.defaultdict(set)
@@ -56,7 +57,8 @@ class _Summary:
         self._session = session
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        notes, lowerings, versions = getattr(report, "emitted", ((), {}, {}))
+        notes, kernels, lowerings, versions = getattr(report, "emitted", ((), (), {}, {}))
+        self._missing_kernels.update(kernels)
         self._notes.update(notes)
         self._touched.update(lowerings)
         for op_type, version in versions.items():
@@ -82,6 +84,12 @@ class _Summary:
             terminalreporter.write_line(sentence)
 
     def pytest_sessionfinish(self) -> None:
+        if self._missing_kernels:
+            self._notes.add(
+                "Runtime lag: onnxruntime has no kernel yet for "
+                f"{', '.join(sorted(self._missing_kernels))}. Cases that use them were checked "
+                "with the checker, shape inference and the reference evaluator only."
+            )
         operators = {
             op_type: {"versions": sorted(versions), "lowerings": sorted(self._lowerings[op_type])}
             for op_type, versions in sorted(self._versions.items())

@@ -10,16 +10,17 @@ import re
 import sys
 from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 
 import onnx
 
 import exporter
 from pipelines.opmatrix import samples, stages, table
-from pipelines.opmatrix.cases import LATEST, OLDEST, Case, Catalogue, catalogue
+from pipelines.opmatrix.cases import LATEST, OLDEST, Case, Catalogue, Sample, catalogue
 from pipelines.opmatrix.isolation import Died
 from pipelines.opmatrix.own_cases import OWN_CASES
 from pipelines.opmatrix.result import Result
-from pipelines.opmatrix.survey import SAMPLES_BY_TYPE, Finding, child, survey
+from pipelines.opmatrix.survey import SAMPLES_BY_TYPE, Finding, child, examine, survey
 from pipelines.progress import note, working
 
 Goal = tuple[str, ...]
@@ -129,23 +130,36 @@ def _add_quick_tier(made: Catalogue, chosen: list[Finding]) -> None:
     made.lowerings = {lowering: sorted(op_types) for lowering, op_types in emitted.items()}
 
 
-def main() -> int:
-    argparse.ArgumentParser(f"{stages.REFRESH}", description=__doc__).parse_args()
-    stages.prepare()
-    with working(f"Exporting samples of every operator with onnx {onnx.__version__}"):
-        findings = _survey(samples.operators())
-        untouched = _untouched(findings)
-        others = _survey(_namesakes(untouched), exhaustive=True)
-        known = {finding.sample for finding in findings}
-        others = [f for f in others if f.sample not in known and untouched - _untouched([f])]
+def _survey_everything() -> list[Finding]:
+    """Write the full tier and its refusals, and return the candidates for the quick tier."""
+    findings = _survey(sorted(samples.opinfos()))
     made = _catalogue(findings)
     made.quick, made.lowerings = catalogue().quick, catalogue().lowerings
-    made.write()  # the cases that are tried next must see the new refusals
+    made.write()
     catalogue.cache_clear()
+    untouched = _untouched(findings)
+    others = _survey(_namesakes(untouched), exhaustive=True)
+    return findings + [found for found in others if untouched - _untouched([found])]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(stages.REFRESH, description=__doc__)
+    parser.add_argument(
+        "--own", action="store_true", help="only add our own cases to the present quick tier"
+    )
+    only_own = parser.parse_args().own
+    stages.prepare()
+    with working(f"Exporting samples with onnx {onnx.__version__}"):
+        if only_own:
+            kept = [Sample.parse(name) for name in catalogue().quick if not name.startswith("own.")]
+            findings = list(filter(None, map(examine, kept)))
+        else:
+            findings = _survey_everything()
+        own = [examine(sample) or Finding(sample) for sample in samples.own_samples()]
     with working("Choosing the quick tier"):
-        chosen, failures = _choose_quick(findings + others)
+        chosen, failures = _choose_quick(own + findings)
         child().close()
-    made.quick = {}
+    made = replace(catalogue(), quick={})
     _add_quick_tier(made, chosen)
     made.write()
     table.PATH.write_text(table.render(made))
@@ -153,8 +167,7 @@ def main() -> int:
     newest = onnx.defs.onnx_opset_version()
     quick, full = (len(made.cases(full=full, newest=newest)) for full in (False, True))
     note(f"{quick:,} quick cases touch {len(made.lowerings)} lowerings; --full has {full:,} cases.")
-    own = [f for f in findings if f.sample.operator in OWN_CASES and not f.lowerings]
-    failures += [f"{f.sample}: it does not export: {f.refusal or 'run it to see why'}" for f in own]
+    failures += [f"{f.sample}: {f.refusal or 'it raises an error'}" for f in own if not f.lowerings]
     failures += [f"{name}: no case touches it; add one" for name in sorted(_untouched(chosen))]
     for failure in failures:
         note(f"error: {failure}")

@@ -17,6 +17,8 @@ class Result:
     skipped: str | None = None
     #: Sentences that the whole run says once.
     notes: list[str] = field(default_factory=list)
+    #: Operator versions that are too new for onnxruntime, such as "RandomUniform-22".
+    missing_kernels: list[str] = field(default_factory=list)
     #: Each lowering that ran, with the ONNX operators that it emitted.
     lowerings: dict[str, list[str]] = field(default_factory=dict)
     #: The version of each ONNX operator in the model.

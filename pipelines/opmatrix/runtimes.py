@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ Feeds = Mapping[str, np.ndarray]
 Run = Callable[[Feeds], list[Any]]
 
 OTHER = {"reference": "onnxruntime", "onnxruntime": "reference"}
+_NO_KERNEL = re.compile(r"Could not find an implementation for (\w+)\((\d+)\)")
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 #: The IR version of opset 18.
 _OLDEST_IR = 8
@@ -25,13 +27,18 @@ def has_cuda_provider() -> bool:
     return _CUDA in onnxruntime.get_available_providers()
 
 
-def open_session(model: onnx.ModelProto, device: str) -> Any:
+def open_session(model: onnx.ModelProto, device: str, without: Sequence[str] = ()) -> Any:
+    """`without` names graph optimizers to leave out."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     on_gpu = device == "cuda" and has_cuda_provider()
     providers: list[Any] = [(_CUDA, {"use_tf32": "0"}), _CPU] if on_gpu else [_CPU]
     session = onnxruntime.InferenceSession(
-        model.SerializeToString(), options, providers=providers, enable_fallback=False
+        model.SerializeToString(),
+        options,
+        providers=providers,
+        enable_fallback=False,
+        disabled_optimizers=set(without),
     )
     if on_gpu and _CUDA not in session.get_providers():
         raise RuntimeError(f"onnxruntime dropped {_CUDA}")
@@ -51,9 +58,9 @@ def provider_note(device: str) -> str:
     )
 
 
-def load(runtime: str, model: onnx.ModelProto, device: str) -> Run:
+def load(runtime: str, model: onnx.ModelProto, device: str, without: Sequence[str] = ()) -> Run:
     if runtime == "onnxruntime":
-        session = open_session(model, device)
+        session = open_session(model, device, without)
     else:
         from onnx.reference import ReferenceEvaluator  # if this breaks, it is this stage's failure
 
@@ -90,6 +97,23 @@ def runtime_opset() -> int:
             continue
         return opset
     return OLDEST
+
+
+def missing_kernels(model: onnx.ModelProto, device: str) -> list[str]:
+    """The operator versions that onnxruntime lacks, if it would load their older versions."""
+    older, missing = onnx.ModelProto(), list[str]()
+    older.CopyFrom(model)
+    while True:
+        try:
+            open_session(older, device)
+        except Exception as error:
+            found = _NO_KERNEL.search(str(error))
+            if not found or not OLDEST < int(found[2]) <= older.opset_import[0].version:
+                return []
+            missing.append(f"{found[1]}-{found[2]}")
+            older.opset_import[0].version = int(found[2]) - 1
+        else:
+            return missing
 
 
 def lag_note() -> str:

@@ -16,6 +16,9 @@ from pipelines.opmatrix.devices import use_full_precision
 from pipelines.opmatrix.own_cases import OWN_CASES
 from pipelines.opmatrix.program import Program, Tensors
 
+#: Among equal elements, PyTorch does not say whose index these return.
+_PICKS_ANY_TIE = ("argsort", "kthvalue", "median", "mode", "nanmedian", "sort", "topk")
+
 
 class NoSuchSample(Exception):
     pass
@@ -31,8 +34,10 @@ def opinfos() -> dict[str, Any]:
     return {op.full_name.replace("-", "_"): op for op in module.op_db}
 
 
-def operators() -> list[str]:
-    return sorted({*opinfos(), *OWN_CASES})
+def own_samples() -> list[Sample]:
+    return [
+        Sample(name, str(own.dtype).removeprefix("torch."), 0) for name, own in OWN_CASES.items()
+    ]
 
 
 def _from_opinfo(op: Any, sample: Any) -> Program:
@@ -46,10 +51,17 @@ def _from_opinfo(op: Any, sample: Any) -> Program:
     def call(*tensors: torch.Tensor) -> Any:
         given = dict(zip(slots, tensors, strict=True))
         args, kwargs = pytree.tree_unflatten([given.get(i, x) for i, x in enumerate(leaves)], spec)
-        return op.op(*args, **kwargs)
+        results = op.op(*args, **kwargs)
+        return results[0] if has_ties and isinstance(results, tuple) else results
 
+    has_ties = (
+        op.name in _PICKS_ANY_TIE
+        and not sample.kwargs.get("stable")
+        and sample.input.unique().numel() < sample.input.numel()
+    )
+    is_undefined = op.has_nondeterministic_output or (has_ties and op.name == "argsort")
     inputs: Tensors = tuple(leaves[i] for i in slots)
-    return Program(call, inputs, has_values=not op.has_nondeterministic_output)
+    return Program(call, inputs, has_values=not is_undefined)
 
 
 @functools.lru_cache(maxsize=1)

@@ -9,6 +9,7 @@ import onnx
 import torch
 
 import exporter
+from exporter.torch_private import GuardOnDataDependentSymNode
 from pipelines.opmatrix import runtimes, samples
 from pipelines.opmatrix.blame import blame
 from pipelines.opmatrix.cases import Case, catalogue
@@ -93,9 +94,8 @@ def _export(case: Case, program: Program, opset: int, result: Result) -> onnx.Mo
             for op_type in set(op_types(trace.model))
         }
     except Exception as error:
-        # The exporter also reports a crash inside a lowering as a refusal, with it as the cause.
-        deliberate = error.__cause__ is None and not _was_surveyed(case)
-        if isinstance(error, exporter.ExportError) and (listed or deliberate):
+        is_expected = listed or (not _was_surveyed(case) and _is_deliberate(error))
+        if isinstance(error, exporter.ExportError) and is_expected:
             result.gaps.append(f"export: {refusal_reason(error)}")
         else:
             _fail(result, "export", fault_of(error))
@@ -104,6 +104,11 @@ def _export(case: Case, program: Program, opset: int, result: Result) -> onnx.Mo
         _fail(result, "export", Fault(f"unexpected pass: it is listed as refused. Run {REFRESH}"))
     result.lowerings = {name: sorted(emitted) for name, emitted in trace.lowerings.items()}
     return trace.model
+
+
+def _is_deliberate(error: Exception) -> bool:
+    """The exporter also reports a crash inside a lowering as a refusal, with it as the cause."""
+    return isinstance(error.__cause__, GuardOnDataDependentSymNode | None)
 
 
 def refusal_reason(error: exporter.ExportError) -> str:
@@ -125,6 +130,9 @@ def _run_model(
             fault = fault_of(error)
         if fault is None:
             continue
+        if stage == "onnxruntime" and (missing := runtimes.missing_kernels(model, device)):
+            result.missing_kernels = missing
+            return
         enter_stage(f"{stage}, replayed node by node")
         gaps, operator, detail = blame(stage, model, device, feeds, outputs, has_values)
         if not gaps:

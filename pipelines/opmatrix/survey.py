@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import functools
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+import numpy as np
 import onnx
+import torch
 
 import exporter
 from pipelines.opmatrix import samples, stages
 from pipelines.opmatrix.cases import OLDEST, Sample
+from pipelines.opmatrix.compare import difference
 from pipelines.opmatrix.isolation import Child, Died, enter_stage
-from pipelines.opmatrix.own_cases import OWN_CASES
 from pipelines.opmatrix.program import Program
 
 #: How many of an operator's samples the full tier takes, in each type.
@@ -26,6 +28,10 @@ SAMPLES_BY_TYPE = {
     "bool": 2,
     "complex64": 2,
 }
+#: The reference evaluator takes minutes over the largest samples.
+_MAX_ELEMENTS = 10_000
+#: PyTorch's bessel_j0 is off by up to 4e-7, measured against mpmath.
+_ROUGH = {("special.bessel_j0", "float64")}
 
 
 @dataclass
@@ -48,17 +54,18 @@ def survey(operator: str, dtype: str, exhaustive: bool = False) -> list[Finding]
         count = child().call(_count, operator, dtype)
     except Died:
         return []
-    limit = count if exhaustive or operator in OWN_CASES else SAMPLES_BY_TYPE[dtype]
+    limit = count if exhaustive else SAMPLES_BY_TYPE[dtype]
     # OpInfo lists its simplest samples first, so take the first and a scatter of the rest.
     order = sorted(range(count), key=lambda n: n and zlib.crc32(f"{operator}{dtype}{n}".encode()))
-    found = []
-    for sample in (Sample(operator, dtype, number) for number in sorted(order[:limit])):
-        try:
-            finding = child().call(_examine, sample)
-        except Died as death:  # keep a crash that is ours, so that the matrix shows it
-            finding = None if str(death).startswith("eager") else Finding(sample)
-        found += [finding] if finding else []
-    return found
+    found = (examine(Sample(operator, dtype, number)) for number in sorted(order[:limit]))
+    return list(filter(None, found))
+
+
+def examine(sample: Sample) -> Finding | None:
+    try:
+        return child().call(_examine, sample)
+    except Died as death:  # keep a crash that is ours, so that the matrix shows it
+        return None if str(death).startswith("eager") else Finding(sample)
 
 
 def _count(operator: str, dtype: str) -> int:
@@ -69,14 +76,16 @@ def _count(operator: str, dtype: str) -> int:
 def _examine(sample: Sample) -> Finding | None:
     """None where PyTorch itself gives no result to compare with."""
     enter_stage("eager")
-    program, finding = samples.program_for(sample, "cpu"), Finding(sample)
+    finding = Finding(sample)
     try:
-        feeds, outputs, _ = program.expectations()[0]
+        program = samples.program_for(sample, "cpu")
+        feeds, outputs, has_values = program.expectations()[0]
     except Exception:
-        if sample.operator in OWN_CASES:
-            return finding
         return None
-    finding.weight = sum(x.size for x in (*feeds.values(), *outputs)) // 200
+    size = sum(x.size for x in (*feeds.values(), *outputs))
+    if size > _MAX_ELEMENTS or (has_values and _is_rough(sample, program, outputs)):
+        return None
+    finding.weight = size // 200
     enter_stage("export")
     newest = onnx.defs.onnx_opset_version()
     finding.refusal = _export(program, OLDEST, finding)
@@ -86,6 +95,19 @@ def _examine(sample: Sample) -> Finding | None:
         for opset in range(OLDEST + 1, newest):
             _export(program, opset, finding)
     return finding
+
+
+def _is_rough(sample: Sample, program: Program, outputs: list[np.ndarray]) -> bool:
+    """Whether PyTorch's own result is further from the truth than the tolerance allows."""
+    if sample.dtype != "float16":
+        return (sample.operator, sample.dtype) in _ROUGH
+    wider = tuple(x.float() if x.dtype == torch.float16 else x for x in program.inputs)
+    try:
+        truth = replace(program, inputs=wider).expectations()[0].outputs
+        rounded = [a.astype(b.dtype) for a, b in zip(truth, outputs, strict=True)]
+    except Exception:  # the sample names its type in an argument too
+        return False
+    return difference(outputs, rounded) is not None
 
 
 def _export(program: Program, opset: int, finding: Finding) -> str | None:

@@ -15,6 +15,7 @@ import onnx
 import onnxruntime
 from packaging.version import Version
 
+from pipelines.opmatrix import runtimes
 from pipelines.opmatrix.cases import OLDEST
 from pipelines.opmatrix.nodes import Call
 
@@ -99,6 +100,18 @@ class Gap:
         """Whether it was seen in the installed runtime. Upstream is free to fix any later one."""
         _, version, is_release = installed(self.runtime)
         return self.is_open and is_release and version <= _CHECKED[self.runtime]
+
+
+class OptimizerGap(Gap):
+    """The optimizer `name` stops onnxruntime loading a model. The example is a whole graph."""
+
+    operator = "optimizer"
+
+    @property
+    def model(self) -> onnx.ModelProto:
+        model = runtimes.empty_model(self.opset)
+        model.graph.CopyFrom(onnx.parser.parse_graph(self.example[0]))
+        return model
 
 
 def f16(data: Any) -> np.ndarray:
