@@ -5,7 +5,7 @@ from __future__ import annotations
 from bot.bump.request import Outcome
 
 #: More than a screen of commits would bury the verdict; `bot changes` prints them all.
-_CHANGELOG_LIMIT = 3_000
+_MOST_COMMITS = 30
 
 
 def bump_json(outcome: Outcome) -> dict[str, object]:
@@ -40,7 +40,11 @@ def bump_text(outcome: Outcome) -> str:
     if outcome.changes:
         from bot.report import changelog
 
-        blocks.append(changelog.plain(outcome.changes, _CHANGELOG_LIMIT))
+        count = len(outcome.changes.commits)
+        blocks.append(changelog.plain(outcome.changes, commits=count <= _MOST_COMMITS))
+        if count > _MOST_COMMITS:
+            command = f"bot changes {proposal.old} {proposal.new}{_naming(proposal.dependency)}"
+            blocks.append(f"{count:,} commits. To list them: {command}")
     if outcome.left_alone:
         rows = (f"  {place}: {why}" for place, why in outcome.left_alone)
         blocks.append("\n".join(["Left alone", *rows]))
@@ -50,6 +54,10 @@ def bump_text(outcome: Outcome) -> str:
         blocks.append(render_terminal(outcome.report))
     blocks.append("\n".join(_whereabouts(outcome)))
     return "\n\n".join(blocks)
+
+
+def _naming(dependency: str) -> str:
+    return "" if dependency == "onnx" else f" --dependency {dependency}"
 
 
 def _whereabouts(outcome: Outcome) -> list[str]:
@@ -66,8 +74,7 @@ def _whereabouts(outcome: Outcome) -> list[str]:
         lines.append(f"Logs and reports: {outcome.results}")
     failures = outcome.report.failures if outcome.report else []
     if any(f.suspects and not f.suspects[0].confirmed for f in failures):
-        option = "" if proposal.dependency == "onnx" else f" --dependency {proposal.dependency}"
-        lines.append(f"To confirm the suspects: bot bisect{option}")
+        lines.append(f"To confirm the suspects: bot bisect{_naming(proposal.dependency)}")
     if outcome.report is None:
         lines.append("No job was run.")
     return lines

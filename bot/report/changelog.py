@@ -37,21 +37,21 @@ def markdown(changes: Changes, limit: int = BODY_LIMIT) -> str:
     return _render(changes, Markdown(changes.web_url), limit)
 
 
-def plain(changes: Changes, limit: int = 1 << 30) -> str:
-    return _render(changes, Plain(changes.web_url), limit)
+def plain(changes: Changes, *, commits: bool = True) -> str:
+    return _render(changes, Plain(changes.web_url), 1 << 30, commits=commits)
 
 
 def commit_body(changes: Changes) -> str:
     return _render(changes, CommitMessage(changes.web_url), _COMMIT_MESSAGE_LIMIT)
 
 
-def _render(changes: Changes, style: Plain, limit: int) -> str:
+def _render(changes: Changes, style: Plain, limit: int, *, commits: bool = True) -> str:
     text = "\n\n".join(filter(None, [_headline(changes, style), *_warnings(changes, style)]))
     pins = _pins(changes, style)
     for listing in _findings(changes, style):
         text += _fit(listing, style, limit - len(text) - len(pins))
     text += f"\n\n{pins}"
-    listings = list(_commit_lists(changes, style))
+    listings = list(_commit_lists(changes, style)) if commits else []
     for index, listing in enumerate(listings, 1):
         text += _fit(listing, style, limit - len(text) - _FRAME * (len(listings) - index))
     return text.strip()[: max(limit, 0)]

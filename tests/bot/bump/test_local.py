@@ -205,3 +205,12 @@ def test_a_cache_that_cannot_be_used_says_what_to_do(world, tmp_path):
     (cache := tmp_path / "cache").write_text("not a folder")
     answer = bump(world.project(), env={"BOT_CACHE_DIR": str(cache)}, status=2)
     assert f"Delete the cache, {cache}, or set BOT_CACHE_DIR" in answer.json["error"]
+
+
+def test_a_long_range_prints_its_findings_and_points_to_its_commits(world):
+    for number in range(30):
+        world.upstream.commit(f"Tidy {number}")
+    printed = fork_bot("bump-onnx", "--dry-run", cwd=world.submodule_project()).stdout
+    assert "onnx.mapping was removed" in printed
+    assert f"33 commits. To list them: bot changes {world.old} " in printed
+    assert "Tidy" not in printed
