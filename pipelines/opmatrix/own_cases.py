@@ -191,6 +191,11 @@ case(
     lambda x: aten.rrelu_with_noise_functional(x, torch.ones_like(x), 0.1, 0.3, True),
     (3, 4),
 )
+case(
+    "pad_packed",
+    lambda x, sizes: aten._pad_packed_sequence(x, sizes.cpu(), False, 0.0, 3),
+    *((5, 3), tensor([2, 2, 1])),
+)
 case("neg_view", lambda x: aten._neg_view(x) + 1, (3,))
 case("conv_tbc", lambda x, w, b: torch.conv_tbc(x, w, b, 1), (5, 2, 3), (2, 3, 4), (4,))
 case("fill", lambda x, y: x.clone().fill_(y), (3,), (), dtype=torch.complex64)

@@ -46,6 +46,31 @@ GAPS = [
         fixed_in="1.24.0",
     ),
     gap(
+        "mode",
+        "GridSample knows only the mode names of opset 20",
+        "only supports nearest, linear, and cubic",
+        ('y = GridSample<mode="bilinear">(x, grid)', ramp(1, 1, 2, 2), f32([[[[0, 0]]]])),
+        when=lambda call: call.opset < 20,
+        fixed_in="1.24.0",
+    ),
+    gap(
+        "lengths",
+        "recurrent layers do not support sequence_lens",
+        f"{VALUES}|cannot select an axis to squeeze out",
+        (
+            "y = GRU<hidden_size=1>(x, w, r, b, lengths)",
+            *(
+                ramp(2, 2, 1) / 9,
+                ramp(1, 3, 1),
+                ramp(1, 3, 1),
+                ramp(1, 6) / 9,
+                np.array([2, 1], np.int32),
+            ),
+        ),
+        also="LSTM RNN",
+        when=lambda call: call.input(4) is not None,
+    ),
+    gap(
         "float16",
         "HardSigmoid widens float16",
         "Output type mismatch",

@@ -50,7 +50,8 @@ def test_the_quick_tier_passes_and_touches_every_lowering(tmp_path):
         (tmp_path / f"{shadow}.py").write_text("raise SystemExit('a shadow')")
 
     env = {"PYTEST_ADDOPTS": "-k nothing", "PYTEST_PLUGINS": "no_such_plugin"}
-    report = run_bot("matrix", "--json", "--out", "out", cwd=tmp_path, env=env).json
+    options = "--json", "-k", "not opsetlatest", "--out", "out"  # half the time, every lowering
+    report = run_bot("matrix", *options, cwd=tmp_path, env=env).json
 
     assert report["verdict"] == "pass"
     record = json.loads((tmp_path / "out/matrix/job.json").read_text())
@@ -60,7 +61,7 @@ def test_the_quick_tier_passes_and_touches_every_lowering(tmp_path):
     assert sum("ran the models on CPUExecutionProvider" in note for note in record["notes"]) == 1
     newest = onnx.defs.onnx_opset_version()
     usable = {name for name in exporter.lowerings() if int(name.partition("@")[2] or 0) <= newest}
-    assert {name for name in usable if name.startswith("aten::")} <= set(summary["lowerings"])
+    assert usable <= set(summary["lowerings"])
     assert 18 in summary["operators"]["Resize"]["versions"]
     assert "aten::upsample_bilinear2d" in summary["operators"]["Resize"]["lowerings"]
 
@@ -96,9 +97,9 @@ def test_each_regression_names_its_stage_and_a_crash_or_hang_costs_one_case(tmp_
 
 def test_inside_a_job_it_leaves_the_record_to_the_runner(tmp_path):
     env = {"BOT_RESULTS": str(tmp_path)}
-    shown = run_bot("matrix", "-k", "own", "--shard", "1/8", env=env).stdout
+    shown = run_bot("matrix", "-k", "test_gap", "--shard", "1/2", env=env).stdout
     assert "tests passed" in shown
-    assert sorted(os.listdir(tmp_path)) == ["matrix.json", "matrix.log", "matrix.xml"]
+    assert {path.name for path in tmp_path.iterdir()} == {"matrix.json", "matrix.log", "matrix.xml"}
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
