@@ -27,7 +27,7 @@ from exporter.capture import trees
 from tests.support.exported import run, session, tensors
 from tests.support.models import ARCHITECTURES
 
-BATCH, LENGTH, ROUNDS = 2, 64, 9
+BATCH, LENGTH, ROUNDS = 2, 64, 5
 
 
 class Flat(torch.nn.Module):
@@ -60,6 +60,8 @@ def export(kind: str, model: torch.nn.Module, inputs: Any, axes: list[Any], path
 def in_child(job: Callable[..., Any], *args: Any) -> Any:
     with tempfile.TemporaryFile("w+") as answer:
         if (child := os.fork()) == 0:
+            if job is timed_export:  # a peer that fails prints its whole graph
+                os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
             try:
                 result = job(*args)
             except Exception as error:

@@ -1,5 +1,6 @@
 """Everything that a family of lowerings imports."""
 
+from exporter.capture.shapes import like_input
 from exporter.capture.sizes import example_of, holds, unknown_size
 from exporter.errors import ExportError
 from exporter.graph.builder import END, Graph
@@ -20,6 +21,7 @@ __all__ = [
     "for_symbolic_sizes",
     "holds",
     "known",
+    "like_input",
     "lowering",
     "opmath",
     "replaces",

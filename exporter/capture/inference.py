@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from exporter.capture.schemas import leaves, map_arguments
+from exporter.capture.shapes import pointwise
 from exporter.capture.sizes import Sizes
 from exporter.graph.values import SYMBOLIC
 from exporter.torch_private import (
@@ -42,7 +43,8 @@ class Inference:
         self._sizes.inferring = meta is None
         try:
             if meta is None:
-                results = self.dispatch(func, args, kwargs)
+                results = pointwise(self.mode, func, args, kwargs)
+                results = self.dispatch(func, args, kwargs) if results is None else results
             else:
                 with self.mode:
                     results = meta(*args, **kwargs)

@@ -17,7 +17,7 @@ from exporter.graph import dtypes
 #: Protobuf cannot read a larger message.
 PROTOBUF_LIMIT = 2**31 - 1
 #: With more weights than this, the model returned for a file points into it instead of copying.
-COPY_LIMIT = 64 * 2**20
+COPY_LIMIT = 16 * 2**20
 #: Runtimes want small tensors, such as shapes, inside the model.
 _ALWAYS_INLINE = 8192
 _PAGE = 4096

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from exporter.authoring import Graph, Value, composite, decompose, lowering
+from exporter.authoring import Graph, Value, composite, decompose, like_input, lowering
 from exporter.ops.arithmetic import scaled
 from exporter.ops.transcendental import erf, expm1, log1p
 
@@ -17,7 +17,7 @@ def relu(g: Graph, x: Value) -> Value:
     return g.Relu(x) if x.dtype.is_floating_point else g.Max(x, 0)
 
 
-@lowering("hardtanh")
+@lowering("hardtanh", meta=like_input)
 def hardtanh(g: Graph, x: Value, low: Any, high: Any) -> Value:
     return g.Clip(x, max(low, 0) if x.dtype == torch.uint8 else low, high)
 
@@ -79,7 +79,7 @@ def hardsigmoid(g: Graph, x: Value) -> Value:
     return g.HardSigmoid(x, alpha=1 / 6, beta=0.5)
 
 
-@lowering("hardswish")
+@lowering("hardswish", meta=like_input)
 def hardswish(g: Graph, x: Value) -> Value:
     return x * hardsigmoid(g, x) if x.dtype == torch.float64 else g.HardSwish(x)
 

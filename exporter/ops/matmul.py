@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from exporter.authoring import Graph, Value, composite, decompose, known, lowering
+from exporter.authoring import ExportError, Graph, Value, composite, decompose, known, lowering
 from exporter.ops.arithmetic import scaled
 
 
@@ -23,7 +23,13 @@ def matmul(g: Graph, x: Value, y: Value) -> Value:
     return x @ y
 
 
-@lowering("linear", promote="result")
+def _projected(x: torch.Tensor, weight: torch.Tensor, _bias: Any) -> torch.Tensor:
+    if x.shape[-1] != weight.shape[-1] or x.dtype != weight.dtype:
+        raise ExportError(f"a {x.dtype} input of shape {x.shape} does not fit its weight")
+    return x.new_empty([*x.shape[:-1], *weight.shape[:-1]])
+
+
+@lowering("linear", promote="result", meta=_projected)
 def linear(g: Graph, x: Value, weight: Value, bias: Value | None) -> Value:
     if x.rank == weight.rank == 2 and x.dtype.is_floating_point and known(x.shape[1] > 0):
         return g.Gemm(x, weight, *([] if bias is None else [bias]), transB=1)

@@ -7,14 +7,19 @@ from typing import Any
 
 import torch
 
-from exporter.authoring import Graph, Size, Value, composite, decompose, lowering, opmath
+from exporter.authoring import (
+    Graph,
+    Size,
+    Value,
+    composite,
+    decompose,
+    like_input,
+    lowering,
+    opmath,
+)
 
 aten = torch.ops.aten
 Tensor = torch.Tensor
-
-
-def _like_input(x: Tensor, *_: Any) -> Tensor:
-    return torch.empty_like(x)
 
 
 def _contiguous(x: Tensor, *_: Any) -> Tensor:
@@ -80,7 +85,7 @@ def rms_norm(x: Tensor, shape: list[Size], weight: Any, eps: float | None) -> Te
     return _affine(result, weight, None, shape).to(x.dtype)
 
 
-@lowering("batch_norm", promote="result", meta=_like_input)
+@lowering("batch_norm", promote="result", meta=like_input)
 def batch_norm(
     g: Graph,
     x: Value,

@@ -16,6 +16,7 @@ from exporter.authoring import (
     composite,
     decompose,
     known,
+    like_input,
     lowering,
     opmath,
     same_shape,
@@ -36,15 +37,11 @@ _REDUCTIONS = {
 }
 
 
-def _like_first(x: Tensor, *_: Any, **__: Any) -> Tensor:
-    return torch.empty_like(x)
-
-
 def _inverse(order: list[int]) -> list[int]:
     return sorted(range(len(order)), key=order.__getitem__)
 
 
-@lowering("index_put", "_unsafe_index_put", meta=_like_first)
+@lowering("index_put", "_unsafe_index_put", meta=like_input)
 def index_put(g: Graph, x: Value, indices: list[Any], values: Value, accumulate: bool) -> Value:
     values = g.cast(values, x.dtype)
     mask = indices[0] if len(indices) == 1 else None
@@ -83,7 +80,7 @@ def _identity(reduction: str, dtype: torch.dtype) -> Any:
     return torch.iinfo(dtype).min if reduction == "max" else torch.iinfo(dtype).max
 
 
-@lowering("scatter.src|value|reduce|value_reduce", "scatter_reduce.two", meta=_like_first)
+@lowering("scatter.src|value|reduce|value_reduce", "scatter_reduce.two", meta=like_input)
 def scatter(
     g: Graph,
     x: Value,
@@ -123,7 +120,7 @@ def scatter(
     return g.reshape(result.shaped(shape), g.out.shape)
 
 
-@lowering("scatter_add", meta=_like_first)
+@lowering("scatter_add", meta=like_input)
 def scatter_add(g: Graph, x: Value, dim: int, index: Value, source: Value) -> Value:
     return scatter(g, x, dim, index, source, "sum")
 
@@ -177,7 +174,7 @@ def masked_scatter(g: Graph, x: Value, mask: Value, source: Value) -> Value:
     return g.reshape(g.ScatterND(g.Reshape(g.expand(x, shape), [-1]), positions, updates), shape)
 
 
-@lowering("slice_scatter", meta=_like_first)
+@lowering("slice_scatter", meta=like_input)
 def slice_scatter(
     g: Graph, x: Value, source: Value, dim: int, start: Size, end: Size, step: Size
 ) -> Value:
@@ -201,7 +198,7 @@ def slice_scatter(
     return g.Concat(head, source, g.slice(x, dim, start + source.shape[dim]), axis=dim)
 
 
-@lowering("select_scatter", meta=_like_first)
+@lowering("select_scatter", meta=like_input)
 def select_scatter(g: Graph, x: Value, source: Value, dim: int, index: Size) -> Value:
     source = g.unsqueeze(g.cast(source, x.dtype), dim)
     return g.ScatterElements(x, g.full(source.shape, index, torch.int64), source, axis=dim)

@@ -28,7 +28,16 @@ def alias(g: Graph, x: Value) -> Value:
     return x
 
 
-@lowering("unsqueeze")
+def _unsqueezed(x: torch.Tensor, dim: int) -> torch.Tensor:
+    if not -x.ndim - 1 <= dim <= x.ndim:
+        raise ExportError(f"axis {dim} is out of range for a tensor with {x.ndim} axes")
+    shape, strides, dim = list(x.shape), list(x.stride()), dim % (x.ndim + 1)
+    strides.insert(dim, shape[dim] * strides[dim] if dim < x.ndim else 1)
+    shape.insert(dim, 1)
+    return x.as_strided(shape, strides)
+
+
+@lowering("unsqueeze", meta=_unsqueezed)
 def unsqueeze(g: Graph, x: Value, dim: int) -> Value:
     return g.unsqueeze(x, dim)
 
@@ -63,7 +72,19 @@ def transpose(g: Graph, x: Value, first: int = 0, second: int = -1) -> Value:
     return g.permute(x, order)
 
 
-@lowering("expand")
+def _expanded(x: torch.Tensor, sizes: list[Size], *, implicit: bool) -> torch.Tensor:
+    added = len(sizes) - x.ndim
+    shape, strides = list(sizes), [0] * len(sizes)
+    for axis, (old, stride) in enumerate(zip(x.shape, x.stride(), strict=True), start=added):
+        if known(sizes[axis] == -1) or known(sizes[axis] == old):
+            shape[axis], strides[axis] = old, stride
+        elif not known(old == 1):
+            torch._check(sizes[axis] == old, lambda: f"cannot expand {x.shape} to {sizes}")
+            strides[axis] = stride
+    return x.as_strided(shape, strides)
+
+
+@lowering("expand", meta=_expanded)
 def expand(g: Graph, x: Value, _shape: Any, *, implicit: bool) -> Value:
     if same_shape(x.shape, g.out.shape):
         return x
