@@ -106,6 +106,15 @@ GAPS = [
         fixed_in="1.23.0",
     ),
     gap(
+        "float16",
+        "RMSNormalization squares float16 without widening it",
+        VALUES,
+        ("y = RMSNormalization(x, scale)", f16([600, 400]), f16([1, 1])),
+        when=lambda call: call.x.dtype == np.float16,
+        opset=23,
+        fixed_in="1.24.0",
+    ),
+    gap(
         "relu",
         "RNN lacks the Relu activation",
         "Unknown activation function 'Relu'",
