@@ -176,7 +176,7 @@ def _lost_tests(
             what = f"has fewer shards than at the base, and lacks {plural(len(vanished), 'test')}"
             yield jobs.problem(key, what)
         elif bump:
-            for tests, verb in ((vanished, "no longer has"), (skipped, "now skips")):
+            for tests, verb in ((vanished, "did not run"), (skipped, "now skips")):
                 if tests:
                     what = f"{verb} {plural(len(tests), 'test')} that ran on the old pin"
                     problem = jobs.problem(key, what)
