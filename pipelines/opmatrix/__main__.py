@@ -95,6 +95,8 @@ def _run(options: argparse.Namespace) -> int:
         from pipelines.opmatrix.devices import check_cuda
 
         check_cuda()
+    else:  # PyTorch's test package would start CUDA, which a forked child cannot inherit
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
     import pytest
 

@@ -129,7 +129,7 @@ class _Replay:
         if call.node.op_type == "If":
             branch = call.attribute("then_branch" if call.x.item() else "else_branch")
             return self.graph(branch, call.values, [])
-        body, rows = call.attribute("body"), []
+        body, rows = call.attribute("body"), list[Outputs]()
         if call.node.op_type == "Scan":
             split = len(inputs) - call.attribute("num_scan_inputs")
             state = inputs[:split]

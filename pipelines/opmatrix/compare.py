@@ -39,9 +39,11 @@ def difference(
             return Fault(f"wrong type in output {i}: {got.dtype}, expected {want.dtype}")
         if not values:
             continue
-        tolerance = TOLERANCES.get(want.dtype.name)
-        tolerance = (0, 0) if exact and tolerance else tolerance
-        close = np.isclose(got, want, *tolerance, equal_nan=True) if tolerance else got == want
+        if want.dtype.name in TOLERANCES:
+            relative, absolute = (0.0, 0.0) if exact else TOLERANCES[want.dtype.name]
+            close = np.isclose(got, want, relative, absolute, equal_nan=True)
+        else:
+            close = got == want
         if not close.all():
             detail = f"{got[~close][:5]}, expected {want[~close][:5]}"
             return Fault(

@@ -151,7 +151,7 @@ case(
 case("fake_quantize", lambda x: torch.fake_quantize_per_tensor_affine(x, 0.1, 3, 0, 15), (3, 4))
 case(
     "fake_quantize_channels",
-    lambda *args: torch.fake_quantize_per_channel_affine(*args, 0, 0, 15),
+    lambda x, scale, zero: torch.fake_quantize_per_channel_affine(x, scale, zero, 0, 0, 15),
     *((2, 4), tensor([0.1, 0.25]), tensor([3, 8], dtype=torch.int32)),
 )
 case("grouped_mm", torch._grouped_mm, (8, 8), (2, 8, 8), tensor([4, 8], dtype=torch.int32))

@@ -56,19 +56,19 @@ class Program:
         return outputs, not all(map(torch.equal, before, (g.get_state() for g in generators)))
 
     def export(self, opset: int) -> exporter.Trace:
-        dynamic = self.resized and tuple(
+        dynamic = tuple(
             {
                 axis: f"n{size}"
                 for axis, size in enumerate(example.shape)
                 if size != other.shape[axis]
             }
-            for example, other in zip(self.inputs, self.resized, strict=True)
+            for example, other in zip(self.inputs, self.resized or self.inputs, strict=True)
         )
         return exporter.trace(
             self._outputs,
             _copies(self.inputs),
             opset_version=opset,
-            dynamic_shapes=dynamic,
+            dynamic_shapes=dynamic if self.resized else None,
             input_names=[f"input_{i}" for i in range(len(self.inputs))],
             # With no inputs, folding would leave nothing for ONNX to run.
             fold_constants=bool(self.inputs),

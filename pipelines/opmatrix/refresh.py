@@ -121,7 +121,7 @@ def _catalogue(findings: list[Finding]) -> Catalogue:
 
 
 def _add_quick_tier(made: Catalogue, chosen: list[Finding]) -> None:
-    emitted = collections.defaultdict(set)
+    emitted: dict[str, set[str]] = collections.defaultdict(set)
     for finding in chosen:
         made.quick[str(finding.sample)] = _opsets(finding)
         for used in finding.lowerings.values():

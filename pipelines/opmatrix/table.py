@@ -66,7 +66,8 @@ def _functions(catalogue: Catalogue) -> Iterable[str]:
 
 
 def _operators(catalogue: Catalogue) -> Iterable[str]:
-    overloads, emits = collections.defaultdict(set), collections.defaultdict(set)
+    overloads: dict[str, set[str]] = collections.defaultdict(set)
+    emits: dict[str, set[str]] = collections.defaultdict(set)
     for name, lowerings in exporter.operators().items():
         packet, _, overload = name.removeprefix("aten::").partition(".")
         overloads[packet].add(overload or "default")

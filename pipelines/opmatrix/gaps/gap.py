@@ -37,7 +37,7 @@ class Installed(NamedTuple):
 @functools.cache
 def installed(runtime: str) -> Installed:
     module = onnx if runtime == "reference" else onnxruntime
-    site = Path(module.__file__).parent.parent
+    site = Path(str(module.__file__)).parent.parent
     found = next(iter(metadata.distributions(name=module.__name__, path=[str(site)])), None)
     version = Version(module.__version__)
     # A weekly has another name, and only what came from an index has no direct_url.json.
