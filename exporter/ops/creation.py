@@ -119,9 +119,7 @@ def logspace(
 def dynamic_linspace(
     start: Any, end: Any, steps: Size, *, dtype: Any = None, device: Any = None, **_: Any
 ) -> Any:
-    if not isinstance(steps, torch.SymInt):
-        return NotImplemented
-    if dtype is not None and not dtype.is_floating_point:
+    if isinstance(steps, int) or (dtype is not None and not dtype.is_floating_point):
         return NotImplemented
     fractions = torch.arange(steps, dtype=torch.float64, device=device) / torch.sym_max(
         steps - 1, 1

@@ -196,7 +196,8 @@ def _packed_layers(
         g.full([sizes.shape[0], batch, data.shape[1]], 0, data.dtype), places, data
     )
     lengths = g.ReduceSum(g.cast(present, torch.int32), [0], keepdims=0)
-    sequence, *finals = _layers(cell, g, padded, start, *(*rest, False, lengths))
+    settings: list[Any] = [*rest, False, lengths]
+    sequence, *finals = _layers(cell, g, padded, start, *settings)
     return [g.GatherND(sequence, places), *finals]
 
 
