@@ -31,6 +31,15 @@ GAPS = [
         fixed_in="1.18.0",
     ),
     gap(
+        "integers",
+        "Div rounds negative integers down, and not towards zero",
+        VALUES,
+        ("y = Div(a, b)", [-7], [2]),
+        when=lambda call: call.x.dtype.kind == "i",
+        since="1.20.0",
+        fixed_in="1.21.0",
+    ),
+    gap(
         "shapes",
         "GatherElements rejects a negative axis, and indices smaller than the data",
         "Except for dimension",
