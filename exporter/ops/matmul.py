@@ -108,6 +108,7 @@ def kron(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
 @composite("cov")
 def covariance(x: torch.Tensor, *, correction: int, fweights: Any, aweights: Any) -> torch.Tensor:
     x = torch.atleast_2d(x if x.is_floating_point() else x.to(torch.get_default_dtype()))
+    x = x if aweights is None else x.to(torch.promote_types(x.dtype, aweights.dtype))
     weights = torch.ones_like(x[0])
     for given in (fweights, aweights):
         weights = weights if given is None else weights * given.to(x.dtype)
