@@ -30,8 +30,11 @@ SAMPLES_BY_TYPE = {
 }
 #: The reference evaluator takes minutes over the largest samples.
 _MAX_ELEMENTS = 10_000
-#: PyTorch's bessel_j0 is off by up to 4e-7, measured against mpmath.
-_ROUGH = {("special.bessel_j0", "float64")}
+_ROUGH = {
+    ("special.bessel_j0", "float64"),  # PyTorch's is off by up to 4e-7, measured against mpmath
+    # Moving each input by one unit in the last place moves PyTorch's result by over 10%.
+    ("nn.functional.multi_head_attention_forward", "float16"),
+}
 
 
 @dataclass
@@ -98,9 +101,11 @@ def _examine(sample: Sample) -> Finding | None:
 
 
 def _is_rough(sample: Sample, program: Program, outputs: list[np.ndarray]) -> bool:
-    """Whether PyTorch's own result is further from the truth than the tolerance allows."""
+    """Whether PyTorch's own result is too uncertain to be held to the tolerance."""
+    if (sample.operator, sample.dtype) in _ROUGH:
+        return True
     if sample.dtype != "float16":
-        return (sample.operator, sample.dtype) in _ROUGH
+        return False
     wider = tuple(x.float() if x.dtype == torch.float16 else x for x in program.inputs)
     try:
         truth = replace(program, inputs=wider).expectations()[0].outputs
