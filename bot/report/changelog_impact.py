@@ -8,6 +8,7 @@ from bot.report.changelog_style import Plain
 from bot.report.text import plural
 from bot.upstream.impact.finding import Impact
 
+_SENTENCES = 3
 _CHANGES = {
     "removed": "was removed",
     "deprecated": "was deprecated",
@@ -32,13 +33,16 @@ _VERBS = {
 def impact_lines(impacts: Sequence[Impact], style: Plain) -> list[str]:
     """New versions come last and share a line: a model keeps the version that its opset names."""
     lines = [_sentence(impact, style) for impact in impacts if impact.change != "new version"]
-    versions = [impact for impact in impacts if impact.change == "new version"]
-    for impact in sorted(filter(lambda i: i.lowerings, versions), key=lambda i: -len(i.lowerings)):
-        name = style.code(impact.what.rpartition("-")[0])
-        version = impact.what.rpartition("-")[2]
-        lines.append(f"{name} changed upstream (new version {version}); {_reach(impact, style)}")
     # Several new versions of one operator are used in the same places: the last stands for all.
-    rest = {i.what.rpartition("-")[0]: i for i in versions if not i.lowerings}.values()
+    latest = {i.what.rpartition("-")[0]: i for i in impacts if i.change == "new version"}
+    emitted = sorted((i for i in latest.values() if i.lowerings), key=lambda i: -len(i.lowerings))
+    for impact in emitted[:_SENTENCES]:
+        name, _, version = impact.what.rpartition("-")
+        reach = _reach(impact, style)
+        lines.append(f"{style.code(name)} changed upstream (new version {version}); {reach}")
+    if others := [f"{style.code(i.what)} ({len(i.lowerings)})" for i in emitted[_SENTENCES:]]:
+        lines.append(f"Other new versions, with how many lowerings emit each: {', '.join(others)}")
+    rest = [i for i in latest.values() if i.places and i not in emitted[:_SENTENCES]]
     named = [f"{style.code(i.what)} ({style.code(i.used_at[0])})" for i in rest]
     if named:
         lines.append(f"Operators that you use have a new version: {_some(named, len(named), 8)}")

@@ -145,7 +145,8 @@ def name_of(failure: Failure) -> str:
 def excerpt(failure: Failure, lines: int) -> str:
     """The reason, then as much of the end of the traceback as there is room for."""
     reason = failure.reason.splitlines()[: max(1, lines // 2)]
-    details = [line for line in failure.details.splitlines() if line.strip()]
+    # pytest's rules between frames, and its underlining, would crowd out the frames.
+    details = [line for line in failure.details.splitlines() if line.strip("_^ \t")]
     room = lines - len(reason)
     shown = details[-room:] if room else []
     if len(shown) < len(details) and shown:

@@ -154,3 +154,13 @@ def test_raised_floors(onnx, changes_of):
         ("python", "floor raised", ["pyproject.toml:2"], python),
     ]
     assert "ml-dtypes (new)\n  numpy>=1.22 (was >=1.20)" in changelog.plain(changes)
+
+
+def test_an_operator_with_several_new_versions_is_named_once(onnx, changes_of):
+    names = ["Resize", "Clip", "Div", "Pad"]
+    onnx.change_spec("Many", {f"{name}-{n}": schema() for name in names for n in (11, 12)})
+    lowerings = {name: list("abcd"[index:]) for index, name in enumerate(names)}
+    text = changelog.plain(changes_of(project={"a.py": ""}).with_lowerings(lowerings))
+    assert text.count("changed upstream (new version 12)") == 3
+    assert "(new version 11)" not in text
+    assert "how many lowerings emit each: Pad-12 (1)" in text
