@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import errno
 import functools
 import gc
@@ -53,7 +54,9 @@ class _Commands(click.Group):
             formatter.write_dl([(name, summary) for name, (*_, summary) in COMMANDS.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
-        gc.set_threshold(50_000)  # the default spends a tenth of a short run collecting nothing
+        # By default, a fifth of a short run goes on collecting what imports made, then and at exit.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
             return super().invoke(ctx)
