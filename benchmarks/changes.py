@@ -14,7 +14,8 @@ from pathlib import Path
 from benchmarks.measure import BOT, measure, show
 from bot.checkout import BOT_IDENTITY, Checkout
 from bot.config import Dependency
-from bot.upstream import Upstream, compare
+from bot.upstream import Upstream
+from bot.upstream.changes import compare
 from bot.upstream.suspects import Failure, rank
 from pipelines.git import Git
 

@@ -19,7 +19,7 @@ from bot.config import Config
 from bot.report.model import Failure, Report
 from bot.report.text import one_line
 from bot.triage.judge import judge
-from bot.upstream import Changes
+from bot.upstream.changes import Changes
 from pipelines.cache import digest, entry_path
 from pipelines.environments.content import role_of
 from pipelines.errors import UserError

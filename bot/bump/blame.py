@@ -7,7 +7,8 @@ from collections.abc import Iterable, Mapping
 
 from bot.checkout import Tree
 from bot.report.model import Failure, Report, Suspect
-from bot.upstream import Changes, Upstream
+from bot.upstream import Upstream
+from bot.upstream.changes import Changes
 from pipelines.cache import digest
 
 MAX_STORED_KEYS = 300

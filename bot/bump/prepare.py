@@ -10,7 +10,7 @@ from bot.bump.state import RESERVED_ROOM
 from bot.pins import other_mentions
 from bot.report import changelog
 from bot.report.text import BODY_LIMIT, code, details, escape, link, one_line
-from bot.upstream import Changes
+from bot.upstream.changes import Changes
 
 _LISTED = 20
 

@@ -12,7 +12,7 @@ from bot.bump.proposal import Proposal
 if TYPE_CHECKING:
     from bot.github import Pull
     from bot.report.model import Report
-    from bot.upstream import Changes
+    from bot.upstream.changes import Changes
 
 
 @dataclass(frozen=True)

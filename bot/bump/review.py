@@ -13,7 +13,7 @@ from bot.checkout import Checkout
 from bot.config import Config, Dependency
 from bot.github import Pull
 from bot.report.model import Report
-from bot.upstream import Changes, compare
+from bot.upstream.changes import Changes, compare
 from pipelines.errors import UserError
 
 

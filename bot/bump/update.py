@@ -15,7 +15,7 @@ from bot.checkout import Checkout
 from bot.config import Config
 from bot.pins import move_pins
 from bot.report import changelog
-from bot.upstream import Changes, compare
+from bot.upstream.changes import Changes, compare
 from pipelines.errors import UserError
 from pipelines.revision import Revision
 

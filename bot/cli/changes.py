@@ -26,7 +26,8 @@ def changes(old: str, new: str, url: str | None, name: str, as_markdown: bool) -
     FROM and TO are commits, branches, tags or versions.
     """
     from bot.report import changelog
-    from bot.upstream import Upstream, compare, upstream_url
+    from bot.upstream import Upstream, upstream_url
+    from bot.upstream.changes import compare
 
     dependency, tree = nearest_config().dependency_named(name), None
     with suppress(UserError):  # outside a repository there is only no impact to report

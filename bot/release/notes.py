@@ -10,7 +10,8 @@ from bot.checkout import Tree
 from bot.config import Config, Dependency
 from bot.release.changes import SECTIONS, Bump, Change
 from bot.report.text import code, escape, link, one_line, plural
-from bot.upstream import Upstream, compare, upstream_url
+from bot.upstream import Upstream, upstream_url
+from bot.upstream.changes import compare
 from bot.upstream.urls import is_onnx
 from bot.upstream.versions import parse_version, weekly_date
 from pipelines.errors import UserError

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from bot.report.changelog_impact import impact_lines
 from bot.report.changelog_style import CommitMessage, Markdown, Plain
 from bot.report.text import BODY_LIMIT, plural
-from bot.upstream import Changes, Commit
+from bot.upstream.changes import Changes
+from bot.upstream.history import Commit
 from bot.upstream.requirements import Floor
 from bot.upstream.spec import Operator
 

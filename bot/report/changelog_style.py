@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from bot.report.text import code, details, escape, inert, link, one_line
-from bot.upstream import Commit
+from bot.upstream.history import Commit
 from pipelines.revision import Revision
 
 _SUBJECT_LIMIT = 200

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bot.report import changelog
-from bot.upstream import Changes, Commit
-from bot.upstream.history import FileChange
+from bot.upstream.changes import Changes
+from bot.upstream.history import Commit, FileChange
 from bot.upstream.spec import Operator, SpecDiff
 from pipelines.revision import Revision
 

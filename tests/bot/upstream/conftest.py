@@ -2,7 +2,8 @@ import pytest
 
 from bot.checkout import Checkout
 from bot.config import Dependency
-from bot.upstream import Upstream, compare
+from bot.upstream import Upstream
+from bot.upstream.changes import compare
 from tests.support.repos import Repo
 from tests.support.upstream import FakeOnnx
 from tests.support.wheels import Index

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bot.report import changelog
-from bot.upstream import compare
+from bot.upstream.changes import compare
 from bot.upstream.spec import diff_specs, spec_of_files
 from pipelines.errors import UserError
 from pipelines.revision import Revision

@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from bot.config import Dependency
-from bot.upstream import Upstream, compare, upstream_url
+from bot.upstream import Upstream, upstream_url
+from bot.upstream.changes import compare
 from pipelines.cache import cache_root
 from pipelines.errors import UserError
 from pipelines.revision import Revision
