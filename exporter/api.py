@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import io
 import itertools
 import os
 from collections.abc import Mapping, Sequence
@@ -16,7 +17,7 @@ from exporter import registry
 from exporter.capture import exported_program, guards
 from exporter.capture.aliases import slot_of
 from exporter.capture.dimensions import Trial, automatic_ones, declared_axes
-from exporter.capture.program import Call, Program, capture
+from exporter.capture.program import Call, Program, capture, split_keywords
 from exporter.errors import ExportError
 from exporter.graph import proto, weights
 
@@ -45,6 +46,7 @@ def export(
     input_names: Sequence[str] | None = None,
     output_names: Sequence[str] | None = None,
     custom_opsets: Mapping[str, int] | None = None,
+    external_data: bool = False,
 ) -> onnx.ModelProto:
     """Export a module, a function or an ExportedProgram, and write it to `f` if that is given.
 
@@ -61,6 +63,7 @@ def export(
         input_names=input_names,
         output_names=output_names,
         custom_opsets=custom_opsets,
+        external_data=external_data,
     ).model
 
 
@@ -75,6 +78,7 @@ def trace(
     input_names: Sequence[str] | None = None,
     output_names: Sequence[str] | None = None,
     custom_opsets: Mapping[str, int] | None = None,
+    external_data: bool = False,
     fold_constants: bool = True,
 ) -> Trace:
     """Like `export`. With `fold_constants=False`, operators on constants are lowered too."""
@@ -85,14 +89,24 @@ def trace(
         raise ExportError(
             f"opset_version must be {MIN_OPSET} to {newest} with the installed onnx, not {opset!r}"
         )
+    for domain, version in (custom_opsets or {}).items():
+        if not isinstance(version, int) or version < 1:
+            raise ExportError(f"custom_opsets[{domain!r}] must be 1 or more, not {version!r}")
+    is_path = isinstance(f, str | os.PathLike) and f != ""
+    if not (f is None or is_path or (hasattr(f, "write") and not isinstance(f, io.TextIOBase))):
+        raise ExportError(f"f must be a path or a binary file, not {f!r}")
     args = args if isinstance(args, tuple | list) else () if args is None else (args,)
     if isinstance(model, torch.export.ExportedProgram):
         call, axes = exported_program.unpack(model, args, kwargs or {})
     elif isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction):
         raise ExportError("TorchScript hides branches on sizes; export the original module")
     elif callable(model):
-        call = Call.of(model, args, kwargs or {})
-        axes = declared_axes(call.arguments, dynamic_shapes)
+        if not kwargs:
+            args, kwargs = split_keywords(model, args)
+        call = Call.of(model, args, kwargs)
+        if isinstance(dynamic_shapes, torch.export.ShapesCollection):
+            dynamic_shapes = dynamic_shapes.dynamic_shapes(model, tuple(args), dict(kwargs))
+        axes = declared_axes(call.arguments, call.spread(dynamic_shapes))
     else:
         raise ExportError(f"the model must be a module or a function, not a {type(model).__name__}")
     run = functools.partial(capture, call, axes, opset, fold_constants)
@@ -108,7 +122,7 @@ def trace(
     inputs, outputs = _names(program, input_names or (), output_names or ())
     writer = proto.Writer(g, {d.symbol: d.name for d in program.dimensions})
     result = writer.model(inputs, outputs, _weight_names(call.model, program), custom_opsets or {})
-    weights.attach(result, writer.initializers, f)
+    weights.attach(result, writer.initializers, f, external_data)
     emitted: dict[str, set[str]] = {name: set() for name in program.recorder.lowerings_run}
     for node in proto.all_nodes(g.main):
         for name in emitted.keys() & node.lowerings:

@@ -113,7 +113,11 @@ def twin_of(mode: FakeTensorMode, fake: torch.Tensor) -> FakeTensor:
 
 def new_symbol(env: ShapeEnv, name: str, example: int, low: int, high: int | None) -> torch.SymInt:
     symbol = env.create_symbol(
-        example, ConstantSource(name), DimDynamic.DYNAMIC, do_not_specialize_zero_one=True
+        example,
+        ConstantSource(name),
+        DimDynamic.DYNAMIC,
+        positive=example > 0 or None,  # sympy itself would answer `n > 0`, and leave no guard
+        do_not_specialize_zero_one=True,
     )
     env.var_to_range[symbol] = ValueRanges(low, int_oo if high is None else high)
     return env.create_symintnode(symbol, hint=example)  # type: ignore[return-value]

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
-from exporter.capture import mutation, trees
+from exporter.capture import mutation, state, trees
 from exporter.capture.dimensions import Axes, Dimension, Dimensions, Trial, input_name, strides_like
 from exporter.capture.python_calls import PythonCalls
 from exporter.capture.recorder import Recorder, explain
@@ -28,6 +28,8 @@ class Call:
     model: Callable[..., Any]
     arguments: dict[str, Any]
     positional: int
+    #: The name of the `*args` parameter, whose inputs are numbered after it.
+    rest: str
 
     @classmethod
     def of(cls, model: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
@@ -45,13 +47,44 @@ class Call:
         positional = dict(zip(names, args, strict=False))
         if repeated := positional.keys() & kwargs.keys():
             raise ExportError(f"{min(repeated)!r} is given in both args and kwargs")
-        return cls(model, {**positional, **kwargs}, len(args))
+        return cls(model, {**positional, **kwargs}, len(args), rest)
+
+    def spread(self, dynamic_shapes: Any) -> Any:
+        """`torch.export` takes one entry for all of `*args`; give each of them its own."""
+        names = [
+            x for x in list(self.arguments)[: self.positional] if x.startswith(f"{self.rest}_")
+        ]
+        if not names:
+            return dynamic_shapes
+        if isinstance(dynamic_shapes, Mapping) and self.rest not in self.arguments:
+            shapes = dict(dynamic_shapes)
+            group = shapes.get(self.rest)
+            if isinstance(group, list | tuple) and len(group) == len(names):
+                shapes |= zip(names, shapes.pop(self.rest), strict=True)
+            return shapes
+        start = self.positional - len(names)
+        if (
+            isinstance(dynamic_shapes, list | tuple)
+            and len(dynamic_shapes) == len(self.arguments) - len(names) + 1 < len(self.arguments)
+            and isinstance(group := dynamic_shapes[start], list | tuple)
+        ):
+            return [*dynamic_shapes[:start], *group, *dynamic_shapes[start + 1 :]]
+        return dynamic_shapes
 
     def run(self, arguments: Mapping[str, Any]) -> Any:
         items = list(arguments.items())
         return self.model(
             *(x for _, x in items[: self.positional]), **dict(items[self.positional :])
         )
+
+
+def split_keywords(model: Any, args: Sequence[Any]) -> tuple[Sequence[Any], Mapping[str, Any]]:
+    """As for `torch.onnx.export`, a last dict holds keyword arguments, if the model takes them."""
+    if args and isinstance(args[-1], dict):
+        with contextlib.suppress(TypeError, ValueError):
+            inspect.signature(getattr(model, "forward", model)).bind(*args[:-1], **args[-1])
+            return args[:-1], args[-1]
+    return args, {}
 
 
 @dataclass(frozen=True)
@@ -83,7 +116,7 @@ def capture(
         g.main.inputs.append(value)
         return recorder.adopt(leaf, value, strides_like(leaf, value.shape))
 
-    with _state_restored(call.model), recorder.sizes.current(), exporting():
+    with state.restored(call.model), recorder.sizes.current(), exporting():
         arguments = trees.map_leaves(graph_input, call.arguments)
         transcript.note(None, (), {}, [leaf for _, leaf in trees.flatten(arguments)])
         try:
@@ -99,6 +132,7 @@ def capture(
             transcript.note(None, trees.flatten(results), {}, None)
             for path, leaf in trees.flatten(results):
                 if isinstance(leaf, torch.Tensor):
+                    recorder.note_reads(leaf)
                     g.main.outputs.append(recorder.read(leaf))
                 elif isinstance(leaf, (bool, int, float, *SYMBOLIC)):
                     g.main.outputs.append(g.const(leaf))
@@ -114,25 +148,3 @@ def capture(
     return Program(
         recorder, list(dimensions.by_name.values()), input_names, output_names, trial, transcript
     )
-
-
-@contextlib.contextmanager
-def _state_restored(model: Any) -> Iterator[None]:
-    """Undo what `forward` stores on its modules, which would be fake tensors."""
-    owner = getattr(model, "__self__", model)
-    modules = owner.modules() if isinstance(owner, torch.nn.Module) else ()
-    saved: list[tuple[Any, Any]] = []
-    for module in modules:
-        state = vars(module)
-        for container in (state, *state.values()):
-            if isinstance(container, dict | list):
-                saved.append((container, container.copy() if container else ()))
-    try:
-        yield
-    finally:
-        for container, contents in saved:
-            if isinstance(container, list):
-                container[:] = contents
-            elif container or contents:
-                container.clear()
-                container.update(contents)

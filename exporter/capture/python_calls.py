@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
@@ -51,7 +52,10 @@ class PythonCalls(TorchFunctionMode):
                     raise ExportError("assigning to .data is not supported; use copy_")
                 contents = self._recorder.read(args[0]).const
                 if contents is not None:
-                    return func(contents.clone(), *args[1:], **kwargs)
+                    copy = func(contents.clone(), *args[1:], **kwargs)
+                    if isinstance(copy, np.ndarray):
+                        copy.flags.writeable = False  # a write would not reach the tensor
+                    return copy
                 if func is not torch.Tensor.tolist:
                     raise ExportError(DATA_DEPENDENT)
             return _items(args[0])

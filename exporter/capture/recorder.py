@@ -14,6 +14,7 @@ import torch
 from exporter import registry
 from exporter.capture import aliases, control_flow, mutation, rules
 from exporter.capture.aliases import Slot, View, slot_of
+from exporter.capture.copies import MAY_COPY, Copies
 from exporter.capture.inference import Inference
 from exporter.capture.schemas import Operator, describe, leaves, map_arguments, view_form
 from exporter.capture.sizes import DATA_DEPENDENT, Sizes
@@ -47,6 +48,7 @@ class Recorder(TorchDispatchMode):
         self.sizes = Sizes()
         self.inference = Inference(self.sizes)
         self.fake_mode = self.inference.mode
+        self.copies = Copies(self.sizes)
         self.transcript = Transcript()
         self.lowerings_run: set[str] = set()
         self.serial = itertools.count()
@@ -64,6 +66,7 @@ class Recorder(TorchDispatchMode):
         if self.sizes.operator is not None:
             return self._dispatch(func, args, kwargs or {})
         with self.operator(func.name()):
+            self.note_reads((args, kwargs))
             return self._dispatch(func, args, kwargs or {})
 
     @contextlib.contextmanager
@@ -119,6 +122,13 @@ class Recorder(TorchDispatchMode):
     def read(self, tensor: torch.Tensor) -> Value:
         return aliases.read(self, self.track(tensor))
 
+    def note_reads(self, arguments: Any) -> None:
+        """The model's own code uses these tensors."""
+        if self.copies.any_written:
+            for x in leaves(arguments):
+                if isinstance(x, torch.Tensor):
+                    self.copies.read(slot_of(self.track(x)))
+
     def _call_on_values(self, function: Any, *args: Any, **kwargs: Any) -> Any:
         device = self.g.out.device
         args, kwargs = map_arguments(lambda x: self.wrap(x, device), Value, (args, kwargs))
@@ -142,7 +152,10 @@ class Recorder(TorchDispatchMode):
             return mutation.lower(self, func, given, args, kwargs)
         if op.is_view and not op.is_composite:
             return self._view(func, op, args, kwargs)
-        return self.compute(func, op, args, kwargs)
+        results = self.compute(func, op, args, kwargs)
+        if func in MAY_COPY:
+            self.copies.note(func, args[0], self.track(results))
+        return results
 
     def _view(self, func: Any, op: Operator, args: Any, kwargs: dict[str, Any]) -> Any:
         if func is aten.as_strided.default:

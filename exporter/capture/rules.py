@@ -21,6 +21,10 @@ if TYPE_CHECKING:
 
 _NUMBERS = (bool, int, float, *SYMBOLIC)
 _PLAIN = {torch.SymInt: 1, torch.SymFloat: 1.0, torch.SymBool: True}
+# Their schemas promise a new tensor, but outside training they return the input itself.
+_MAY_RETURN_INPUT = {
+    f"aten::{kind}dropout" for kind in ("", "feature_", "alpha_", "feature_alpha_")
+}
 
 
 def apply(recorder: Recorder, rule: Rule, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -146,7 +150,7 @@ def _compose(recorder: Recorder, rule: Rule, func: Any, args: Any, kwargs: Any) 
         else:
             bound, options = _arguments(rule, op, args, kwargs)
             results = rule.function(*bound, **options)
-    if results is NotImplemented or op.written:
+    if results is NotImplemented or op.written or op.name in _MAY_RETURN_INPUT:
         return results
     if op.is_view:
         if op.is_composite:

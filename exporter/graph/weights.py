@@ -16,8 +16,6 @@ from exporter.graph import dtypes
 
 #: Protobuf cannot read a larger message.
 PROTOBUF_LIMIT = 2**31 - 1
-#: With more weights than this, the model returned for a file points into it instead of copying.
-COPY_LIMIT = 16 * 2**20
 #: Runtimes want small tensors, such as shapes, inside the model.
 _ALWAYS_INLINE = 8192
 _PAGE = 4096
@@ -73,8 +71,8 @@ def _replacing(path: Path) -> Iterator[IO[bytes]]:
         partial.unlink(missing_ok=True)
 
 
-def _stream(model: onnx.ModelProto, weights: Weights, sink: IO[bytes]) -> list[int]:
-    """Write the model with `weights` as further initializers; return where each one's data is."""
+def _stream(model: onnx.ModelProto, weights: Weights, sink: IO[bytes]) -> None:
+    """Write the model with `weights` as further initializers, without copying them."""
     openings = []
     for name, tensor in weights.items():
         header = _header(name, tensor).SerializeToString() + _field(_RAW_DATA_FIELD, tensor.nbytes)
@@ -85,43 +83,50 @@ def _stream(model: onnx.ModelProto, weights: Weights, sink: IO[bytes]) -> list[i
     envelope.ClearField("graph")
     length = len(graph) + sum(map(len, openings)) + sum(x.nbytes for x in weights.values())
     sink.write(envelope.SerializeToString() + _field(_GRAPH_FIELD, length) + graph)
-    offsets = []
     for opening, tensor in zip(openings, weights.values(), strict=True):
         sink.write(opening)
-        offsets.append(sink.tell())
         sink.write(_memory(tensor))
-    return offsets
 
 
 def attach(
-    model: onnx.ModelProto, weights: Weights, f: str | os.PathLike[str] | IO[bytes] | None
+    model: onnx.ModelProto,
+    weights: Weights,
+    f: str | os.PathLike[str] | IO[bytes] | None,
+    external_data: bool,
 ) -> None:
     """Add the initializers to `model`, and write it to `f` if that is given."""
     total = sum(tensor.nbytes for tensor in weights.values())
     fits = total + model.ByteSize() + 1024 * len(weights) <= PROTOBUF_LIMIT
-    initializers = model.graph.initializer
-    if not isinstance(f, str | os.PathLike):
-        if not fits:
-            raise ExportError("a model past 2 GB needs external data: pass a file path as `f`")
-        initializers.extend(inline(name, tensor) for name, tensor in weights.items())
-        if f is not None:
-            f.write(model.SerializeToString())
-        return
-
-    path = Path(f)
-    stay_on_disk = total > COPY_LIMIT or not fits
-    large = {n: x for n, x in weights.items() if stay_on_disk and x.nbytes > _ALWAYS_INLINE}
-    initializers.extend(inline(n, x) for n, x in weights.items() if n not in large)
-    with _replacing(path) as sink:
-        if fits:
-            offsets = _stream(model, large, sink)
-            for (name, tensor), offset in zip(large.items(), offsets, strict=True):
-                initializers.append(_external(name, tensor, path, offset))
+    if isinstance(f, str | os.PathLike):
+        path = Path(f)
+        if external_data or not fits:
+            _write_external(model, weights, path)
             return
-        data_path = path.with_name(f"{path.name}.data")
-        with _replacing(data_path) as data:
-            for name, tensor in large.items():
-                data.write(bytes(-data.tell() % _PAGE))  # aligned, so that runtimes can map it
-                initializers.append(_external(name, tensor, data_path, data.tell()))
-                data.write(_memory(tensor))
+        with _replacing(path) as sink:
+            _stream(model, weights, sink)
+    elif external_data or not fits:
+        why = "external_data" if fits else "a model past 2 GB"
+        raise ExportError(f"{why} needs a second file: pass a file path as `f`")
+    elif f is not None:
+        _stream(model, weights, f)
+    _embed(model, weights)
+
+
+def _embed(model: onnx.ModelProto, weights: Weights) -> None:
+    for name, tensor in weights.items():
+        # Filled in place, since appending a finished message would copy its data once more.
+        proto = model.graph.initializer.add()
+        proto.CopyFrom(_header(name, tensor))
+        proto.raw_data = bytes(_memory(tensor))
+
+
+def _write_external(model: onnx.ModelProto, weights: Weights, path: Path) -> None:
+    large = {name: x for name, x in weights.items() if x.nbytes > _ALWAYS_INLINE}
+    _embed(model, {name: x for name, x in weights.items() if name not in large})
+    data_path = path.with_name(f"{path.name}.data")
+    with _replacing(path) as sink, _replacing(data_path) as data:
+        for name, tensor in large.items():
+            data.write(bytes(-data.tell() % _PAGE))  # aligned, so that runtimes can map it
+            model.graph.initializer.append(_external(name, tensor, data_path, data.tell()))
+            data.write(_memory(tensor))
         sink.write(model.SerializeToString())

@@ -73,7 +73,7 @@ def roll(g: Graph, x: Value, shifts: list[Size], dims: list[int]) -> Value:
         x, dims = g.reshape(x, [g.out.numel()]), [0]
     lengths = x.shape
     for shift, dim in zip(shifts, dims, strict=True):
-        cut = -shift % lengths[dim]
+        cut = -shift % (lengths[dim] if known(lengths[dim] > 0) else torch.sym_max(lengths[dim], 1))
         x = g.Concat(g.slice(x, dim, cut), g.slice(x, dim, 0, cut), axis=dim)
     return g.reshape(x.shaped(lengths), shape)
 

@@ -153,11 +153,18 @@ def test_a_file_or_a_buffer_holds_the_returned_model(tmp_path):
     assert onnx.load(tmp_path / "model.onnx") == onnx.load_from_string(buffer.getvalue()) == model
 
 
-def test_large_weights_are_streamed_and_not_copied(tmp_path, monkeypatch):
-    monkeypatch.setattr(weights, "COPY_LIMIT", 0)
-    module, path = torch.nn.Linear(64, 64), tmp_path / "model.onnx"
+def test_a_large_returned_model_stands_alone_and_can_replace_its_file(tmp_path):
+    module, path = torch.nn.Linear(64, 70_000), tmp_path / "model.onnx"
     model = export(module, X, path)
-    assert model.ByteSize() < module.weight.nbytes < path.stat().st_size
+    assert_matches(model, module, (X,))
+    onnx.save(model, path)
+    assert_matches(str(path), module, (X,))
+
+
+def test_external_data_is_streamed_and_not_copied(tmp_path):
+    module, path = torch.nn.Linear(64, 64), tmp_path / "model.onnx"
+    model = export(module, X, path, external_data=True)
+    assert model.ByteSize() < module.weight.nbytes <= (tmp_path / "model.onnx.data").stat().st_size
     assert_matches(str(path), module, (X,))
     onnx.load_external_data_for_model(model, str(tmp_path))
     assert_matches(model, module, (X,))
