@@ -9,7 +9,7 @@ from bot.config import ONNX_UPSTREAM, Dependency
 from pipelines.secrets import without_credentials
 
 _WEB = re.compile(r"https?://[^/]+/.+")
-_SSH = re.compile(r"(?:(?:ssh|git)://([\w.-]+)(?::\d+)?/|[\w.-]+@([\w.-]+):/?)(.+)")
+_SSH = re.compile(r"(?:(?:ssh|git)://(?:[\w.-]+@)?([\w.-]+)(?::\d+)?/|[\w.-]+@([\w.-]+):/?)(.+)")
 
 
 def upstream_url(
