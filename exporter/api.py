@@ -46,7 +46,7 @@ def export(
     input_names: Sequence[str] | None = None,
     output_names: Sequence[str] | None = None,
     custom_opsets: Mapping[str, int] | None = None,
-    external_data: bool = False,
+    external_data: bool | None = None,
 ) -> onnx.ModelProto:
     """Export a module, a function or an ExportedProgram, and write it to `f` if that is given.
 
@@ -78,7 +78,7 @@ def trace(
     input_names: Sequence[str] | None = None,
     output_names: Sequence[str] | None = None,
     custom_opsets: Mapping[str, int] | None = None,
-    external_data: bool = False,
+    external_data: bool | None = None,
     fold_constants: bool = True,
 ) -> Trace:
     """Like `export`. With `fold_constants=False`, operators on constants are lowered too."""

@@ -16,6 +16,8 @@ from exporter.graph import dtypes
 
 #: Protobuf cannot read a larger message.
 PROTOBUF_LIMIT = 2**31 - 1
+#: Past this, the copy of the weights that a self-contained model holds starts to matter.
+LARGE = 64 << 20
 #: Runtimes want small tensors, such as shapes, inside the model.
 _ALWAYS_INLINE = 8192
 _PAGE = 4096
@@ -92,14 +94,14 @@ def attach(
     model: onnx.ModelProto,
     weights: Weights,
     f: str | os.PathLike[str] | IO[bytes] | None,
-    external_data: bool,
+    external_data: bool | None,
 ) -> None:
     """Add the initializers to `model`, and write it to `f` if that is given."""
     total = sum(tensor.nbytes for tensor in weights.values())
     fits = total + model.ByteSize() + 1024 * len(weights) <= PROTOBUF_LIMIT
     if isinstance(f, str | os.PathLike):
         path = Path(f)
-        if external_data or not fits:
+        if not fits or (total > LARGE if external_data is None else external_data):
             _write_external(model, weights, path)
             return
         with _replacing(path) as sink:

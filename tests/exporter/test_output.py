@@ -193,3 +193,17 @@ def test_a_failed_export_keeps_the_old_file(tmp_path):
 def test_an_opset_that_upstreams_table_lacks_gets_the_newest_ir_version(monkeypatch):
     monkeypatch.delitem(onnx.helper.OP_SET_ID_VERSION_MAP, ("ai.onnx", NEWEST))
     assert export(torch.nn.ReLU(), X, opset_version=NEWEST).ir_version == onnx.IR_VERSION
+
+
+def test_large_weights_go_beside_the_file_unless_told_otherwise(tmp_path, monkeypatch):
+    monkeypatch.setattr(weights, "LARGE", 10_000)
+    module = torch.nn.Linear(64, 64)
+    model = export(module, X, tmp_path / "a.onnx")
+    export(module, X, tmp_path / "b.onnx", external_data=False)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.onnx", "a.onnx.data", "b.onnx"]
+    onnx.save(model, tmp_path / "a.onnx")  # saving it again loses no weight
+    first, second = (
+        {x.name: x.raw_data for x in onnx.load(tmp_path / name).graph.initializer}
+        for name in ("a.onnx", "b.onnx")
+    )
+    assert first == second
