@@ -15,8 +15,10 @@ from pipelines.git import Git, GitError, settings_environment
 from pipelines.secrets import without_credentials
 
 _REMOTE = "onnx-sync-bot"
+#: For an upstream on this machine, where there is no network to compress for.
 _FILTERING_UPLOAD_PACK = (
-    "git -c uploadpack.allowFilter=true -c uploadpack.allowAnySHA1InWant=true upload-pack"
+    "git -c pack.window=0 -c pack.compression=1 "
+    "-c uploadpack.allowFilter=true -c uploadpack.allowAnySHA1InWant=true upload-pack"
 )
 _FETCH = ("fetch", "-q", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--stdin")
 _NO_SUCH_OBJECT = ("not our ref", "unadvertised object", "couldn't find remote ref")
