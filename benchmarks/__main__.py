@@ -16,6 +16,7 @@ for name, *arguments in (
     ("changes", sys.argv[1]),
     ("triage",),
     ("logs",),
+    ("actions",),
     ("release",),
     ("opinfo",),
     ("matrix",),
