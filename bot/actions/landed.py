@@ -26,7 +26,7 @@ _MOST_COMMITS = 100
 
 def announce(repository: Repository, pull: Pull, commit: str) -> bool:
     """False if it had been said, or if the pull request opted out."""
-    if repository.config.triage.skip_label.casefold() in map(str.casefold, pull.labels):
+    if pull.has_label(repository.config.triage.skip_label):
         return False
     sticky = repository.github.sticky(pull.number, _COMMENT)
     is_news = sticky.comment is None

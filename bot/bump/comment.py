@@ -11,7 +11,7 @@ from bot.triage.publish import COMMENT_NAME, publish_report
 
 
 def comment_on(github: GitHub, config: Config, pull: Pull, head: str, report: Report) -> None:
-    if config.triage.skip_label.casefold() in map(str.casefold, pull.labels):
+    if pull.has_label(config.triage.skip_label):
         return
     # For a moment after a push, GitHub still gives the pull request's old head.
     for pause in (0, 1, 3):

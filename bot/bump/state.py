@@ -13,7 +13,7 @@ _MARK = "bump"
 
 
 def is_paused(pull: Pull) -> bool:
-    return PAUSE_LABEL in map(str.casefold, pull.labels)
+    return pull.has_label(PAUSE_LABEL)
 
 
 @dataclass

@@ -58,8 +58,7 @@ class Issues:
 
     def add_labels(self, issue: Issue, labels: Sequence[str]) -> None:
         """No request is made for labels that the issue or pull request has."""
-        present = {label.casefold() for label in issue.labels}
-        if missing := [label for label in labels if label.casefold() not in present]:
+        if missing := [label for label in labels if not issue.has_label(label)]:
             self._api.write("POST", f"issues/{issue.number}/labels", {"labels": missing}, bool)
 
     def remove_label(self, issue: Issue, label: str) -> None:

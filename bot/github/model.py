@@ -47,6 +47,10 @@ class Issue:
     def parse(cls, data: Json) -> Issue:
         return Issue(**_shared_with_pulls(data))
 
+    def has_label(self, name: str) -> bool:
+        """GitHub matches labels in any case."""
+        return name.casefold() in map(str.casefold, self.labels)
+
 
 @dataclass(frozen=True)
 class Pull(Issue):

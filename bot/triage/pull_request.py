@@ -58,7 +58,7 @@ def triage_pull_request(
     job's recent outcomes on the base branch, which only the HTML report shows.
     """
     pull = get_pull(github, number)
-    if publish and config.triage.skip_label.casefold() in map(str.casefold, pull.labels):
+    if publish and pull.has_label(config.triage.skip_label):
         note(f"Pull request {number} has the label {config.triage.skip_label}: writing nothing.")
         publish = False
     pool = ThreadPoolExecutor(_DOWNLOADS_AT_ONCE)
@@ -144,8 +144,7 @@ def _judge(gatherer: Gatherer, pull: Pull, head: Gathered, config: Config, chart
         for job in head.results.jobs.values():
             job.base_commit = None
 
-    labels = set(map(str.casefold, pull.labels))
-    unasked = {j.name for j in config.job.values() if j.label and j.label.casefold() not in labels}
+    unasked = {j.name for j in config.job.values() if j.label and not pull.has_label(j.label)}
     if base.results:
         base.results.jobs = {
             key: job
