@@ -3,15 +3,34 @@
 from __future__ import annotations
 
 import time
+from functools import partial
 
+from bot.bump.review import name_suspects
 from bot.config import Config
-from bot.github import GitHub, Pull
+from bot.github import GitHub, GitHubError, Pull
 from bot.report.model import Problem, Report
 from bot.triage.publish import COMMENT_NAME, publish_report
+from bot.triage.pull_request import triage_pull_request
+
+
+def report_from_ci(github: GitHub, config: Config, pull: Pull, head: str) -> bool:
+    """Publish CI's verdict, which may cover more than this machine ran. False if it has no run."""
+    try:
+        if not any(github.actions.runs(head_sha=head)):
+            return False
+    except GitHubError as error:
+        if error.status != 404:  # a server with no Actions
+            raise
+        return False
+    triage_pull_request(github, pull.number, config, enrich=partial(name_suspects, config))
+    return True
 
 
 def comment_on(github: GitHub, config: Config, pull: Pull, head: str, report: Report) -> None:
     if pull.has_label(config.triage.skip_label):
+        return
+    # A pass on this machine must not turn a commit green that CI has found red, or not finished.
+    if report.verdict == "pass" and report_from_ci(github, config, pull, head):
         return
     # For a moment after a push, GitHub still gives the pull request's old head.
     for pause in (0, 1, 3):

@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, replace
-from functools import partial
 from pathlib import Path
 
 from bot.bump import blame
 from bot.bump.bisection import Answer, Bisection
-from bot.bump.comment import comment_on
+from bot.bump.comment import comment_on, report_from_ci
 from bot.bump.pinned import Pinned
 from bot.bump.proposal import BRANCH_PREFIX, COMMIT, PIN_NAME, read_versioned, write_versioned
-from bot.bump.review import ExistingBump, name_suspects
+from bot.bump.review import ExistingBump
 from bot.bump.state import BumpState
 from bot.bump.testing import run_on_both, scratch_results
 from bot.checkout import Checkout
 from bot.config import Config, Dependency
 from bot.github import GitHub, Pull
 from bot.report.model import Report
-from bot.triage.pull_request import triage_pull_request
 from pipelines.errors import UserError
 
 
@@ -97,9 +95,7 @@ def publish(github: GitHub, config: Config, bisected: Bisected) -> Pull | None:
         return None
     state = replace(state, bisected=True, culprits=answer.culprits, last_good=answer.last_good)
     pull = state.store(github, pulls[0])
-    # CI may have run jobs that this machine cannot, so its results come first.
-    if any(github.actions.runs(head_sha=pull.head_sha)):
-        triage_pull_request(github, pull.number, config, enrich=partial(name_suspects, config))
-    elif bisected.report and bisected.report.verdict == "fail":
+    from_ci = report_from_ci(github, config, pull, pull.head_sha)
+    if not from_ci and bisected.report and bisected.report.verdict == "fail":
         comment_on(github, config, pull, pull.head_sha, bisected.report)
     return pull

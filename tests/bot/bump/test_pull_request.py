@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.support.ci import pytest_log
 from tests.support.forked import fork_bot
 from tests.support.repos import Repo
 from tests.support.sweep import sweep
@@ -170,3 +171,15 @@ def test_any_fault_heals_on_the_next_run(world, github, tmp_path):
         ["maintainer"],
         1,
     )
+
+
+def test_a_local_pass_does_not_replace_a_red_verdict_from_ci(world, github):
+    repo = github.publish(world.project({"tests/test_it.py": "def test_fine(): pass\n"}))
+    bump(repo, test=True)
+    (pull,) = github.pulls
+    assert github.statuses[pull.head_sha][-1].state == "success"
+    github.add_run(github.head(), {"cuda": "success"}, logs={"cuda": "fine"})
+    github.add_run(pull, {"cuda": "failure"}, logs={"cuda": pytest_log({"test_a": "KeyError: 1"})})
+    assert bump(repo, test=True)["triage"]["verdict"] == "pass"
+    assert github.statuses[pull.head_sha][-1].state == "failure"
+    assert "1 new failure" in pull.comments[0].body
