@@ -71,7 +71,7 @@ def prod(g: Graph, x: Value, dims: Dims = None, keepdim: bool = False) -> Value:
 def mean(g: Graph, x: Value, dims: Dims = None, keepdim: bool = False) -> Value:
     axes = axes_of(x, dims)
     count = count_of(x, axes)
-    if known(count > 0):
+    if isinstance(count, int) and count > 0:  # a dynamic size can be 0 at run time
         return reduce(g, "ReduceMean", x, axes, keepdim)
     return sum_(g, g.cast(x, opmath(x.dtype)), dims, keepdim) / count  # NaN for no elements
 

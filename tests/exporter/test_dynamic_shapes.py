@@ -169,3 +169,7 @@ def test_what_is_assumed_about_a_value_is_checked_at_run_time():
     model = check(program, *rows(4), torch.tensor(1), also=[(*rows(4), torch.tensor(9))])
     with pytest.raises(Exception, match="requires 0 <= "):
         run(model, (*rows(4), torch.tensor(-1)))
+
+
+def test_the_mean_of_no_rows_is_nan():
+    check(lambda x: x.mean(0), *rows(3), also=[rows(0), rows(5)], dynamic_shapes=ROWS)
