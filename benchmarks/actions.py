@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.changes import make_project
 from benchmarks.measure import BOT, measure, show
-from bot.checkout import BOT_IDENTITY
+from bot.git.checkout import BOT_IDENTITY
 from tests.support import events
 from tests.support.ci import Project
 from tests.support.github import StandIn

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from benchmarks.changes import REFERENCE, make_project
 from benchmarks.measure import BOT, Cost, measure, show
-from bot.checkout import BOT_IDENTITY
+from bot.git.checkout import BOT_IDENTITY
 from tests.support.github import StandIn
 from tests.support.repos import Repo
 

@@ -12,8 +12,8 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from benchmarks.measure import BOT, measure, show
-from bot.checkout import BOT_IDENTITY, Checkout
 from bot.config import Dependency
+from bot.git.checkout import BOT_IDENTITY, Checkout
 from bot.upstream import Upstream
 from bot.upstream.changes import compare
 from bot.upstream.suspects import Failure, rank

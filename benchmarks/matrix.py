@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.measure import Cost, measure, show
-from bot.triage.local import triage_folders
+from bot.ci.folders import triage_folders
 from pipelines.environments.host import describe
 from pipelines.environments.wheels import install_release
 

@@ -100,6 +100,12 @@ class Config:
     release: Release = field(default_factory=Release)
     actions: Actions = field(default_factory=Actions)
 
+    @property
+    def optional_jobs(self) -> list[str]:
+        """Names or patterns of the jobs that do not block."""
+        configured = [job.name for job in self.job.values() if job.optional]
+        return [*self.triage.optional_jobs, *configured]
+
     def dependency_named(self, name: str) -> Dependency:
         if name != "onnx" and name not in self.dependency:
             raise UserError(f"{CONFIG_PATH} has no [dependency.{name}] table. Add one to bump it.")

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from bot.checkout import Tree
-from bot.report.model import Failure, Report, Suspect
+from bot.git.checkout import Tree
+from bot.triage.report import Failure, Report, Suspect
 from bot.upstream import Upstream
 from bot.upstream.changes import Changes
 from pipelines.cache import digest

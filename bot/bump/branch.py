@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from bot.bump.history import made_by_bot
 from bot.bump.proposal import Proposal
-from bot.checkout import Checkout
+from bot.bump.trailers import made_by_bot
+from bot.git.checkout import Checkout
 from pipelines.errors import UserError
 
 

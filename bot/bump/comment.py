@@ -5,12 +5,12 @@ from __future__ import annotations
 import time
 from functools import partial
 
-from bot.bump.review import name_suspects
+from bot.bump.existing import name_suspects
+from bot.ci.posting import COMMENT_NAME, publish_report
+from bot.ci.pull_request import triage_pull_request
 from bot.config import Config
 from bot.github import GitHub, GitHubError, Pull
-from bot.report.model import Problem, Report
-from bot.triage.publish import COMMENT_NAME, publish_report
-from bot.triage.pull_request import triage_pull_request
+from bot.triage.report import Problem, Report
 
 
 def report_from_ci(github: GitHub, config: Config, pull: Pull, head: str) -> bool:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from bot.checkout import Checkout, Tree
 from bot.config import Dependency
+from bot.git.checkout import Checkout, Tree
 from bot.pins import Selection, find_pins, move_pins, refresh, select_pins
 from bot.pins.forms import submodule
 from bot.upstream import Upstream, upstream_url

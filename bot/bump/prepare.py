@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from bot.bump.history import trailers
 from bot.bump.pinned import Pinned
 from bot.bump.state import RESERVED_ROOM
+from bot.bump.trailers import trailers
 from bot.pins import other_mentions
-from bot.report import changelog
-from bot.report.text import BODY_LIMIT, code, details, escape, link, one_line
+from bot.render import changelog
+from bot.text import BODY_LIMIT, code, details, escape, link, one_line
 from bot.upstream.changes import Changes
 
 _LISTED = 20

@@ -8,11 +8,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from bot.checkout import Checkout
+from bot.git.branches import BRANCH_PREFIX
+from bot.git.checkout import Checkout
 from pipelines.errors import UserError
 
 FORMAT_VERSION = 1
-BRANCH_PREFIX = "bot/bump-"
 _MAX_BYTES = 256 << 20
 COMMIT = re.compile(r"[0-9a-f]{40,64}")
 PIN_NAME = re.compile(r"\w[\w.+!-]{0,99}")

@@ -7,18 +7,19 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from bot.bump.branch import Origin, read_origin
-from bot.bump.history import made_by_bot, same_change
-from bot.bump.proposal import BRANCH_PREFIX, Proposal
+from bot.bump.proposal import Proposal
 from bot.bump.state import BumpState, is_paused
-from bot.checkout import Checkout
+from bot.bump.trailers import made_by_bot, same_change
 from bot.config import Config, Dependency
+from bot.git.branches import BRANCH_PREFIX
+from bot.git.checkout import Checkout
 from bot.github import Pull, connect
-from bot.report.text import code
+from bot.text import code
 from pipelines.errors import UserError
 from pipelines.git import GitError
 
 if TYPE_CHECKING:
-    from bot.report.model import Report
+    from bot.triage.report import Report
 
 _PEOPLES_COMMITS = (
     "The branch {0} on origin has commits that are not the bot's, so it was left as it is. "

@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path
 
+from bot.ci.folders import triage_folders
 from bot.config import CONFIG_PATH, Config
-from bot.report.model import Report
-from bot.triage.local import triage_folders
+from bot.triage.report import Report
 from pipelines.cache import entry_path
 from pipelines.errors import UserError
 from pipelines.jobs.remembered import run_and_remember, run_or_recall

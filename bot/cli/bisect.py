@@ -6,14 +6,15 @@ from pathlib import Path
 
 import click
 
-from bot.bump import culprit, flow
-from bot.bump.bisection import DEFAULT_BUDGET_MINUTES
-from bot.bump.request import Request
-from bot.checkout import Checkout
+from bot.bisect import culprit
+from bot.bisect.bisection import DEFAULT_BUDGET_MINUTES
+from bot.cli.bisect_output import bisect_json, bisect_text
 from bot.cli.common import emit, json_option
 from bot.config import load_config
+from bot.git.checkout import Checkout
 from bot.github import connect, has_token
-from bot.report.bisect import bisect_json, bisect_text
+from bot.sync import flow
+from bot.sync.request import Request
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 

@@ -8,12 +8,13 @@ from typing import Any
 
 import click
 
-from bot.bump import flow, proposal
-from bot.bump.request import Request
-from bot.checkout import Checkout, github_token
+from bot.bump import proposal
+from bot.cli.bump_output import bump_json, bump_text
 from bot.cli.common import emit, json_option
 from bot.config import load_config
-from bot.report.bump import bump_json, bump_text
+from bot.git.checkout import Checkout, github_token
+from bot.sync import flow
+from bot.sync.request import Request
 from pipelines.progress import note
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -69,7 +70,7 @@ def _run(name: str, *, prepare: Path | None, publish: Path | None, **options: An
     checkout = Checkout.here()
     config = load_config(checkout.root)
     if publish:
-        from bot.bump.update import publish_prepared
+        from bot.sync.update import publish_prepared
 
         outcome = publish_prepared(checkout, config, name, publish)
     else:

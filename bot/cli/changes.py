@@ -6,8 +6,8 @@ from contextlib import suppress
 
 import click
 
-from bot.checkout import Checkout
 from bot.cli.common import emit, json_option, nearest_config
+from bot.git.checkout import Checkout
 from pipelines.errors import UserError
 
 
@@ -25,7 +25,7 @@ def changes(old: str, new: str, url: str | None, name: str, as_markdown: bool) -
 
     FROM and TO are commits, branches, tags or versions.
     """
-    from bot.report import changelog
+    from bot.render import changelog
     from bot.upstream import Upstream, upstream_url
     from bot.upstream.changes import compare
 

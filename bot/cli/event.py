@@ -7,11 +7,11 @@ from pathlib import Path
 
 import click
 
-from bot.actions.payload import Event, add_to_summary, set_outputs
-from bot.checkout import Checkout
 from bot.cli.common import emit, json_option
 from bot.config import load_config
-from bot.report.text import escape
+from bot.events.payload import Event, add_to_summary, set_outputs
+from bot.git.checkout import Checkout
+from bot.text import escape
 from pipelines.errors import UserError
 
 
@@ -39,14 +39,14 @@ def event(name: str | None, payload: Path | None, plan: bool) -> None:
     if plan:
         _plan(happened)
         return
-    from bot.actions.events import answer
+    from bot.events.events import answer
 
     done = answer(happened)
     emit(lambda: {"event": name, "done": done}, lambda: "\n".join(done) or "Nothing is due.")
 
 
 def _plan(happened: Event) -> None:
-    from bot.actions.plan import plan_for
+    from bot.events.plan import plan_for
 
     checkout = Checkout.here()
     plan = plan_for(happened, checkout, load_config(checkout.root))

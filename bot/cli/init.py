@@ -9,10 +9,10 @@ from dataclasses import asdict
 
 import click
 
-from bot.actions.scaffold import Choices, Scaffold, scaffold
-from bot.checkout import Checkout
 from bot.cli.common import emit, json_option
 from bot.config import load_config
+from bot.events.scaffold import Choices, Scaffold, scaffold
+from bot.git.checkout import Checkout
 from bot.github import connect, has_token, locate
 
 

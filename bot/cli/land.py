@@ -11,7 +11,7 @@ from bot.cli.common import emit, json_option
 from pipelines.errors import UserError
 
 if TYPE_CHECKING:
-    from bot.actions.land import Landing
+    from bot.events.land import Landing
 
 
 @click.command()
@@ -47,9 +47,9 @@ def land(number: int | None, pr: int | None, commit: str | None, dry_run: bool) 
 
 
 def _land_one(number: int, commit: str | None, dry_run: bool) -> Landing:
-    from bot.actions import land
-    from bot.actions.review import Repository
-    from bot.triage.pull_request import get_pull
+    from bot.ci.pull_request import get_pull
+    from bot.events import land
+    from bot.events.context import Repository
 
     repository = Repository.here()
     pull = get_pull(repository.github, number)
@@ -60,8 +60,8 @@ def _land_one(number: int, commit: str | None, dry_run: bool) -> Landing:
 
 
 def _land_bumps(dry_run: bool) -> list[Landing]:
-    from bot.actions.follow_up import land_bumps
-    from bot.actions.review import Repository
+    from bot.events.context import Repository
+    from bot.events.follow_up import land_bumps
 
     return land_bumps(Repository.here(), dry_run=dry_run)
 

@@ -9,10 +9,11 @@ from pathlib import Path
 import click
 
 from bot.bump.testing import scratch_results
+from bot.ci.folders import triage_folders
 from bot.cli.common import emit, exit_for, json_option, shard_option
-from bot.report.model import Report
-from bot.report.terminal import render_terminal
-from bot.triage.local import triage_folders
+from bot.render.json_report import report_to_json
+from bot.render.terminal import render_terminal
+from bot.triage.report import Report
 from pipelines.opmatrix import REPORT_FILE, check_installed
 from pipelines.opmatrix.launch import Outcome, Selection, run_as_job, run_into
 from pipelines.progress import note
@@ -44,7 +45,7 @@ def matrix(
         outcome = run_as_job(out or scratch_results(), selection)
     report, folder = _report(outcome, selection), outcome.folder
     emit(
-        lambda: {**report.to_json(), "results": str(folder)},
+        lambda: {**report_to_json(report), "results": str(folder)},
         lambda: f"{render_terminal(report)}\nLogs and reports: {folder}",
     )
     exit_for(report.verdict)

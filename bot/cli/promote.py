@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from bot.checkout import Checkout
 from bot.cli.common import emit, json_option
 from bot.config import load_config
+from bot.git.checkout import Checkout
 
 if TYPE_CHECKING:
     from bot.release.promote import Promotion
@@ -40,7 +40,7 @@ def _json(result: Promotion) -> dict[str, object]:
 
 
 def _text(result: Promotion) -> str:
-    from bot.release.evidence import advice, describe
+    from bot.ci.evidence import advice, describe
 
     branch, new = result.branch, (result.new or "")[:10]
     headline = {

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
-from bot.checkout import Checkout
 from bot.cli.common import emit, json_option
 from bot.config import load_config
+from bot.git.checkout import Checkout
 from pipelines.errors import UserError
 from pipelines.progress import note
 
@@ -36,7 +36,7 @@ def release(
     """
     from bot.github import connect, has_token
     from bot.release.local import release_locally
-    from bot.release.publish import release_on_github
+    from bot.release.on_github import release_on_github
     from bot.release.versions import Request
 
     if version and pre:

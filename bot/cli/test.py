@@ -6,11 +6,12 @@ from pathlib import Path
 
 import click
 
-from bot.bump.head import Selection, install_for_jobs, run_jobs_on_head
-from bot.checkout import Checkout
 from bot.cli.common import emit, exit_for, json_option, shard_option
 from bot.config import load_config
-from bot.report.terminal import render_terminal
+from bot.git.checkout import Checkout
+from bot.render.json_report import report_to_json
+from bot.render.terminal import render_terminal
+from bot.sync.run_tests import Selection, install_for_jobs, run_jobs_on_head
 
 
 @click.command()
@@ -51,7 +52,7 @@ def test(
         return
     report, folder = run_jobs_on_head(checkout, load_config(checkout.root), wanted, out)
     emit(
-        lambda: {**report.to_json(), "results": str(folder)},
+        lambda: {**report_to_json(report), "results": str(folder)},
         lambda: f"{render_terminal(report)}\nLogs and reports: {folder}",
     )
     exit_for(report.verdict)

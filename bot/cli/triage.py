@@ -8,11 +8,12 @@ from pathlib import Path
 
 import click
 
+from bot.ci.folders import triage_folders
 from bot.cli.common import emit, exit_for, json_option, nearest_config
-from bot.report.markdown import write_job_summary
-from bot.report.model import Report
-from bot.report.terminal import render_terminal
-from bot.triage.local import triage_folders
+from bot.render.json_report import report_to_json
+from bot.render.markdown import write_job_summary
+from bot.render.terminal import render_terminal
+from bot.triage.report import Report
 from pipelines.errors import UserError
 from pipelines.progress import note
 
@@ -57,21 +58,21 @@ def triage(
     else:
         raise UserError("Give either --head DIR (with --base DIR to compare), or --pr N alone.")
     if html:
-        from bot.report.html import render_html
+        from bot.render.html import render_html
 
         html.parent.mkdir(parents=True, exist_ok=True)
         html.write_text(render_html(report), encoding="utf-8", errors="replace")
         note(f"Wrote {html}")
     write_job_summary(report)
-    emit(report.to_json, lambda: render_terminal(report))
+    emit(lambda: report_to_json(report), lambda: render_terminal(report))
     exit_for(report.verdict)
 
 
 def _of_pull_request(number: int, *, publish: bool, with_history: bool) -> Report:
-    from bot.bump.review import name_suspects
-    from bot.checkout import Checkout
+    from bot.bump.existing import name_suspects
+    from bot.ci.pull_request import triage_pull_request
+    from bot.git.checkout import Checkout
     from bot.github import connect
-    from bot.triage.pull_request import triage_pull_request
 
     github = connect(None if os.environ.get("GITHUB_REPOSITORY") else Checkout.here())
     config = nearest_config()

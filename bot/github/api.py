@@ -15,7 +15,7 @@ from urllib.parse import parse_qsl, urlsplit
 from bot.github.errors import GitHubError, RateLimited
 from bot.github.location import Location
 from bot.github.model import Json
-from bot.report.text import one_line
+from bot.text import one_line
 from pipelines.errors import UserError
 from pipelines.progress import note
 

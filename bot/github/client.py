@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cached_property
 from urllib.parse import quote
 
-from bot.checkout import Checkout, github_token
+from bot.git.checkout import Checkout, github_token
 from bot.github.actions import Actions
 from bot.github.api import Api
 from bot.github.comments import Comments, Sticky

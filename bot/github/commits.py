@@ -10,7 +10,7 @@ from urllib.parse import quote
 from bot.github.api import Api
 from bot.github.errors import GitHubError
 from bot.github.model import Commit, Json, Status
-from bot.report.text import one_line
+from bot.text import one_line
 
 
 def _content(data: Json) -> bytes:

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from bot.checkout import Checkout, github_token
+from bot.git.checkout import Checkout, github_token
 from pipelines.errors import UserError
 
 _PUBLIC_API = "https://api.github.com"

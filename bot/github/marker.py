@@ -11,7 +11,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from bot.report.text import BODY_LIMIT
+from bot.text import BODY_LIMIT
 
 _MARK = re.compile(r"<!-- onnx-sync-bot:(\S+)(?: v(\d{1,6}) ([\w+/=]+))? -->", re.ASCII)
 _CUT = "\n\n… cut to fit GitHub's limit."

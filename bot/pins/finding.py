@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 
-from bot.checkout import SUBMODULE_MODE, Tree
 from bot.config import CONFIG_PATH, Dependency
+from bot.git.checkout import SUBMODULE_MODE, Tree
 from bot.pins.forms import FORMS, lock, pattern, submodule, whole_file
 from bot.pins.pin import Pin
 from bot.pins.source import Form, Source

@@ -8,8 +8,8 @@ import shlex
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from bot.checkout import SUBMODULE_MODE, Checkout, Content, Submodule, Tree
 from bot.config import Dependency
+from bot.git.checkout import SUBMODULE_MODE, Checkout, Content, Submodule, Tree
 from bot.pins.finding import read_sources
 from bot.pins.forms import lock
 from bot.pins.pin import same_version

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from bot.checkout import Tree
+from bot.git.checkout import Tree
 from bot.pins.forms import lock
 from bot.pins.selection import Selection
 from bot.pins.subject import Subject

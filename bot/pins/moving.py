@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from os.path import commonprefix
 
-from bot.checkout import Submodule, Tree
 from bot.config import CONFIG_PATH, Dependency
+from bot.git.checkout import Submodule, Tree
 from bot.pins.finding import read_sources
 from bot.pins.forms import lock, submodule
 from bot.pins.pin import CannotMove, Pin, Span, commit_of, published_version

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from bot.checkout import Tree
+from bot.git.checkout import Tree
 from bot.pins.pin import Pin, Slot, Span, Writer, is_commit
 from bot.pins.subject import Subject
 from pipelines.revision import Kind

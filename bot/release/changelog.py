@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
-from bot.checkout import Tree
+from bot.git.checkout import Tree
 from bot.upstream.versions import parse_version
 from pipelines.errors import UserError
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from bot.checkout import Checkout
 from bot.config import Config
+from bot.git.checkout import Checkout
 from bot.release.build import build
 from bot.release.origin import commits_by_tag, is_shallow
 from bot.release.outcome import Outcome, up_to_date

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from bot.checkout import Tree
 from bot.config import Config, Dependency
-from bot.release.changes import SECTIONS, Bump, Change
-from bot.report.text import code, escape, link, one_line, plural
+from bot.git.checkout import Tree
+from bot.release.entries import SECTIONS, Bump, Change
+from bot.text import code, escape, link, one_line, plural
 from bot.upstream import Upstream, upstream_url
 from bot.upstream.changes import compare
 from bot.upstream.urls import is_onnx

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bot.checkout import Checkout
+from bot.git.checkout import Checkout
 from pipelines.errors import UserError
 from pipelines.git import GitError
 from pipelines.progress import working

@@ -9,12 +9,12 @@ from datetime import UTC, datetime
 
 from packaging.version import Version
 
-from bot.checkout import BOT_EMAIL, BOT_NAME, Checkout
 from bot.config import CONFIG_PATH, Config
+from bot.git.checkout import BOT_EMAIL, BOT_NAME, Checkout
 from bot.github import GitHub, Pull, locate
 from bot.release import log, notes
 from bot.release.changelog import MARK_PREFIX, Changelog, Section
-from bot.release.changes import Change, Level, level_of, read_changes
+from bot.release.entries import Change, Level, level_of, read_changes
 from bot.release.version_files import VersionFiles
 from bot.release.versions import Request, Tags, next_version
 from pipelines.errors import UserError

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
-from bot.checkout import Checkout
+from bot.ci.evidence import Evidence, Obstacle
 from bot.config import CONFIG_PATH, Config
+from bot.git.checkout import Checkout
 from bot.github import GitHub
-from bot.release.evidence import Evidence, Obstacle
 from bot.release.origin import Origin
 from pipelines.errors import UserError
 

@@ -11,8 +11,8 @@ from typing import Any
 
 from packaging.version import Version
 
-from bot.checkout import Tree
 from bot.config import CONFIG_PATH
+from bot.git.checkout import Tree
 from bot.upstream.versions import parse_version
 from pipelines.errors import UserError
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from packaging.version import InvalidVersion, Version
 
-from bot.release.changes import Level
+from bot.release.entries import Level
 from bot.upstream.versions import parse_version
 from pipelines.errors import UserError
 from pipelines.git import Git

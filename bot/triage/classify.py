@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from bot.report.model import Category
-from bot.triage.changes import is_uncollected
+from bot.triage.inventory import is_uncollected
 from bot.triage.reasons import reason_of, says_nothing, unmatched
+from bot.triage.report import Category
 from pipelines.results.model import WHOLE_JOB, Fault, JobResult, Results, junit_id
 
 

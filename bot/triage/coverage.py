@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from itertools import chain
 from pathlib import Path
 
-from bot.report.model import Report
+from bot.triage.report import Report
 from pipelines.results.coverage import compare_coverage
 from pipelines.results.model import Results
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from bot.report.model import Counts
+from bot.triage.report import Counts
 from pipelines.results.model import Results, all_of
 
 _MARK = "::test_op["

@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from fnmatch import fnmatchcase
 
-from bot.report.model import CATEGORIES, Counts, Failure, Problem, Report, Side
-from bot.report.text import plural
-from bot.triage.changes import Changes, compare_tests
+from bot.text import plural
 from bot.triage.classify import Finding, classify
 from bot.triage.grid import matrix_grid
+from bot.triage.inventory import Changes, compare_tests
 from bot.triage.reasons import cause_of, reason_of
+from bot.triage.report import CATEGORIES, Counts, Failure, Problem, Report, Side
 from bot.triage.reproduce import reproduce
 from pipelines.cache import digest
 from pipelines.results.model import WHOLE_JOB, JobKey, Outcome, Results, all_of, junit_id

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from bot.checkout import Tree
-from bot.upstream.history import Commit, cancel_reverts, load_files, match_backports, read_commits
+from bot.git.checkout import Tree
+from bot.upstream.commits import Commit, cancel_reverts, load_files, match_backports, read_commits
 from bot.upstream.impact.finding import Impact
 from bot.upstream.requirements import REQUIREMENT_FILES, Floor, diff_requirements
 from bot.upstream.snapshot import GitSnapshot, Snapshot, WheelSnapshot, prefetch

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from bot.checkout import SUBMODULE_MODE, Entry, Tree
 from bot.config import ONNX_UPSTREAM, Dependency
+from bot.git.checkout import SUBMODULE_MODE, Entry, Tree
 from bot.upstream.index import newest_on_index
 from bot.upstream.mirror import Mirror, Refs, Unreachable, open_mirror
 from bot.upstream.target import newest_revision

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from bot.upstream.history import Commit
+from bot.upstream.commits import Commit
 from bot.upstream.mirror import Mirror
 from bot.upstream.spec import (
     IR_FILE,

@@ -14,8 +14,9 @@ from pipelines.results.coverage import is_coverage_report
 from pipelines.results.from_logs import consult_logs
 from pipelines.results.junit import JUNIT_ROOTS, UnreadableReport, Usage, read_junit
 from pipelines.results.model import Gap, JobResult, Results
-from pipelines.results.record import FILE_NAME, JobRecord, read_record
+from pipelines.results.record import FILE_NAME, JobRecord
 from pipelines.results.shards import combine, name_shards, parse_shard
+from pipelines.stored import read_record
 
 _LOG_SUFFIXES = (".log", ".log.gz")
 _LCOV_SUFFIXES = (".info", ".lcov", "lcov.dat", "lcov.txt")
@@ -121,7 +122,7 @@ def read_part(
 
 def _take_record(part: JobResult, path: Path) -> None:
     try:
-        record = part.record = read_record(path)
+        record = part.record = read_record(path, JobRecord)
     except UserError as error:
         part.gaps.append(Gap(f"has an unreadable record: {error}"))
         return

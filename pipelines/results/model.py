@@ -19,6 +19,10 @@ COLLECTION_FAILURE = "collection failure"
 COLLECTION_SKIP = "collection skipped"
 
 Outcome = Literal["passed", "skipped", "failed", "errors"]
+#: How a job is known to have done all its work: it is `green`; or it is red, but `accounted` for,
+#: since every command ran and named failures explain each that failed; or bare `files` that show
+#: no sign of an early end are all there is to judge.
+Completion = Literal["green", "accounted", "files"]
 JobKey = tuple[str, str]
 
 
@@ -46,6 +50,8 @@ class Gap:
     excerpt: str = ""
     pending: bool = False
     url: str | None = None
+    #: What to do about it, as a sentence.
+    remedy: str = ""
 
 
 @dataclass(frozen=True)
@@ -86,6 +92,8 @@ class JobResult:
     notes: list[str] = field(default_factory=list)
     logs: list[Path] = field(default_factory=list)
     coverage: list[Path] = field(default_factory=list)
+    #: The evidence that it ran to its end. None: nobody has seen any.
+    completion: Completion | None = None
     #: It ran to its end, and nothing failed.
     succeeded: bool = False
     #: Its CI service calls it failed, whatever its reports say.

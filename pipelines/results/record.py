@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import json
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from pipelines.errors import UserError
+from pipelines.stored import write_record
 
 FILE_NAME = "job.json"
-FORMAT_VERSION = 1
-_MAX_BYTES = 1 << 20
 
 
 @dataclass
@@ -39,40 +36,4 @@ class JobRecord:
     notes: list[str] = field(default_factory=list)
 
     def write(self, folder: Path) -> None:
-        partial = folder / f"{FILE_NAME}.partial"
-        partial.write_text(json.dumps({"version": FORMAT_VERSION, **asdict(self)}, indent=1))
-        partial.replace(folder / FILE_NAME)
-
-
-_TYPES: dict[str, tuple[type, ...]] = {
-    "str": (str,),
-    "str | None": (str, type(None)),
-    "int": (int,),
-    "int | None": (int, type(None)),
-    "float": (int, float),
-    "bool": (bool,),
-    "list[str]": (list,),
-}
-
-
-def read_record(path: Path) -> JobRecord:
-    if path.stat().st_size > _MAX_BYTES:
-        raise UserError(f"{path.name} is larger than 1 MiB")
-    try:
-        stored = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise UserError(f"{path.name} is not valid JSON: {error}") from error
-    if not isinstance(stored, dict) or "name" not in stored:
-        raise UserError(f"{path.name} does not name its job")
-    if stored.get("version") != FORMAT_VERSION:
-        raise UserError(
-            f"{path.name} has format version {stored.get('version')!r}, and this release reads "
-            f"version {FORMAT_VERSION}; upgrade onnx-sync-bot"
-        )
-    known = {item.name: _TYPES[str(item.type)] for item in fields(JobRecord) if item.name in stored}
-    for name, types in known.items():
-        if type(stored[name]) not in types:
-            raise UserError(f"{path.name}: {name} has the wrong type")
-    record = JobRecord(**{name: stored[name] for name in known})
-    record.notes = [str(note) for note in record.notes]
-    return record
+        write_record(folder / FILE_NAME, self)

@@ -3,10 +3,11 @@
 import json
 from dataclasses import asdict
 
+from bot.ci.pull_request import triage_pull_request
 from bot.config import Config
 from bot.github import connect
-from bot.triage.pull_request import triage_pull_request
-from pipelines.results.record import FORMAT_VERSION, JobRecord
+from pipelines.results.record import JobRecord
+from pipelines.stored import FORMAT_VERSION
 from tests.support.repos import Repo
 from tests.support.results import junit
 

@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from bot.checkout import SUBMODULE_MODE, Tree
+from bot.git.checkout import SUBMODULE_MODE, Tree
 from bot.pins.pin import VERSION, Pin, Slot, tag_writer
 from bot.pins.source import Form, Source
 from bot.pins.subject import Subject

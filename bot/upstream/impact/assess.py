@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
-from bot.checkout import Tree
+from bot.git.checkout import Tree
 from bot.pins.finding import read_sources
-from bot.report.text import plural
+from bot.text import plural
 from bot.upstream.api import Api
 from bot.upstream.impact.finding import Impact, Place, in_order
 from bot.upstream.impact.operators import operator_changes, operator_mentions

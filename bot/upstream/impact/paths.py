@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 
 from bot.pins.source import Source
-from bot.upstream.history import Commit
+from bot.upstream.commits import Commit
 
 # A slash, or the joint in os.path.join("a", "b"), Path("a") / "b" or root + "/b".
 _JOINT = r"""["'})]*(?:[/\\]+|\s*[,/+]\s*["']/?)"""

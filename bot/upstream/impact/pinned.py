@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from bot.checkout import Tree
+from bot.git.checkout import Tree
 from bot.pins.finding import read_sources
 from bot.upstream.impact.finding import Impact, Place
 from bot.upstream.requirements import Floor

@@ -6,10 +6,10 @@ import ast
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 
-from bot.checkout import Tree
+from bot.git.checkout import Tree
 from bot.pins.finding import read_sources
 from bot.upstream.api import Api, Definition, Lookup, read_module
-from bot.upstream.history import Commit
+from bot.upstream.commits import Commit
 from bot.upstream.impact.finding import Impact, in_order
 from bot.upstream.impact.python_use import exact_uses
 from bot.upstream.mirror import Mirror

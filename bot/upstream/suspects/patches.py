@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from bot.upstream.history import Commit, area_of
+from bot.upstream.commits import Commit, area_of
 from bot.upstream.mirror import Mirror
 from pipelines.git import settings_environment
 

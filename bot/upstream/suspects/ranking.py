@@ -9,7 +9,7 @@ from functools import cache
 from typing import NamedTuple
 
 from bot.upstream.changes import Changes
-from bot.upstream.history import Commit
+from bot.upstream.commits import Commit
 from bot.upstream.snapshot import GitSnapshot
 from bot.upstream.source import Upstream
 from bot.upstream.suspects.clues import Clue, ClueFinder, Failure

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePosixPath
 
-from bot.upstream.history import Commit, area_of
+from bot.upstream.commits import Commit, area_of
 from bot.upstream.mirror import Mirror
 from bot.upstream.spec import SpecDiff
 from bot.upstream.spec_history import spec_steps

@@ -10,7 +10,7 @@
     )
 
 The result is None where no job has coverage. Otherwise `comparison.as_json()` is its JSON, and
-`bot.report.coverage.coverage_section(comparison)` its part of the comment. An unreadable report
+`bot.render.coverage.coverage_section(comparison)` its part of the comment. An unreadable report
 raises nothing here: it withholds the figures and says why.
 """
 

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from bot.checkout import Checkout
+from bot.git.checkout import Checkout
 from bot.github import GitHubError, connect, locate
 from bot.github.model import Pull
 from pipelines.errors import UserError

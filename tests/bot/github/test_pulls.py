@@ -1,6 +1,6 @@
 import pytest
 
-from bot.checkout import Checkout
+from bot.git.checkout import Checkout
 from bot.github import GitHubError, Status, with_mark
 from pipelines.errors import UserError
 from tests.support.github import Protection

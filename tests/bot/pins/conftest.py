@@ -8,8 +8,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from bot.checkout import Checkout
 from bot.config import Dependency
+from bot.git.checkout import Checkout
 from bot.pins import find_pins, move_pins, refresh, select_pins
 from pipelines.errors import UserError
 from pipelines.revision import Revision

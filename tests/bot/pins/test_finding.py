@@ -1,6 +1,6 @@
 import pytest
 
-from bot.checkout import Checkout, Submodule
+from bot.git.checkout import Checkout, Submodule
 from bot.pins import Pin, other_mentions
 from pipelines.errors import UserError
 from pipelines.revision import Revision

@@ -9,7 +9,7 @@ import re
 
 import pytest
 
-from bot.checkout import Submodule
+from bot.git.checkout import Submodule
 from pipelines.errors import UserError
 from pipelines.revision import Revision
 

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from bot.checkout import Submodule
+from bot.git.checkout import Submodule
 from bot.pins.tools import run_tool
 from pipelines.errors import UserError
 from pipelines.revision import Revision

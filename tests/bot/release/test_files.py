@@ -3,7 +3,7 @@
 import pytest
 from packaging.version import Version
 
-from bot.checkout import Checkout
+from bot.git.checkout import Checkout
 from bot.release.changelog import Changelog, Section
 from bot.release.version_files import VersionFiles
 from pipelines.errors import UserError

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from bot.checkout import Checkout
 from bot.config import load_config
+from bot.git.checkout import Checkout
 from bot.release.local import release_locally
 from bot.release.versions import Request
 from pipelines.errors import UserError

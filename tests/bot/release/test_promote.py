@@ -1,7 +1,7 @@
 import pytest
 
-from bot.checkout import Checkout
 from bot.config import parse_config
+from bot.git.checkout import Checkout
 from bot.github import connect
 from bot.release.promote import promote
 from tests.support.cli import run_bot

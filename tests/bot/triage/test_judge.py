@@ -1,7 +1,7 @@
 import pytest
 
+from bot.ci.folders import triage_folders
 from bot.config import Config, Triage
-from bot.triage.local import triage_folders
 from tests.support.ci import pytest_log
 from tests.support.results import PASS, SKIP, categories, fail, junit, problems, write_job
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.triage.local import triage_folders
+from bot.ci.folders import triage_folders
 from bot.triage.reasons import cause_of, reason_of, signature
 from pipelines.results.model import Fault
 from tests.support.results import categories

@@ -1,7 +1,7 @@
 import pytest
 
-from bot.checkout import Checkout
 from bot.config import Dependency
+from bot.git.checkout import Checkout
 from bot.upstream import Upstream
 from bot.upstream.changes import compare
 from tests.support.repos import Repo

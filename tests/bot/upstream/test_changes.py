@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.report import changelog
+from bot.render import changelog
 from bot.upstream.changes import compare
 from bot.upstream.spec import diff_specs, spec_of_files
 from pipelines.errors import UserError

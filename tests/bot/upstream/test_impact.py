@@ -1,6 +1,6 @@
 import pytest
 
-from bot.report import changelog
+from bot.render import changelog
 from tests.support.upstream import HELPER, schema
 
 WITHOUT_SPLIT = HELPER[: HELPER.index("\n\ndef split_complex")]

@@ -1,0 +1,1 @@
+"""Finds the upstream commit that breaks the project."""

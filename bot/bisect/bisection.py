@@ -1,0 +1,287 @@
+"""Confirms the upstream commit behind each new failure, by running only the failing tests."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+import time
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from bot.bisect.search import Conclusion, Line, Outcome, Probe
+from bot.bump import blame
+from bot.bump.pinned import Pinned
+from bot.bump.testing import chosen_jobs
+from bot.config import Config
+from bot.text import one_line
+from bot.triage.judge import judge
+from bot.triage.report import Failure, Report
+from bot.upstream.changes import Changes
+from pipelines.cache import digest, entry_path
+from pipelines.environments.content import role_of
+from pipelines.errors import UserError
+from pipelines.jobs.remembered import results_key
+from pipelines.jobs.runner import Job, Subject, results_folder, run_job
+from pipelines.progress import note
+from pipelines.results.folder import read_results
+from pipelines.results.model import JobResult, Results
+from pipelines.revision import Revision
+
+DEFAULT_BUDGET_MINUTES = 120.0
+
+
+@dataclass
+class Finding:
+    test: str
+    job: str
+    culprit: str | None
+    explanation: str
+    #: Where the error becomes that of the new pin, if the culprit's is another.
+    error_changes_at: str | None = None
+
+
+@dataclass
+class Answer:
+    findings: list[Finding] = field(default_factory=list)
+    #: Keys of failures, by confirmed commit, oldest commit first.
+    culprits: dict[str, list[str]] = field(default_factory=dict)
+    #: The newest state before every culprit that the pins can hold; "" if none is known.
+    last_good: str = ""
+    #: Commits at which this run installed the dependency.
+    environments: int = 0
+    #: How many steps `git bisect` needs for one culprit in the same range.
+    git_bisect_steps: int = 0
+    seconds: float = 0.0
+
+
+@dataclass
+class _Case:
+    failure: Failure
+    job: Job | None
+    seen: dict[int, list[Outcome]] = field(default_factory=dict)
+
+    @property
+    def key(self) -> str:
+        return digest(self.job and self.job.name, self.failure.test, self.failure.cause)
+
+
+class Bisection:
+    def __init__(
+        self, head: Pinned, config: Config, changes: Changes, report: Report, results: Path
+    ) -> None:
+        """`results` holds the `head` and `base` folders that `report` was made from."""
+        if not changes.merge_base or not changes.commits or changes.backwards:
+            why = changes.commits_unavailable or "the new pin has no commits that the old one lacks"
+            raise UserError(f"There is nothing to bisect: {why}.")
+        self._head, self._changes, self._report = head, changes, report
+        self._at_head, self._at_base = (read_results(results / side) for side in ("head", "base"))
+        steps, package = changes.steps(), head.dependency.package
+        self._commits = [steps[0].parents[0], *(step.sha for step in steps)]
+        relevant = {
+            position
+            for position, step in enumerate(steps, 1)
+            if any(role_of(path, package) != "inert" for path in step.paths)
+        }
+        self._line = Line(len(self._commits), relevant)
+        self._positions = {sha: position for position, sha in enumerate(self._commits)}
+        jobs = {job.name: job for job in chosen_jobs(config, list(config.job))}
+        self._cases = [
+            _Case(failure, self._job_of(failure, jobs)) for failure in blame.new_failures(report)
+        ]
+        self._subjects: dict[int, Subject] = {}
+        self._obstacles: dict[int, str] = {}
+        subject = head.subject()
+        used = {case.job for case in self._cases if case.job}
+        key = digest(self._commits, sorted(results_key(job, subject) for job in used))
+        self._journal = entry_path("bisects", key) / "observations.json"
+
+    @staticmethod
+    def _job_of(failure: Failure, jobs: dict[str, Job]) -> Job | None:
+        named = [jobs[name] for label in failure.jobs if (name := label.split(" ")[0]) in jobs]
+        return min(named, key=lambda job: job.runner != "linux", default=None)
+
+    def run(self, budget_minutes: float = DEFAULT_BUDGET_MINUTES) -> Answer:
+        """Also marks the confirmed commits in the report."""
+        started = time.monotonic()
+        self._recall()
+        while True:
+            steps = [self._next_step(case) for case in self._cases]
+            wanted = Counter(step.position for step in steps if isinstance(step, Probe))
+            if not wanted or time.monotonic() - started >= budget_minutes * 60:
+                break
+            position = wanted.most_common(1)[0][0]
+            # Another test costs little once the environment exists, and narrows its own search.
+            self._probe(
+                position,
+                [
+                    case
+                    for case, step in zip(self._cases, steps, strict=True)
+                    if step == Probe(position)
+                    or (isinstance(step, Probe) and position not in case.seen)
+                ],
+            )
+        answer = self._answer(steps)
+        answer.seconds = round(time.monotonic() - started, 1)
+        blame.add_culprits(self._report, answer.culprits, self._head.upstream, self._changes)
+        return answer
+
+    def _next_step(self, case: _Case) -> Probe | Conclusion | None:
+        suspects = [self._positions.get(suspect.sha) for suspect in case.failure.suspects]
+        return self._line.next_step(case.seen, list(filter(None, suspects))) if case.job else None
+
+    def _subject(self, position: int) -> Subject:
+        if position not in self._subjects:
+            head = self._head
+            revision = head.upstream.complete(Revision("commit", commit=self._commits[position]))
+            commit = head.tree.commit
+            # The job may fetch and build what the pins name.
+            if not head.by_version and not head.is_at(revision):
+                try:
+                    commit, _ = head.commit_moved_to(revision, f"Try {revision.name}\n")
+                except UserError:
+                    if head.dependency.regenerate:  # the new pin's files would get it the blame
+                        raise
+            self._subjects[position] = head.subject(revision, commit)
+        return self._subjects[position]
+
+    def _probe(self, position: int, cases: Sequence[_Case]) -> None:
+        try:
+            subject = self._subject(position)
+        except UserError as error:
+            self._obstacles[position] = one_line(str(error), 200)
+            note(f"  {self._commits[position][:10]}: {self._obstacles[position]}")
+            for case in cases:
+                case.seen.setdefault(position, []).append("untestable")
+            return
+        by_job = defaultdict(list)
+        for case in cases:
+            by_job[case.job].append(case)
+        for job, group in by_job.items():
+            assert job
+            tests = [case.failure.test for case in group]
+            with tempfile.TemporaryDirectory(prefix="bot-bisect-") as scratch:
+                folder = results_folder(Path(scratch), job)
+                record = run_job(job, subject, folder, only=tests if all(tests) else ())
+                found = read_results(Path(scratch))
+                outcomes = self._outcomes(found, tests) if not record.problem else {}
+            if record.problem:
+                self._obstacles[position] = record.problem
+            for case in group:
+                case.seen.setdefault(position, []).append(
+                    outcomes.get(case.failure.test, "untestable")
+                )
+            tally = Counter(_WORDS[case.seen[position][-1]] for case in group)
+            said = ", ".join(f"{count} {word}" for word, count in tally.items())
+            note(f"  {self._commits[position][:10]}: {record.problem or said}")
+        self._remember()
+
+    def _outcomes(self, found: Results, tests: Sequence[str]) -> dict[str, Outcome]:
+        job = next(iter(found.jobs.values()))
+        failing = {failure.test for failure in judge(found).failures}
+        as_at_head, as_at_base = (
+            failing
+            - {f.test for f in judge(found, side).failures if f.category != "broken-at-base"}
+            for side in (self._at_head, self._at_base)
+        )
+        outcomes: dict[str, Outcome] = {}
+        for test in tests:
+            if test in as_at_base or _passes(job, test):
+                outcomes[test] = "good"
+            elif test in failing:
+                outcomes[test] = "same" if test in as_at_head else "other"
+        return outcomes
+
+    def _recall(self) -> None:
+        with suppress(OSError, ValueError, AttributeError, TypeError):
+            stored = json.loads(self._journal.read_bytes())
+            for case in self._cases:
+                case.seen = {
+                    int(at): runs
+                    for at, runs in stored.get(case.key, {}).items()
+                    if 0 <= int(at) < len(self._commits) and runs and set(runs) <= _WORDS.keys()
+                }
+
+    def _remember(self) -> None:
+        # What could not be tested is tried again next time: a compiler may have been installed.
+        stored = {
+            case.key: {at: runs for at, runs in case.seen.items() if "untestable" not in runs}
+            for case in self._cases
+        }
+        self._journal.parent.mkdir(exist_ok=True)
+        self._journal.write_text(json.dumps(stored))
+
+    def _answer(self, steps: Sequence[Probe | Conclusion | None]) -> Answer:
+        answer = Answer(environments=len(self._subjects))
+        answer.git_bisect_steps = (len(self._commits) - 2).bit_length()
+        for case, step in zip(self._cases, steps, strict=True):
+            found = step.bad if isinstance(step, Conclusion) and step.kind == "culprit" else None
+            job = case.job.name if case.job else ", ".join(case.failure.jobs)
+            culprit = self._commits[found] if found else None
+            finding = Finding(case.failure.test, job, culprit, self._explain(step))
+            if culprit and isinstance(step, Conclusion) and step.as_on_new_pin:
+                finding.error_changes_at = self._commits[step.as_on_new_pin]
+            answer.findings.append(finding)
+        pairs = zip(self._cases, answer.findings, strict=True)
+        keys = blame.culprit_keys((case.failure, finding.culprit) for case, finding in pairs)
+        answer.culprits = dict(sorted(keys.items(), key=lambda item: self._positions[item[0]]))
+        open_ended = [
+            s for s in steps if not isinstance(s, Conclusion) or s.kind in ("range", "before")
+        ]
+        if answer.culprits and not open_ended:
+            answer.last_good = self._last_good(next(iter(answer.culprits)))
+        return answer
+
+    def _last_good(self, first_culprit: str) -> str:
+        upstream, changes = self._head.upstream, self._changes
+        if changes.new.kind == "commit" and not self._head.by_version:
+            position = self._positions[first_culprit] - 1
+            return self._commits[position] if position else ""
+        if changes.new.kind == "weekly" or not (changes.old.version and changes.new.version):
+            return ""
+        from packaging.version import Version
+
+        low, high = Version(changes.old.version), Version(changes.new.version)
+        between = [
+            r for v, r in upstream.releases.items() if low < v < high and not v.is_prerelease
+        ]
+        clean = (
+            r for r in between[::-1] if not upstream.is_ancestor(first_culprit, r.commit or "")
+        )
+        return next((release.name for release in clean), "")
+
+    def _explain(self, step: Probe | Conclusion | None) -> str:
+        if step is None:
+            return "its job is not one in bot.toml, so it cannot be run again"
+        if isinstance(step, Probe):
+            return "the time budget ran out; run `bot bisect` again to carry on"
+        bad, good = self._commits[step.bad][:10], self._commits[max(step.good, 0)][:10]
+        obstacles = [why for at, why in self._obstacles.items() if step.good < at <= step.bad]
+        return {
+            "culprit": f"it fails at {bad}, and not at its parent {good}",
+            "flaky": f"it is flaky: runs at {bad} disagree",
+            "before": f"it fails already at {bad}, where the range starts",
+            "not-reproduced": f"it did not fail in the same way again at {bad}",
+            "range": f"the cause is in {good}..{bad}, where commits could not be tested"
+            + "".join(f" ({why})" for why in obstacles[:1]),
+        }[step.kind]
+
+
+_WORDS: dict[Outcome, str] = {
+    "good": "good",
+    "same": "failing",
+    "other": "failing in another way",
+    "untestable": "not run",
+}
+
+
+def _passes(job: JobResult, test: str) -> bool:
+    if not test.startswith("::") or test in job.faults:
+        return job.passes(test)
+    # A module that could not be imported is well again once any of its tests has run.
+    module = test.removeprefix("::")
+    return any(
+        name.startswith((f"{module}::", f"{module}.")) for name in (*job.passed, *job.faults)
+    )

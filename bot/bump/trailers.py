@@ -1,0 +1,43 @@
+"""The bot's commits, and what they say about themselves."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from bot.git.checkout import BOT_EMAIL, Checkout
+
+_KEYS = ("Bot-Dependency", "Bot-From", "Bot-To")
+
+
+@dataclass(frozen=True)
+class PastBump:
+    commit: str
+    old: str
+    new: str
+
+
+def trailers(dependency: str, old: str, new: str) -> dict[str, str]:
+    return dict(zip(_KEYS, (dependency, old, new), strict=True))
+
+
+def latest_bump(checkout: Checkout, commit: str, dependency: str) -> PastBump | None:
+    """The newest bump in the last year of this commit's history."""
+    pattern = f"--grep=^{_KEYS[0]}: {dependency.replace('.', '[.]')}[[:space:]]*$"
+    options = ("-1", "--since=1.year", "--basic-regexp", "--no-commit-header", "--format=%H%n%B")
+    found, *lines = checkout.git.run("rev-list", *options, pattern, commit).split("\n")
+    # Not git's own trailer parser: a squash merge puts more paragraphs after ours.
+    values = dict(line.strip().partition(": ")[::2] for line in lines)
+    old, new = values.get(_KEYS[1]), values.get(_KEYS[2])
+    return PastBump(found, old, new) if old and new else None
+
+
+def made_by_bot(checkout: Checkout, commit: str) -> bool:
+    """Amending or rebasing changes the committer, and the bot never builds on a person's commit."""
+    people = checkout.git.run("rev-list", "-1", "--no-commit-header", "--format=%ae %ce", commit)
+    return people == f"{BOT_EMAIL} {BOT_EMAIL}"
+
+
+def same_change(checkout: Checkout, first: str, second: str) -> bool:
+    """Whether both turn the same old files into the same new ones, whatever else has moved."""
+    one, other = (checkout.git.run("diff-tree", "-r", "--no-commit-id", c) for c in (first, second))
+    return one == other

@@ -1,0 +1,1 @@
+"""The one reader of workflows, runs, checks and artifacts."""

@@ -1,0 +1,99 @@
+"""Answers one GitHub event. A payload only says where to look: the state is read from GitHub."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from bot.config import Dependency
+from bot.events import commands, follow_up, landed, stuck
+from bot.events.context import Repository
+from bot.events.payload import Event
+from bot.github import Comment
+from pipelines.errors import UserError
+from pipelines.progress import note
+
+
+def answer(event: Event) -> list[str]:
+    """What was done, a sentence each."""
+    handler = _HANDLERS.get(event.name)
+    return handler(event) if handler else [f"A {event.name} event needs no answer."]
+
+
+def _comment(event: Event) -> list[str]:
+    name = commands.command_in(event.get("comment.body", ""))
+    if event.get("action", "") != "created" or name is None:
+        return ["That is not a new comment that starts with /bot."]
+    if "pull_request" not in event.get("issue", {}):
+        return ["Commands work on pull requests only."]
+    event.need("comment.id", int)
+    author, repository = event.need("comment.user.login", str), Repository.here()
+    if author.endswith("[bot]") or not repository.github.can_write(author):
+        return [f"{author} is not a person with write access, so nothing was run."]
+    comment = Comment.parse(event.payload["comment"])
+    return [commands.obey(repository, event.need("issue.number", int), comment, name)]
+
+
+def _run_finished(event: Event) -> list[str]:
+    sha, branch = (event.need(f"workflow_run.head_{key}", str) for key in ("sha", "branch"))
+    repository = Repository.here()
+    github, source = repository.github, event.get("workflow_run.head_repository.full_name", "")
+    ours = source.lower() in ("", github.location.repository.lower())
+    if ours and branch == github.default_branch:
+        return _tend(event)
+    # The payload's own list of pull requests is empty for a fork.
+    pulls = github.pulls.for_branch(branch, "open") if ours else github.pulls.listed()
+    found = [p for p in pulls if p.head_sha == sha and (ours or p.head_repository == source)]
+    done = _each(partial(follow_up.triage_and_act, repository, pull.number) for pull in found)
+    return done or [f"No open pull request has {sha[:10]} as its head."]
+
+
+def _pull_request(event: Event) -> list[str]:
+    repository = Repository.here()
+    pull = repository.github.pulls.get(event.need("pull_request.number", int))
+    if pull.is_open:
+        return follow_up.triage_and_act(repository, pull.number)
+    return landed.follow_merges(repository, [pull])
+
+
+def _tend(_: Event) -> list[str]:
+    """All that is due. It also makes up for any event that GitHub dropped or never sent."""
+    repository = Repository.here()
+
+    def after_merges() -> list[str]:
+        return landed.follow_merges(repository, landed.recently_closed(repository))
+
+    def look_after(dependency: Dependency) -> list[str]:
+        pulls = follow_up.open_bumps(repository, dependency)
+        done = [line for p in pulls for line in follow_up.triage_and_act(repository, p.number)]
+        return done + list(filter(None, [stuck.track(repository, dependency)]))
+
+    return _each(
+        [after_merges, *(partial(look_after, d) for d in follow_up.dependencies(repository))]
+    )
+
+
+def _each(tasks: Iterable[Callable[[], list[str]]]) -> list[str]:
+    """One task's failure does not keep the others from being done."""
+    done, failures = [], []
+    for task in tasks:
+        try:
+            done += task()
+        except UserError as error:
+            failures.append(str(error))
+    if failures:
+        for line in done:
+            note(line)
+        raise UserError("\n".join(dict.fromkeys(failures)))
+    return done
+
+
+_HANDLERS: dict[str, Callable[[Event], list[str]]] = {
+    "issue_comment": _comment,
+    "workflow_run": _run_finished,
+    "pull_request": _pull_request,
+    "pull_request_target": _pull_request,
+    "push": _tend,
+    "schedule": _tend,
+    "workflow_dispatch": _tend,
+}

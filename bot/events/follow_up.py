@@ -1,0 +1,156 @@
+"""What a verdict leads to: a bisect, a retreat or a merge."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from bot.bump.existing import dependency_of
+from bot.bump.state import BumpState, is_paused
+from bot.ci import workflows
+from bot.ci.pull_request import Triaged
+from bot.config import Dependency
+from bot.events import landed, stuck
+from bot.events.context import Repository
+from bot.events.land import Landing, is_running, land
+from bot.git.branches import BRANCH_PREFIX
+from bot.github import Pull
+from bot.render.markdown import write_job_summary
+from bot.render.summary import headline
+from bot.text import escape
+from pipelines.errors import UserError
+
+_MERGE_REQUEST = "merge"
+
+
+def dependencies(repository: Repository) -> list[Dependency]:
+    return list(repository.config.dependency.values()) or [Dependency("onnx")]
+
+
+def open_bumps(repository: Repository, dependency: Dependency) -> list[Pull]:
+    return repository.github.pulls.for_branch(BRANCH_PREFIX + dependency.name, "open")
+
+
+def bumped_by(repository: Repository, pull: Pull) -> Dependency | None:
+    name = dependency_of(pull)
+    return next((each for each in dependencies(repository) if each.name == name), None)
+
+
+def triage_and_act(repository: Repository, number: int) -> list[str]:
+    triaged = repository.triage(number)
+    write_job_summary(triaged.report)
+    done = [f"#{number}: {headline(triaged.report)}"]
+    if not triaged.pull.is_open or is_paused(triaged.pull):
+        return done
+    dependency, verdict = bumped_by(repository, triaged.pull), triaged.report.verdict
+    asked = repository.github.sticky(number, _MERGE_REQUEST).state
+    if isinstance(asked, str):
+        done.append(merge_on_request(repository, triaged, asked).message)
+    elif dependency and dependency.auto_merge and verdict == "pass":
+        done.append(_land_bump(repository, triaged, dependency).message)
+    if dependency and verdict == "fail":
+        done += _look_into(repository, triaged, dependency)
+    return done
+
+
+def land_bumps(repository: Repository, *, dry_run: bool) -> list[Landing]:
+    """Each open update whose dependency has `auto_merge` on."""
+    if not dry_run:  # an earlier run may have been cut short just after it merged
+        landed.follow_merges(repository, filter(dependency_of, landed.recently_closed(repository)))
+    return [
+        _land_bump(
+            repository, repository.triage(pull.number, publish=not dry_run), dependency, dry_run
+        )
+        for dependency in dependencies(repository)
+        if dependency.auto_merge
+        for pull in open_bumps(repository, dependency)
+    ]
+
+
+def _land_bump(
+    repository: Repository, triaged: Triaged, dependency: Dependency, dry_run: bool = False
+) -> Landing:
+    landing = land(repository, triaged, automatic=True, dry_run=dry_run)
+    if landing.status == "merged" and not dry_run:
+        stuck.track(repository, dependency)
+    elif landing.status == "held" and triaged.published and triaged.report.verdict == "pass":
+        text = f"Not merged automatically at {triaged.head}. {_markdown(landing.reason)}"
+        repository.github.sticky(landing.pull.number, _MERGE_REQUEST).write(text)
+    return landing
+
+
+def merge_on_request(repository: Repository, triaged: Triaged, commit: str) -> Landing:
+    """A request that has to wait is kept in the bot's comment, for that one commit."""
+    landing = land(repository, triaged, expected=commit)
+    sticky = repository.github.sticky(landing.pull.number, _MERGE_REQUEST)
+    dependency = bumped_by(repository, landing.pull)
+    if landing.status == "waiting" and not (dependency or is_running(triaged.report)):
+        landing = replace(landing, status="held")  # no later event would look at it again
+    if landing.status == "waiting":
+        sticky.write(f"{commit} will be merged if it passes. A new commit cancels this.", commit)
+    elif landing.status == "held":
+        if sticky.state:
+            sticky.write(refusal(landing, commit))
+    else:
+        if sticky.comment:
+            sticky.write(f"{commit} passed.")
+        if dependency:
+            stuck.track(repository, dependency)
+    return landing
+
+
+def refusal(landing: Landing, commit: str) -> str:
+    return f"{commit} was not merged. {_markdown(landing.reason)}"
+
+
+def _markdown(reason: str) -> str:
+    return escape(reason.replace("`", '"'))
+
+
+def _look_into(repository: Repository, triaged: Triaged, dependency: Dependency) -> list[str]:
+    pull = repository.github.pulls.get(triaged.pull.number)
+    state = BumpState.of(pull)
+    if pull.head_sha != triaged.head or not state.new:
+        return []
+    if not (state.bisected or state.bisect_started) and _has(repository, workflows.BISECT):
+        start_bisect(repository, pull, dependency)
+        return [f"Started a bisect of #{pull.number}."]
+    wanted = (dependency.retreat or state.retreat_wanted) and not state.retreat_started
+    if wanted and state.last_good and not repository.has_peoples_commits(pull):
+        start_retreat(repository, pull, dependency)
+        return [f"Started a retreat of #{pull.number} to {state.last_good[:12]}."]
+    return []
+
+
+def start_bisect(repository: Repository, pull: Pull, dependency: Dependency) -> None:
+    _dispatch(repository, workflows.BISECT, dependency=dependency.name, commit=pull.head_sha)
+    remember(repository, pull, bisect_started=True)
+
+
+def start_retreat(repository: Repository, pull: Pull, dependency: Dependency) -> None:
+    state = BumpState.of(pull)
+    inputs = {"to": state.last_good, "blocked_by": " ".join(state.culprits)}
+    _dispatch(repository, workflows.BUMP, dependency=dependency.name, **inputs)
+    remember(repository, pull, retreat_started=True)
+
+
+def remember(repository: Repository, pull: Pull, **facts: Any) -> None:
+    # Read again, so that a body which a newer bump has just written is not put back.
+    now = repository.github.pulls.get(pull.number)
+    if now.head_sha == pull.head_sha:
+        replace(BumpState.of(now), **facts).store(repository.github, now)
+
+
+def start_refresh(repository: Repository, dependency: Dependency) -> None:
+    _dispatch(repository, workflows.BUMP, dependency=dependency.name, refresh="true")
+
+
+def _has(repository: Repository, workflow: str) -> bool:
+    return (repository.checkout.root / workflows.FOLDER / workflow).is_file()
+
+
+def _dispatch(repository: Repository, workflow: str, **inputs: str) -> None:
+    """Other people's code runs in another workflow, in a job that has no token."""
+    if not _has(repository, workflow):
+        raise UserError(f"This needs {workflows.FOLDER}/{workflow}, which bot init writes.")
+    repository.github.actions.dispatch(workflow, repository.github.default_branch, inputs)

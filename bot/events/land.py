@@ -1,0 +1,149 @@
+"""Merges exactly the commit that was judged, and only on the verdict `pass`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from bot.bump.existing import dependency_of
+from bot.bump.state import is_paused
+from bot.ci.posting import STATUS_CONTEXT
+from bot.ci.pull_request import Triaged
+from bot.ci.stack import is_ghstack
+from bot.events.context import Repository
+from bot.events.landed import announce, start_tests
+from bot.github import GitHubError, Pull
+from bot.render.summary import findings
+from bot.triage.report import Report
+
+#: An admin's token may be able to merge in these states. The bot does not try.
+_PROTECTED = {
+    "blocked": "Branch protection wants something more, such as a review or a required check.",
+    "behind": "Branch protection wants its branch to be up to date.",
+}
+
+
+@dataclass(frozen=True)
+class Landing:
+    #: "waiting" may end by itself; "held" needs a person.
+    status: Literal["merged", "would-merge", "waiting", "held"]
+    pull: Pull
+    reason: str = ""
+    commit: str | None = None
+
+    @property
+    def message(self) -> str:
+        number = f"#{self.pull.number}"
+        if self.status == "merged":
+            return f"{number} is merged in {self.commit}."
+        if self.status == "would-merge":
+            return f"{number} would be merged at {self.pull.head_sha[:10]}."
+        return f"{number} was not merged. {self.reason}"
+
+
+def land(
+    repository: Repository,
+    triaged: Triaged,
+    *,
+    expected: str | None = None,
+    automatic: bool = False,
+    dry_run: bool = False,
+) -> Landing:
+    """`expected` is the commit, or its start, that a person asked to merge."""
+    github, head, report = repository.github, triaged.head, triaged.report
+    pull = triaged.pull
+    if report.verdict == "pass":
+        pull = github.pulls.with_mergeability(pull.number)
+    if pull.merged:
+        return finish(repository, pull, pull.merge_sha or head, dry_run=dry_run)
+    if reason := _unwanted(pull, head, expected):
+        return Landing("held", pull, reason)
+    if report.verdict != "pass":
+        waiting = report.verdict == "incomplete" and is_running(report)
+        reason = f"The verdict is {report.verdict}: {findings(report)}"
+        return Landing("waiting" if waiting else "held", pull, reason)
+    if report.waits_for_stack:
+        return Landing("held", pull, "It inherits a new failure from lower in its stack.")
+    if automatic and (reason := _needs_a_person(repository, pull, report)):
+        return Landing("held", pull, f"{reason} Comment `/bot merge` to merge it anyway.")
+    if stopped := _other_services(repository, pull) or _unmergeable(pull):
+        return stopped
+    if dry_run:
+        return Landing("would-merge", pull)
+    try:
+        commit = _merge(repository, pull)
+    except GitHubError as error:
+        if error.status not in (405, 409):
+            raise
+        now = github.pulls.get(pull.number)
+        if not (now.merged and now.merge_sha):  # unless a racing run merged it
+            return Landing("held", now, str(error))
+        commit = now.merge_sha
+    return finish(repository, pull, commit)
+
+
+def finish(repository: Repository, pull: Pull, commit: str, *, dry_run: bool = False) -> Landing:
+    """All that follows a merge. Doing it again changes nothing."""
+    if not dry_run:
+        start_tests(repository, pull)
+        announce(repository, pull, commit)
+    return Landing("merged", pull, commit=commit)
+
+
+def is_running(report: Report) -> bool:
+    return any(problem.pending and not problem.optional for problem in report.problems)
+
+
+def _unwanted(pull: Pull, judged: str, expected: str | None) -> str | None:
+    if not pull.is_open:
+        return "It is closed."
+    if pull.head_sha != judged or not judged.startswith(expected or ""):
+        return f"Its head is now {pull.head_sha[:10]}, not {(expected or judged)[:10]}."
+    if pull.draft:
+        return "It is a draft."
+    if is_paused(pull):
+        return "It is paused. Comment `/bot resume` on it."
+    if is_ghstack(pull):
+        return "It belongs to ghstack, so land it with `ghstack land`."
+    return None
+
+
+def _needs_a_person(repository: Repository, pull: Pull, report: Report) -> str | None:
+    # Only the bot's runner records a pin, so a green linter alone does not count.
+    if report.bundled_only or not (report.head.tests.passed or report.head.pin):
+        return "Nothing shows that the project's own tests ran."
+    if pull.base_branch != repository.github.default_branch:
+        return "It does not go into the default branch."
+    if repository.has_peoples_commits(pull):
+        return "It has commits that are not the bot's."
+    return None
+
+
+def _other_services(repository: Repository, pull: Pull) -> Landing | None:
+    """Triage judges GitHub Actions only."""
+    ignored = [STATUS_CONTEXT, *repository.config.optional_jobs]
+    for name, status in repository.github.commits.statuses(pull.head_sha).items():
+        if status.state != "success" and not any(fnmatchcase(name, p) for p in ignored):
+            reason = f"The status {name} is {status.state}."
+            return Landing("waiting" if status.state == "pending" else "held", pull, reason)
+    return None
+
+
+def _unmergeable(pull: Pull) -> Landing | None:
+    if pull.mergeable is None:
+        return Landing("waiting", pull, "GitHub has not yet worked out whether it can be merged.")
+    if not pull.mergeable:
+        return Landing("held", pull, f"It conflicts with {pull.base_branch}.")
+    reason = _PROTECTED.get(pull.mergeable_state)
+    return Landing("held", pull, reason) if reason else None
+
+
+def _merge(repository: Repository, pull: Pull) -> str:
+    github = repository.github
+    method = repository.config.actions.merge_method or [*github.merge_methods, "merge"][0]
+    message = None
+    if method == "squash" and dependency_of(pull):
+        # A repository's default message can drop the trailers that releases and reverts go by.
+        message = github.pulls.commits(pull.number)[0].message.partition("\n")[2].strip()
+    return github.pulls.merge(pull.number, pull.head_sha, method=method, message=message)

@@ -1,0 +1,1 @@
+"""The user's repository: trees, commits, logs and origin."""

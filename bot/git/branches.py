@@ -1,0 +1,3 @@
+"""The names of the branches that the bot keeps."""
+
+BRANCH_PREFIX = "bot/bump-"

@@ -1,0 +1,89 @@
+"""How the changelog's pieces are written in each place where it appears."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from bot.text import code, details, escape, inert, link, one_line
+from bot.upstream.commits import Commit
+from pipelines.revision import Revision
+
+_SUBJECT_LIMIT = 200
+_REFERENCE = re.compile(r"(?<![\w/&])#(\d{1,9})\b")
+
+
+class Plain:
+    def __init__(self, web_url: str | None) -> None:
+        self.web_url = web_url
+
+    def text(self, text: str, limit: int | None = None) -> str:
+        return one_line(text, limit)
+
+    def code(self, text: str) -> str:
+        return self.text(text, _SUBJECT_LIMIT)
+
+    def strong(self, text: str) -> str:
+        return text
+
+    def sha(self, sha: str) -> str:
+        return sha[:8]
+
+    def subject(self, subject: str) -> str:
+        return self.text(subject, _SUBJECT_LIMIT)
+
+    def commit(self, commit: Commit) -> str:
+        author = self.text(commit.author, 60)
+        return f"{self.sha(commit.sha)} {self.subject(commit.subject)} ({author})"
+
+    def revision(self, revision: Revision) -> str:
+        other = revision.version if revision.kind == "commit" else revision.commit
+        return self.code(revision.name) + (f" ({self.code(other)})" if other else "")
+
+    def comparison(self, old: str, new: str) -> str:
+        return ""
+
+    def section(self, heading: str, lines: Sequence[str], *, folded: bool) -> str:
+        return "\n".join([heading, *(f"  {line}" for line in lines)])
+
+
+class CommitMessage(Plain):
+    """GitHub acts on mentions, references and CI keywords in commit messages too."""
+
+    def text(self, text: str, limit: int | None = None) -> str:
+        return inert(one_line(text, limit))
+
+    def section(self, heading: str, lines: Sequence[str], *, folded: bool) -> str:
+        return "\n".join([heading, *(f"- {line}" for line in lines)])
+
+
+class Markdown(Plain):
+    def text(self, text: str, limit: int | None = None) -> str:
+        return escape(text, limit)
+
+    def code(self, text: str) -> str:
+        return code(text, _SUBJECT_LIMIT)
+
+    def strong(self, text: str) -> str:
+        return f"**{text}**"
+
+    def sha(self, sha: str) -> str:
+        return link(code(sha[:8]), self.web_url and f"{self.web_url}/commit/{sha}")
+
+    def subject(self, subject: str) -> str:
+        """Upstream's numbers link to upstream, through the host that leaves no backlink."""
+        pulls = self.web_url and self.web_url.replace("//github.com/", "//redirect.github.com/")
+        pieces = _REFERENCE.split(one_line(subject, _SUBJECT_LIMIT))
+        # The bars keep `escape` from trimming the spaces at each end of a piece.
+        pieces[::2] = [escape(f"|{text}|")[2:-2] for text in pieces[::2]]
+        pieces[1::2] = [link(inert(f"#{n}"), pulls and f"{pulls}/pull/{n}") for n in pieces[1::2]]
+        return "".join(pieces)
+
+    def comparison(self, old: str, new: str) -> str:
+        return (
+            f" {link('Compare', f'{self.web_url}/compare/{old}...{new}')}." if self.web_url else ""
+        )
+
+    def section(self, heading: str, lines: Sequence[str], *, folded: bool) -> str:
+        items = "\n".join(f"- {line}" for line in lines)
+        return details(heading, items) if folded else f"### {heading}\n\n{items}"

@@ -1,1 +1,0 @@
-"""One report model, rendered as Markdown, terminal text, HTML and JSON."""

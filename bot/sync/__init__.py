@@ -1,0 +1,1 @@
+"""One whole run: bump, test, repair, bisect or retreat, publish."""

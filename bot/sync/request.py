@@ -1,0 +1,39 @@
+"""What a bump is asked to do, and what came of it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from bot.bump.proposal import Proposal
+
+if TYPE_CHECKING:
+    from bot.github import Pull
+    from bot.triage.report import Report
+    from bot.upstream.changes import Changes
+
+
+@dataclass(frozen=True)
+class Request:
+    dependency: str
+    to: str | None = None
+    upstream: str | None = None
+    publish: bool = False
+    dry_run: bool = False
+    test: bool = True
+    refresh: bool = False
+    blocked_by: Sequence[str] = ()
+
+
+@dataclass
+class Outcome:
+    status: Literal["updated", "up-to-date", "held"]
+    proposal: Proposal
+    reason: str = ""
+    pull: Pull | None = None
+    changes: Changes | None = None
+    report: Report | None = None
+    results: Path | None = None
+    left_alone: list[tuple[str, str]] = field(default_factory=list)

@@ -1,1 +1,0 @@
-"""Gathers results from GitHub Actions."""

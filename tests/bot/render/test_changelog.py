@@ -1,0 +1,80 @@
+import re
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bot.render import changelog
+from bot.upstream.changes import Changes
+from bot.upstream.commits import Commit, FileChange
+from bot.upstream.spec import Operator, SpecDiff
+from pipelines.revision import Revision
+
+WEB = "https://github.com/onnx/onnx"
+
+
+def commit(subject, path="onnx/helper.py", author="Ann", **facts):
+    return Commit("c" * 40, "", [], author, subject, "", {path: FileChange(None, None)}, **facts)
+
+
+def changes(commits, **facts):
+    old, new = Revision("release", "1.17.0", "a" * 40), Revision("release", "1.18.0", "b" * 40)
+    return Changes("onnx", old, new, WEB, commits, **facts)
+
+
+def test_what_matters_comes_first():
+    spec = SpecDiff(
+        (22, 23),
+        (10, 10),
+        added=[Operator("", "Attention", 23)],
+        altered={Operator("", "GroupNormalization", 18): ["deprecated"]},
+        prose_only=[Operator("", "Clip", 13)],
+    )
+    commits = [commit("Fix"), commit("Docs", "docs/IR.md"), commit("Try", cancelled_by="d")]
+    found = changes(commits, spec=spec)
+    assert changelog.title(found) == "Automatic update of onnx to 1.18.0"
+    assert changelog.plain(found) == (
+        "Opset 22 → 23. IR 10, unchanged.\n\n"
+        "Operators\n  Added: Attention-23\n"
+        "  Changed in place: GroupNormalization-18 (deprecated)\n\n"
+        "1 operator with only the wording edited\n  Clip-13\n\n"
+        f"Previous import was 1.17.0 ({'a' * 40}); this is 1.18.0 ({'b' * 40}).\n\n"
+        "Included changes: 1 of 3 commits\n  cccccccc Fix (Ann)\n\n"
+        "1 commit to docs or CI only\n  cccccccc Docs (Ann)\n\n"
+        "1 commit undone by a revert, or undoing one\n  cccccccc Try (Ann)"
+    )
+    unfolded = re.sub(r"(?s)<details>.*?</details>", "", changelog.markdown(found))
+    assert "Fix (Ann)" in unfolded
+    assert not re.search("Docs|Try|Clip", unfolded)
+
+
+def test_upstream_text_does_nothing_here():
+    subject = "Fixes #7, fixes a/b#8 [skip ci] @bob <img> `x` <!-- bot --> (#2640)"
+    found = changes([commit(subject, author="@eve")])
+    body, message = changelog.markdown(found), changelog.commit_body(found)
+    assert "(https://redirect.github.com/onnx/onnx/pull/2640)" in body
+    assert "pull/8" not in body
+    assert not re.search("<img|<!--", body)
+    for text in (body, message):
+        assert not re.search(r"#\d|@\w|\[skip ci", text)
+
+
+@given(st.text(alphabet="#1 @a[]()<>`|\\*_\n&", max_size=20))
+def test_any_subject_stays_on_its_line_and_inert(subject):
+    *_, line = changelog.markdown(changes([commit(subject)])).split("\n")
+    assert line.startswith("- [`cccccccc`]")
+    assert not re.search(r"#\d|@\w|<", line)
+
+
+def test_a_long_range_fits_and_says_what_it_left_out():
+    commits = [commit(f"Change {n} (#{n})") for n in range(3000)]
+    commits += [commit("Docs", "README.md") for _ in range(1000)]
+    spec = SpecDiff(added=[Operator("", f"Op{n}", n % 20) for n in range(600)])
+    found = changes(commits, spec=spec, only_in_old=commits[:500])
+    for limit in (65_536, 20_000, 3_000):
+        body = changelog.markdown(found, limit)
+        assert len(body) <= limit
+        assert body.count("<details>") == body.count("</details>") == 1
+        listed = body.partition("Included changes: 3,000 of 4,000 commits")[2].partition("<det")[0]
+        assert f"and {3000 - listed.count('(Ann)'):,} more, left out" in listed
+        assert "1,000 commits to docs or CI only" in body
+    assert len(changelog.commit_body(found)) <= 30_000
