@@ -13,7 +13,7 @@ from pipelines.errors import UserError
 from pipelines.results.coverage import is_coverage_report
 from pipelines.results.from_logs import consult_logs
 from pipelines.results.junit import JUNIT_ROOTS, UnreadableReport, Usage, read_junit
-from pipelines.results.model import Gap, JobResult, Results
+from pipelines.results.model import Completion, Gap, JobResult, Results
 from pipelines.results.record import FILE_NAME, JobRecord
 from pipelines.results.shards import combine, name_shards, parse_shard
 from pipelines.stored import read_record
@@ -54,6 +54,7 @@ def read_results(path: Path, *, patterns: Sequence[str] = ()) -> Results:
     for job in results.jobs.values() if len(commits) > 1 else ():
         if job.record and job.record.commit:
             job.gaps.append(Gap(f"tested {job.record.commit[:7]}, and other jobs another commit"))
+            job.completion = None
     return results
 
 
@@ -161,6 +162,13 @@ def check_finished(part: JobResult, patterns: Sequence[str] = ()) -> None:
     if part.logs:
         consult_logs(part, patterns)
     part.succeeded = not part.gaps and not part.faults
+    part.completion = None if part.gaps else _completion(part)
+
+
+def _completion(part: JobResult) -> Completion:
+    if part.record is None:
+        return "files"
+    return "accounted" if part.faults else "green"
 
 
 def _abnormal_end(record: JobRecord, tests_failed: bool) -> str | None:

@@ -16,6 +16,8 @@ _FRACTION = re.compile(rf"(?<![^\W_]){_NUMBER}(?:/|[-_ ]?of[-_ ]?){_NUMBER}(?![^
 _PAIR = re.compile(r"(?<=[(,])\s*(\d{1,3}),\s*(\d{1,3})\s*(?=[,)])")
 #: "test (11, 17)" more likely names two versions, unless an early shard stands beside it.
 _EARLY_SHARD = 4
+#: A job is known to have run to its end only as well as its least certain part is.
+_WEAKEST_FIRST = (None, "files", "accounted", "green")
 
 
 def parse_shard(text: str) -> Shard | None:
@@ -77,6 +79,8 @@ def combine(parts: list[JobResult]) -> Results:
     for key, shards in sorted(by_job.items()):
         job = results.jobs[key] = _together([_over_attempts(same) for same in shards.values()])
         job.gaps += _missing_shards(job.shards)
+        if job.gaps:
+            job.completion = None
     results.commit = next((record.commit for record in results.records if record.commit), None)
     return results
 
@@ -92,6 +96,7 @@ def _together(parts: list[JobResult]) -> JobResult:
     for part in parts[1:]:
         job.absorb(part)
         job.succeeded &= part.succeeded
+        job.completion = min(job.completion, part.completion, key=_WEAKEST_FIRST.index)
     return job
 
 
