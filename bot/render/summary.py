@@ -198,13 +198,9 @@ def _describe(side: Side) -> str:
 def duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
-    return (
-        f"{hours}h {minutes}m {rest}s"
-        if hours
-        else f"{minutes}m {rest}s"
-        if minutes
-        else f"{rest}s"
-    )
+    if hours:
+        return f"{hours}h {minutes}m {rest}s"
+    return f"{minutes}m {rest}s" if minutes else f"{rest}s"
 
 
 def _with_change(now: float, before: float | None, show: Callable[[float], str]) -> str:

@@ -14,10 +14,11 @@ import re2
 from pipelines.errors import UserError
 from pipelines.results.logs.cause import Cause
 from pipelines.results.logs.errors import CUSTOM
+from pipelines.results.logs.gathering import gather
 from pipelines.results.logs.lines import Line, blocks, clean_block, options
-from pipelines.results.logs.ranking import causes_of, gather
-from pipelines.results.logs.reader import Reader, sign_of
-from pipelines.results.logs.steps import Finding, Step
+from pipelines.results.logs.ranking import causes_of
+from pipelines.results.logs.reader import Reader
+from pipelines.results.logs.steps import Step, Symptom
 
 _DIGITS = b"0123456789"
 _MERGE = re.compile(rb"HEAD is now at [0-9a-f]+ Merge ([0-9a-f]{40}) into ([0-9a-f]{40})\b")
@@ -34,7 +35,7 @@ def explain_log(
     """
     custom = _matches(path, patterns)
     log = Reader(path)
-    candidates = [gather(step, sign_of) + _within(step, custom) for step in log.steps]
+    candidates = [gather(step) + _within(step, custom) for step in log.steps]
     if green:
         usual = _seen_in(green, {_likeness(one) for some in candidates for one in some})
         candidates = [[one for one in some if _likeness(one) not in usual] for some in candidates]
@@ -43,9 +44,9 @@ def explain_log(
         tests.setdefault(-1 if failure.recovered else failure.step, []).append(failure.cause())
     passed_later = tests.pop(-1, [])
     explained, silent = [], []
-    for step, findings in zip(log.steps, candidates, strict=True):
+    for step, symptoms in zip(log.steps, candidates, strict=True):
         own = tests.pop(step.index, [])
-        own += causes_of(step, findings, max((cause.line for cause in own), default=0))
+        own += causes_of(step, symptoms, max((cause.line for cause in own), default=0))
         if own:
             explained.append((step, own))
         elif step.failed and step.end:
@@ -88,7 +89,7 @@ def merged_commits(path: Path) -> tuple[str, str] | None:
     return None
 
 
-def _matches(path: Path, patterns: Sequence[str]) -> list[Finding]:
+def _matches(path: Path, patterns: Sequence[str]) -> list[Symptom]:
     """The user's patterns have no cue, so every line is cleaned for them."""
     for pattern in patterns:
         try:
@@ -102,7 +103,7 @@ def _matches(path: Path, patterns: Sequence[str]) -> list[Finding]:
     settings = options()
     settings.never_nl = True
     search = re2.compile("|".join(f"(?m:{one})" for one in patterns), settings).search
-    found: list[Finding] = []
+    found: list[Symptom] = []
     number = 1
     for block in blocks(path):
         text, counted, end = clean_block(block).encode(), 0, 0
@@ -111,19 +112,19 @@ def _matches(path: Path, patterns: Sequence[str]) -> list[Finding]:
             end = text.find(b"\n", match.end()) + 1 or len(text) + 1
             number, counted = number + text.count(b"\n", counted, start), start
             shown = text[start : end - 1].decode().removeprefix("##[error]")
-            found.append(Finding(Line(number, shown, text, start, end - 1).kept(), CUSTOM))
+            found.append(Symptom(Line(number, shown, text, start, end - 1).kept(), CUSTOM))
         number += text.count(b"\n", counted)
     return found
 
 
-def _within(step: Step, findings: list[Finding]) -> list[Finding]:
+def _within(step: Step, symptoms: list[Symptom]) -> list[Symptom]:
     last = step.end.number if step.end else 0
-    return [one for one in findings if step.first_line < one.line.number <= last]
+    return [one for one in symptoms if step.first_line < one.line.number <= last]
 
 
-def _likeness(finding: Finding) -> bytes:
+def _likeness(symptom: Symptom) -> bytes:
     """What two runs of a job have in common on a line: times and counts differ."""
-    return finding.line.text.encode().translate(None, _DIGITS).strip()
+    return symptom.line.text.encode().translate(None, _DIGITS).strip()
 
 
 def _seen_in(green: Path, wanted: set[bytes]) -> set[bytes]:

@@ -142,7 +142,6 @@ class PytestOutput:
         return self._session.section in _WITH_OUTPUT or self._outer is not None
 
     def read(self, rule: Rule, line: Line) -> None:
-        session = self._session
         if rule is DETAIL:
             self._detail(line)
         elif rule is BEGIN:
@@ -152,19 +151,28 @@ class PytestOutput:
         elif rule is RETRY:
             self._retrying = not self.reporting
         elif rule is SECTION:
-            session.section, session.captured, session.report = line.text.strip("= "), False, None
-            if session.section.startswith("short test"):
-                session.summary.clear()  # live logging only looked like it
+            self._section(line)
         elif rule is CUT_SHORT:
             if not self._outer:
                 self._failures.gap(line.number, "pytest stopped early, so other tests did not run.")
         elif rule is CAPTURED:
-            session.captured = True
-        elif self._held >= 3 * MAX_TESTS:
+            self._session.captured = True
+        else:
+            self._mention(rule, line)
+
+    def _section(self, line: Line) -> None:
+        session = self._session
+        session.section, session.captured, session.report = line.text.strip("= "), False, None
+        if session.section.startswith("short test"):
+            session.summary.clear()  # live logging only looked like it
+
+    def _mention(self, rule: Rule, line: Line) -> None:
+        """Read a line that names a failed test."""
+        if self._held >= 3 * MAX_TESTS:
             self._failures.overflow(line.number)
         elif rule is HEADING:
             self._heading(line)
-        elif not (session.captured and session.section):
+        elif not (self._session.captured and self._session.section):
             self._held += 1
             (self._summary if rule is SUMMARY else self._progress)(line)
 

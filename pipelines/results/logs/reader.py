@@ -97,6 +97,10 @@ class Reader:
         step.end, self._exit_line = line.kept(before=MARGIN), line.number
         return True
 
+    @property
+    def _outside_pytest(self) -> bool:
+        return not self._pytest.reporting and self._step.tests_began is None
+
     def _structure(self, rule: Rule, line: Line) -> None:
         if rule is steps.BEGINS:
             self._finish(line, None)
@@ -106,32 +110,37 @@ class Reader:
             if self.steps and self.steps[-1].index == self._step.index - 1:
                 self._exit_line = line.number
         elif rule is steps.TOTALS:
-            if not self._pytest.reporting and self._step.tests_began is None:
+            if self._outside_pytest:
                 self._unittest.end(line)
                 self.failures.run += 1
                 self._step.tests_ended(line)
         elif rule is steps.RECOVERS:
-            if not self._pytest.reporting and self._step.tests_began is None:
+            if self._outside_pytest:
                 self._step.recover(line)
         elif rule is steps.TOLERATED:
             just_failed = self._exit_line == line.number - 1
             (self.steps[-1] if just_failed else self._step).tolerated = True
         else:
-            self._pytest.read(rule, line)
-            if rule is pytest_output.BEGIN and not self._pytest.reporting:
+            self._pytest_line(rule, line)
+
+    def _pytest_line(self, rule: Rule, line: Line) -> None:
+        self._pytest.read(rule, line)
+        if self._pytest.reporting:  # a test ran a pytest of its own, and printed this
+            return
+        if rule is pytest_output.BEGIN:
+            self._unittest.close()
+            self._unfinished_tests()
+            self._release_nested()
+            self._step.tests_began = line.number
+            self._margin = line.text.partition("===")[0]
+        elif rule is pytest_output.END:
+            if self._step.tests_began:
                 self._unittest.close()
-                self._unfinished_tests()
-                self._release_nested()
-                self._step.tests_began = line.number
-                self._margin = line.text.partition("===")[0]
-            elif rule is pytest_output.END and not self._pytest.reporting:
-                if self._step.tests_began:
-                    self._unittest.close()
-                    self._nested.clear()
-                self._margin = ""
-                self._step.tests_ended(line)
-                if sign := sign_of(line):
-                    self._sign(sign, line, False)
+                self._nested.clear()
+            self._margin = ""
+            self._step.tests_ended(line)
+            if sign := sign_of(line):
+                self._sign(sign, line, False)
 
     def _unfinished_tests(self) -> None:
         if began := self._step.tests_began:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
+from bisect import bisect_left
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from pipelines.results.logs.errors import COMMAND_FAILED, WRAPPER, Sign
+from pipelines.results.logs.errors import COMMAND_FAILED, LAST_WORDS, WRAPPER, Sign
 from pipelines.results.logs.lines import MARGIN, Line
 from pipelines.results.logs.rule import Rule
 
@@ -47,7 +49,9 @@ _KEPT = 50
 
 
 @dataclass(slots=True)
-class Finding:
+class Symptom:
+    """A line that an error rule matched."""
+
     line: Line
     sign: Sign
     #: Printed by a test, in a run that went on after it.
@@ -80,8 +84,8 @@ class Step:
     recovered: int = 0
     #: Its failure did not fail the job.
     tolerated: bool = False
-    _first: dict[int, list[Finding]] = field(default_factory=dict)
-    _last: dict[int, deque[Finding]] = field(default_factory=dict)
+    _first: dict[int, list[Symptom]] = field(default_factory=dict)
+    _last: dict[int, deque[Symptom]] = field(default_factory=dict)
     _since_totals: bool = False
     _accounted: int = 0
 
@@ -103,17 +107,17 @@ class Step:
             self._accounted = self.totals
             in_tests = line.number - self.totals <= 10  # the command was the test runner
         stack = 1 << (14 if sign.kind in ("crash", "timeout") else 11)
-        finding = Finding(line.kept(after=stack), sign, in_tests and not sign.runner)
+        symptom = Symptom(line.kept(after=stack), sign, in_tests and not sign.runner)
         self._since_totals = True
         first = self._first.setdefault(id(sign), [])
         if len(first) < _KEPT:
-            first.append(finding)
+            first.append(symptom)
         elif id(sign) in self._last:
-            self._last[id(sign)].append(finding)
+            self._last[id(sign)].append(symptom)
         else:
-            self._last[id(sign)] = deque([finding], _KEPT)
+            self._last[id(sign)] = deque([symptom], _KEPT)
 
-    def findings(self) -> Iterator[Finding]:
+    def symptoms(self) -> Iterator[Symptom]:
         for kept in (*self._first.values(), *self._last.values()):
             yield from kept
 
@@ -121,7 +125,7 @@ class Step:
         """Without a known beginning, only what tests typically print is put down to them."""
         began = self.tests_began
         if self._since_totals:
-            recent = [one for one in self.findings() if one.line.number > (began or self.totals)]
+            recent = [one for one in self.symptoms() if one.line.number > (began or self.totals)]
             stops = {one.line.number for one in recent if one.sign.weight == WRAPPER}
             for one in recent:
                 stopped = not stops.isdisjoint(range(one.line.number, one.line.number + 4))
@@ -131,3 +135,16 @@ class Step:
             for first in self._first.values():
                 first[:] = [one for one in first if not one.in_tests]
         self.totals, self.tests_began, self._since_totals = line.number, None, False
+
+
+def stops_among(symptoms: Iterable[Symptom], step: Step) -> list[int]:
+    """The lines that report a failed command, in order."""
+    wrappers = (one for one in symptoms if one.sign.weight == WRAPPER and not one.in_tests)
+    lines = (one.line.number for one in wrappers if one.sign is not LAST_WORDS)
+    return sorted(number for number in lines if number > step.recovered)
+
+
+def lines_until(number: int, marks: list[int]) -> float:
+    """How far line `number` is above the next of the sorted `marks`."""
+    index = bisect_left(marks, number)
+    return marks[index] - number if index < len(marks) else math.inf
