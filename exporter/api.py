@@ -20,8 +20,9 @@ from exporter.capture.dimensions import Trial, automatic_ones, declared_axes
 from exporter.capture.program import Call, Program, capture, split_keywords
 from exporter.errors import ExportError
 from exporter.graph import proto, weights
+from exporter.graph.dialect import Dialect
 
-MIN_OPSET = 18
+MIN_OPSET = 17
 #: Has Gelu, and every onnxruntime since 1.17 loads it.
 DEFAULT_OPSET = 20
 
@@ -33,6 +34,8 @@ class Trace:
     model: onnx.ModelProto
     #: Each lowering that ran, with the ONNX operators that it left in the model.
     lowerings: dict[str, set[str]]
+    #: What the graph depends on in its opset.
+    dialect: Dialect
 
 
 def export(
@@ -127,7 +130,7 @@ def trace(
     for node in proto.all_nodes(g.main):
         for name in emitted.keys() & node.lowerings:
             emitted[name].add(f"{node.domain}::{node.op_type}" if node.domain else node.op_type)
-    return Trace(result, emitted)
+    return Trace(result, emitted, g.dialect)
 
 
 def _names(

@@ -45,14 +45,17 @@ class ExportError(RuntimeError):
         return head + self.reason + (f"\n  at {self.location}" if self.location else "")
 
 
-def _first_user_frame(frames: Iterable[tuple[FrameType, int]]) -> Location | None:
+def is_users(frame: FrameType) -> bool:
+    """Whether it belongs to neither Python, PyTorch nor the exporter."""
     ours, pytorch, standard = _LIBRARIES
-    for frame, line in frames:
-        file = frame.f_code.co_filename
-        in_standard_library = file.startswith(standard) and "-packages" not in file
-        if not (file.startswith((ours, pytorch, "<frozen")) or in_standard_library):
-            return Location(file, line)
-    return None
+    file = frame.f_code.co_filename
+    in_standard_library = file.startswith(standard) and "-packages" not in file
+    return not (file.startswith((ours, pytorch, "<frozen")) or in_standard_library)
+
+
+def _first_user_frame(frames: Iterable[tuple[FrameType, int]]) -> Location | None:
+    found = (Location(frame.f_code.co_filename, line) for frame, line in frames if is_users(frame))
+    return next(found, None)
 
 
 def current_location() -> Location | None:

@@ -159,8 +159,8 @@ def load_families() -> None:
             importlib.import_module(f"{ops.__name__}.{module.name}")
 
 
-def rules_for(operator: str, opset: int, is_complex: bool) -> list[Rule]:
-    return [r for r in _RULES.get(operator, ()) if r.since <= opset and r.complex == is_complex]
+def rules_for(operator: str, has_opset: Callable[[int], bool], is_complex: bool) -> list[Rule]:
+    return [r for r in _RULES.get(operator, ()) if r.complex == is_complex and has_opset(r.since)]
 
 
 def lowerings() -> list[str]:

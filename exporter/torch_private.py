@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -78,6 +79,16 @@ def exporting() -> Iterator[None]:
         torch._C._AutoDispatchBelowADInplaceOrView(),
     ):
         yield
+
+
+def running_modules() -> list[torch.nn.Module]:
+    """The modules that are being called, innermost first."""
+    call, modules = torch.nn.Module._call_impl.__code__, []
+    frame: Any = sys._getframe()
+    while frame := frame.f_back:
+        if frame.f_code is call:
+            modules.append(frame.f_locals["self"])
+    return modules
 
 
 def schema_of(func: OpOverload) -> Any:

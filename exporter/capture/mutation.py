@@ -20,7 +20,7 @@ aten = torch.ops.aten
 
 def lower(recorder: Recorder, func: Any, given: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     op = describe(func)
-    for rule in registry.rules_for(op.name, recorder.g.opset, False):
+    for rule in registry.rules_for(op.name, recorder.g.has_opset, False):
         if (results := rules.apply(recorder, rule, func, args, kwargs)) is not NotImplemented:
             recorder.lowerings_run.add(rule.name)
             return results

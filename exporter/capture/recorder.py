@@ -73,6 +73,7 @@ class Recorder(TorchDispatchMode):
     def operator(self, name: str) -> Iterator[None]:
         """Whatever goes wrong inside is this operator's refusal, even if the model catches it."""
         self.sizes.operator = name
+        self.g.origin = self.g.origins.current()
         try:
             yield
         except Exception as error:
@@ -185,7 +186,7 @@ class Recorder(TorchDispatchMode):
             isinstance(x, complex) or getattr(getattr(x, "dtype", x), "is_complex", False) is True
             for x in flat
         )
-        candidates = registry.rules_for(op.name, self.g.opset, is_complex)
+        candidates = registry.rules_for(op.name, self.g.has_opset, is_complex)
         if (
             op.is_foldable
             and (candidates or not op.is_composite)

@@ -2,12 +2,22 @@
 
 from __future__ import annotations
 
+import functools
+
 import torch
 from onnx import TensorProto
 
 from exporter.errors import ExportError
+from exporter.torch_private import outside_capture
 
+FLOAT8 = {
+    torch.float8_e4m3fn: TensorProto.FLOAT8E4M3FN,
+    torch.float8_e4m3fnuz: TensorProto.FLOAT8E4M3FNUZ,
+    torch.float8_e5m2: TensorProto.FLOAT8E5M2,
+    torch.float8_e5m2fnuz: TensorProto.FLOAT8E5M2FNUZ,
+}
 _ONNX_TYPES = {
+    **FLOAT8,
     torch.float32: TensorProto.FLOAT,
     torch.float64: TensorProto.DOUBLE,
     torch.float16: TensorProto.FLOAT16,
@@ -84,7 +94,9 @@ _WIDER = {
     torch.uint32: (torch.int64, torch.float64),
     torch.float16: (torch.float32,),
     torch.bfloat16: (torch.float32,),
+    **dict.fromkeys(FLOAT8, (torch.float32,)),
 }
+_TAKE_FLOAT8 = ("Cast", "DequantizeLinear", "Identity", "Reshape", "Shape")
 
 
 def stored(dtype: torch.dtype) -> torch.dtype:
@@ -103,9 +115,18 @@ def opmath(dtype: torch.dtype) -> torch.dtype:
     return torch.float32 if dtype in HALVES else dtype
 
 
+@functools.cache
+def saturates(dtype: torch.dtype) -> bool:
+    """Whether PyTorch turns too large a number into this type's largest. Releases differ."""
+    with outside_capture():
+        return bool(torch.tensor(1e9).to(dtype).float().isfinite())
+
+
 def runnable(op_type: str, dtype: torch.dtype, allowed: frozenset[torch.dtype]) -> torch.dtype:
     """`dtype` itself, or the narrowest lossless type in which the operator can run."""
     kernels = KERNELS.get(op_type, allowed)
+    if op_type not in _TAKE_FLOAT8:
+        kernels = kernels.difference(FLOAT8)
     for candidate in (dtype, *_WIDER.get(dtype, ())):
         if candidate in kernels and candidate in allowed:
             return candidate

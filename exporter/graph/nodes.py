@@ -2,48 +2,22 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 from collections.abc import Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
-import onnx.defs
 import torch
 
 from exporter.errors import ExportError
-from exporter.graph import dtypes, symbols
+from exporter.graph import dtypes, respelling, symbols
+from exporter.graph.dialect import Dialect, Operand, Slot, Use
+from exporter.graph.origins import Origin, Origins
 from exporter.graph.values import SYMBOLIC, Node, Scope, Value
 
 #: Constant results of up to this many elements are computed during the export.
 FOLD_LIMIT = 1024
 _NOT_REPEATABLE = ("Random", "Bernoulli", "Multinomial", "Dropout", "If", "Loop", "Scan")
-
-
-class _Signature(NamedTuple):
-    inputs: list[str]
-    outputs: list[str]
-    allowed: dict[str, frozenset[torch.dtype]]
-
-
-@functools.cache
-def _signature(op_type: str, opset: int) -> _Signature:
-    try:
-        schema = onnx.defs.get_schema(op_type, opset)
-    except onnx.defs.SchemaError:
-        raise ExportError(f"ONNX has no {op_type} at opset {opset}") from None
-    allowed = {name: frozenset([dtype]) for name, dtype in dtypes.FROM_SCHEMA.items()}
-    for constraint in schema.type_constraints:
-        names = dtypes.FROM_SCHEMA.keys() & constraint.allowed_type_strs
-        allowed[constraint.type_param_str] = frozenset(dtypes.FROM_SCHEMA[n] for n in names)
-    return _Signature(
-        [p.type_str for p in schema.inputs], [p.type_str for p in schema.outputs], allowed
-    )
-
-
-def _per_position(parameters: list[str], count: int) -> list[str]:
-    """The last parameter of a schema may repeat."""
-    return parameters[:count] + parameters[-1:] * (count - len(parameters))
 
 
 def _natural_dtype(data: Any) -> torch.dtype:
@@ -60,14 +34,26 @@ class Nodes:
     """The state of one graph under construction."""
 
     def __init__(self, opset: int) -> None:
-        self.opset = opset
+        self.dialect = Dialect(opset)
+        #: `g.has_opset(20)` says whether the graph's opset is 20 or later.
+        self.has_opset = self.dialect.reaches
         self.main = self.scope = Scope()
         self.constants: dict[str, torch.Tensor] = {}
         #: For each symbol, a function that emits its value as a vector of length 1.
         self.symbols: dict[Any, Any] = {}
         self.active_lowerings: tuple[str, ...] = ()
+        self.origins = Origins()
+        #: Of the nodes that are being emitted.
+        self.origin = Origin()
         self._literals: dict[Any, Value] = {}
         self._serial = itertools.count()
+
+    @property
+    def opset(self) -> int:
+        """The exact opset. A graph whose lowerings ask only `has_opset` serves others too."""
+        exact = self.dialect.opset
+        self.dialect.reached |= {exact: True, exact + 1: False}
+        return exact
 
     def value(self, dtype: torch.dtype, shape: Sequence[Any] | None = None) -> Value:
         """A new name. The final, readable names are given when the model is written."""
@@ -112,7 +98,12 @@ class Nodes:
             return self.const(x.const, dtype)
         if x.dtype.is_complex != dtype.is_complex:
             raise ExportError("complex tensors are not supported here")
-        (result,) = self.emit("Cast", [x], [dtype], {"to": dtypes.onnx_type(dtype)})
+        attributes = {"to": dtypes.onnx_type(dtype)}
+        if (x.dtype in dtypes.FLOAT8 or dtype in dtypes.FLOAT8) and not self.has_opset(19):
+            raise ExportError("float8 needs opset_version=19 or later")
+        if dtype in dtypes.FLOAT8:
+            attributes["saturate"] = int(dtypes.saturates(dtype))
+        (result,) = self.emit("Cast", [x], [dtype], attributes)
         return result.shaped(x.sizes)
 
     def op(self, op_type: str, *inputs: Any, outputs: int | None = None, **attributes: Any) -> Any:
@@ -121,58 +112,25 @@ class Nodes:
         An input may be a value, None, or anything `const` takes, which then gets the type that
         the schema asks for. An attribute that is None is left out.
         """
-        signature = _signature(op_type, self.opset)
-        parameters = _per_position(signature.inputs, len(inputs))
-        bound: dict[str, torch.dtype] = {}
-        for parameter, x in zip(parameters, inputs, strict=True):
-            if isinstance(x, Value):
-                dtype = dtypes.stored(x.dtype)
-                if bound.setdefault(parameter, dtype) != dtype:
-                    raise TypeError(f"{op_type} got both {bound[parameter]} and {dtype}")
-        values: list[Value | None] = []
-        for parameter, x in zip(parameters, inputs, strict=True):
-            if x is not None and not isinstance(x, Value):
-                if parameter not in bound:
-                    allowed = signature.allowed[parameter]
-                    bound[parameter] = (
-                        next(iter(allowed)) if len(allowed) == 1 else _natural_dtype(x)
-                    )
-                x = self.const(x, bound[parameter])
-            values.append(x)
-
-        running = dict(bound)
-        if values:
-            main = parameters[op_type == "Where"]
-            running[main] = dtypes.runnable(op_type, bound[main], signature.allowed[main])
-            if running[main] != bound[main]:
-                values = [
-                    self.cast(x, running[main]) if x is not None and parameter == main else x
-                    for parameter, x in zip(parameters, values, strict=True)
-                ]
-        if op_type in ("MatMul", "AveragePool"):
-            values = [self._unfusable(op_type, x) for x in values]
         attributes = {name: x for name, x in attributes.items() if x is not None}
-        produced = _per_position(signature.outputs, outputs or 1)
-        types = [
-            running.get(p) or _free_type(signature.allowed[p], values, attributes) for p in produced
+        given: Sequence[Any] = inputs
+        if not self.has_opset(18):
+            given, attributes = respelling.for_opset_17(op_type, inputs, attributes)
+        use = Use(op_type, tuple(map(_operand, given)), outputs or 1, _named_type(attributes))
+        typing = self.dialect.typing(use)
+        values = [
+            slot and respelling.kept_apart(self, op_type, self._input(x, slot))
+            for x, slot in zip(given, typing.inputs, strict=True)
         ]
+        emitted = self.emit(op_type, values, [slot.running for slot in typing.outputs], attributes)
         results = [
-            self.cast(result, bound.get(parameter, result.dtype))
-            for parameter, result in zip(
-                produced, self.emit(op_type, values, types, attributes), strict=True
-            )
+            self.cast(x, slot.declared) for x, slot in zip(emitted, typing.outputs, strict=True)
         ]
         return results[0] if outputs is None else results
 
-    def _unfusable(self, op_type: str, x: Any) -> Value:
-        """Separate the pairs of nodes that some releases of onnxruntime fuse wrongly."""
-        source = None if x.node is None else x.node.op_type
-        is_float64_product = op_type == "MatMul" and x.dtype == torch.float64
-        if (source, op_type) == ("Pad", "AveragePool") or (
-            is_float64_product and source in ("Transpose", "Mul", "Div")
-        ):
-            return self.op("Reshape", x, self.op("Shape", x), allowzero=1)
-        return x
+    def _input(self, x: Any, slot: Slot) -> Value:
+        value = x if isinstance(x, Value) else self.const(x, slot.declared)
+        return value if slot.running == slot.declared else self.cast(value, slot.running)
 
     def emit(
         self,
@@ -195,6 +153,7 @@ class Nodes:
         results = [self.value(dtype) for dtype in types]
         outputs = [result.name for result in results]
         node = Node(op_type, domain, inputs, outputs, attributes, self.scope, self.active_lowerings)
+        node.origin = self.origin
         for result in results:
             result.node = node
         self.scope.nodes.append(node)
@@ -211,18 +170,15 @@ class Nodes:
         return None
 
 
-def _free_type(
-    allowed: frozenset[torch.dtype], inputs: Sequence[Value | None], attributes: dict[str, Any]
-) -> torch.dtype:
-    """The type of an output that shares no type parameter with an input."""
-    if len(allowed) == 1:
-        return next(iter(allowed))
+def _operand(x: Any) -> Operand | None:
+    if isinstance(x, Value):
+        return Operand(dtypes.stored(x.dtype), False)
+    return None if x is None else Operand(_natural_dtype(x), True)
+
+
+def _named_type(attributes: dict[str, Any]) -> torch.dtype | None:
     for name in ("to", "dtype", "output_datatype"):
         if name in attributes:
             code = attributes[name]
             return code if isinstance(code, torch.dtype) else dtypes.FROM_ONNX[code]
-    if "value" in attributes:
-        return attributes["value"].dtype
-    if inputs and inputs[0] is not None and inputs[0].dtype.is_floating_point:
-        return inputs[0].dtype if inputs[0].dtype in allowed else torch.int32
-    return torch.float32
+    return getattr(attributes.get("value"), "dtype", None)

@@ -14,7 +14,9 @@ from onnx import helper
 
 from exporter.graph import dtypes, weights
 from exporter.graph.builder import Graph
-from exporter.graph.values import Node, Scope, Value
+from exporter.graph.dialect import declare_opset
+from exporter.graph.folding import Folder
+from exporter.graph.values import Node, Scope, Value, scopes
 from exporter.torch_private import expression
 
 
@@ -25,21 +27,14 @@ def _prune(scope: Scope, needed: set[str]) -> None:
     for node in reversed(scope.nodes):
         if not needed.isdisjoint(node.outputs):
             live.append(node)
-            needed.update(x.name for x in node.inputs if x is not None)
-            for body in _bodies(node):
+            needed.update(x.name for x in node.read)
+            for body in node.bodies:
                 _prune(body, needed)
     scope.nodes = live[::-1]
 
 
-def _bodies(node: Node) -> list[Scope]:
-    return [x for x in node.attributes.values() if isinstance(x, Scope)]
-
-
 def all_nodes(scope: Scope) -> Iterator[Node]:
-    for node in scope.nodes:
-        yield node
-        for body in _bodies(node):
-            yield from all_nodes(body)
+    return (node for inner in scopes(scope) for node in inner.nodes)
 
 
 def _own_outputs(g: Graph, scope: Scope) -> None:
@@ -69,8 +64,14 @@ class Writer:
         output_names: Sequence[str],
         weight_names: Mapping[str, str],
         custom_opsets: Mapping[str, int],
+        *,
+        fold_weights: bool = True,
     ) -> onnx.ModelProto:
-        g = self._g
+        """Without `fold_weights`, each initializer is one of the model's own tensors, unchanged."""
+        g, weight_names = self._g, dict(weight_names)
+        if fold_weights:
+            _prune(g.main, set())
+            Folder(g, weight_names).run()
         needed: set[str] = set()
         _prune(g.main, needed)
         _own_outputs(g, g.main)
@@ -81,13 +82,10 @@ class Writer:
             if name in needed:
                 self.initializers[self._name(name, "const", weight_names.get(name))] = tensor
 
-        opsets = [helper.make_opsetid("", g.opset)]
-        # Between releases, upstream's table often lacks the opset that is being written.
-        ir_version = helper.OP_SET_ID_VERSION_MAP.get(("ai.onnx", g.opset), onnx.IR_VERSION)
-        model = onnx.ModelProto(ir_version=ir_version, producer_name="onnx-sync-bot")
-        domains = sorted({node.domain for node in all_nodes(g.main)} - {""})
-        opsets += [helper.make_opsetid(name, custom_opsets.get(name, 1)) for name in domains]
-        model.opset_import.extend(opsets)
+        model = onnx.ModelProto(producer_name="onnx-sync-bot")
+        declare_opset(model, g.dialect.opset)
+        for domain in sorted({node.domain for node in all_nodes(g.main)} - {""}):
+            model.opset_import.add(domain=domain, version=custom_opsets.get(domain, 1))
         self._graph(model.graph, g.main, "main")
         return model
 
@@ -115,7 +113,11 @@ class Writer:
             if node.domain:
                 written.domain = node.domain
             # Some of onnxruntime's optimisers need every node to have a name of its own.
-            written.name = node.name or written.output[0]
+            module = node.origin.module
+            written.name = node.name or f"{module}/{written.output[0]}".removeprefix("/")
+            for key, text in zip(node.origin._fields, node.origin, strict=True):
+                if text:
+                    written.metadata_props.add(key=key, value=text)
             for key, setting in node.attributes.items():
                 self._attribute(written, key, setting)
         for x in scope.outputs:

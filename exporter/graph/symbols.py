@@ -79,16 +79,8 @@ def evaluate(g: Nodes, expr: sympy.Basic) -> Value:
 
 
 def _emit(g: Nodes, expr: Any) -> Value:
-    if expr in (sympy.true, sympy.false):
-        return g.const([bool(expr)])
-    if expr.is_Integer:
-        return g.const([int(expr)])
-    if expr.is_Number:
-        return g.const([float(expr)], torch.float64)
-    if expr.is_Symbol:
-        if expr not in g.symbols:
-            raise ExportError("a size depends on data in a way that the graph cannot recompute")
-        return g.symbols[expr]()
+    if expr.is_Atom:
+        return _atom(g, expr)
     kind = type(expr).__name__
     if kind == "Piecewise":
         result = evaluate(g, expr.args[-1][0])
@@ -100,6 +92,23 @@ def _emit(g: Nodes, expr: Any) -> Value:
     is_real = kind in _REAL or (kind == "Pow" and not expr.is_integer)
     if is_real or any(arg.dtype.is_floating_point for arg in args):
         args = [g.cast(arg, torch.float64) for arg in args]
+    return _function(g, expr, args)
+
+
+def _atom(g: Nodes, expr: Any) -> Value:
+    if expr in (sympy.true, sympy.false):
+        return g.const([bool(expr)])
+    if expr.is_Integer:
+        return g.const([int(expr)])
+    if expr.is_number:
+        return g.const([float(expr)], torch.float64)
+    if expr not in g.symbols:
+        raise ExportError("a size depends on data in a way that the graph cannot recompute")
+    return g.symbols[expr]()
+
+
+def _function(g: Nodes, expr: Any, args: list[Value]) -> Value:
+    kind = type(expr).__name__
     if kind in _FOLDS:
         return functools.reduce(functools.partial(g.op, _FOLDS[kind]), args)
     if kind in _REAL:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import torch
 
+from exporter.graph.origins import Origin
 from exporter.torch_private import statically_known_true
 
 if TYPE_CHECKING:
@@ -51,6 +52,24 @@ class Node:
     scope: Scope
     lowerings: tuple[str, ...]
     name: str = ""
+    origin: Origin = field(default_factory=Origin)
+
+    @property
+    def read(self) -> list[Value]:
+        """The inputs that are not left out."""
+        return [x for x in self.inputs if x is not None]
+
+    @property
+    def bodies(self) -> list[Scope]:
+        return [x for x in self.attributes.values() if isinstance(x, Scope)]
+
+
+def scopes(scope: Scope) -> Iterator[Scope]:
+    """The scope, then every body inside it."""
+    yield scope
+    for node in scope.nodes:
+        for body in node.bodies:
+            yield from scopes(body)
 
 
 def _binary(op_type: str, reflected: bool = False) -> Any:

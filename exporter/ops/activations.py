@@ -98,7 +98,9 @@ def softplus(g: Graph, x: Value, beta: float, threshold: float) -> Value:
 
 @lowering("mish", promote="opmath")
 def mish(g: Graph, x: Value) -> Value:
-    return x * g.Tanh(_softplus(g, x)) if x.dtype == torch.float64 else g.Mish(x)
+    if x.dtype == torch.float64 or not g.has_opset(18):
+        return x * g.Tanh(_softplus(g, x))
+    return g.Mish(x)
 
 
 @lowering("log_sigmoid", promote="opmath")

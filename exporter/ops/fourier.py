@@ -19,7 +19,7 @@ def _transform(g: Graph, x: Value, axis: int, length: Size, onesided: bool = Fal
     # onnxruntime loses digits in float32 at lengths that are not powers of two.
     if not (isinstance(length, int) and length & (length - 1) == 0):
         x = g.cast(x, torch.float64)
-    if g.opset < 20:
+    if not g.has_opset(20):
         return g.DFT(x, axis=axis + 1, onesided=int(onesided))
     return g.DFT(x, None, axis + 1, onesided=int(onesided))
 

@@ -90,9 +90,9 @@ def _samples(
         _NEAREST,
         _REFLECTION,
     )
-    if x.dtype == torch.float64 or is_disputed or (x.rank == 5 and g.opset < 20):
+    if x.dtype == torch.float64 or is_disputed or (x.rank == 5 and not g.has_opset(20)):
         return g.call(_gathered_samples, x, grid, mode, padding, align_corners)
-    prefix = "bi" if g.opset < 20 else ""
+    prefix = "" if g.has_opset(20) else "bi"
     return g.GridSample(
         x,
         grid,
@@ -157,6 +157,6 @@ def _folded(x: Tensor, sizes: Any, kernel: Any, *_: Any) -> Tensor:
 def col2im(
     g: Graph, x: Value, sizes: Any, kernel: Any, gaps: Any, pads: Any, strides: Any
 ) -> Value:
-    if opmath(x.dtype) != torch.float32 or x.rank == 2:
+    if opmath(x.dtype) != torch.float32 or x.rank == 2 or not g.has_opset(18):
         return g.call(_added_patches, x, sizes, kernel, gaps, pads, strides)
     return g.Col2Im(x, sizes, kernel, dilations=gaps, pads=[*pads, *pads], strides=strides)

@@ -17,7 +17,7 @@ X = torch.randn(2, 64)
 NEWEST = onnx.defs.onnx_opset_version()
 
 
-@pytest.mark.parametrize("opset", range(18, NEWEST + 1))
+@pytest.mark.parametrize("opset", range(17, NEWEST + 1))
 def test_each_opset_uses_its_newest_operators(opset):
     module = torch.nn.Sequential(torch.nn.RMSNorm(64), torch.nn.GELU(), torch.nn.Linear(64, 2))
     model = export(module, X, opset_version=opset)
@@ -37,8 +37,8 @@ def test_the_default_is_one_that_old_runtimes_load():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"opset_version": 17}, f"must be 18 to {NEWEST}"),
-        ({"opset_version": NEWEST + 1}, f"must be 18 to {NEWEST}"),
+        ({"opset_version": 16}, f"must be 17 to {NEWEST}"),
+        ({"opset_version": NEWEST + 1}, f"must be 17 to {NEWEST}"),
         ({"input_names": ["a", "b"]}, "2 input_names given for 1 input"),
         ({"input_names": ["a"], "output_names": ["a"]}, "must all differ"),
         ({"input_names": "abc"}, "must be lists"),

@@ -1,0 +1,45 @@
+"""Says a node in another way where opset 17, or one of onnxruntime's optimisers, needs that.
+
+Lowerings are written for opset 18 and for a runtime without faults.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from exporter.errors import ExportError
+from exporter.graph.values import Value
+
+if TYPE_CHECKING:
+    from exporter.graph.nodes import Nodes
+
+
+def for_opset_17(
+    op_type: str, inputs: Sequence[Any], attributes: dict[str, Any]
+) -> tuple[Sequence[Any], dict[str, Any]]:
+    """The inputs and attributes that the operator took before opset 18."""
+    if op_type.startswith("Reduce") and op_type != "ReduceSum" and len(inputs) > 1:
+        return inputs[:1], {**attributes, "axes": list(inputs[1])}
+    if op_type == "Split":
+        return inputs, {name: x for name, x in attributes.items() if name != "num_outputs"}
+    if op_type.startswith("Bitwise") or attributes.get("reduction") in ("max", "min"):
+        raise ExportError(f"this use of {op_type} needs opset_version=18 or later")
+    return inputs, attributes
+
+
+def kept_apart(g: Nodes, op_type: str, x: Value) -> Value:
+    """An input, separated from its source if some release of onnxruntime fuses the two wrongly."""
+    if x.node is None or not _fuses_wrongly(x, x.node.op_type, op_type):
+        return x
+    return g.op("Reshape", x, g.op("Shape", x), allowzero=1)
+
+
+def _fuses_wrongly(x: Any, source: str, op_type: str) -> bool:
+    if op_type == "MatMul":
+        return x.dtype == torch.float64 and source in ("Transpose", "Mul", "Div")
+    if (source, op_type) == ("Div", "Mul"):  # 1 / a * b becomes b / a, even for integers
+        return not x.dtype.is_floating_point and x.node.inputs[0].const is not None
+    return (source, op_type) in (("Pad", "AveragePool"), ("Pad", "MaxPool"))
