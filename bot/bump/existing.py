@@ -55,8 +55,7 @@ def name_suspects(config: Config, report: Report, pull: Pull) -> None:
         return
     try:
         checkout = Checkout.here()
-        if not checkout.git.commit_of(pull.head_sha):
-            checkout.fetch(pull.head_sha)
+        checkout.fetch(pull.head_sha)
         bump = ExistingBump.at(checkout, pull.head_sha, config.dependency_named(name))
         blame.add_suspects(report, bump.head.upstream, bump.changes, bump.head.tree)
     except UserError as error:

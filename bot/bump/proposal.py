@@ -68,8 +68,7 @@ def load(checkout: Checkout, folder: Path) -> Proposal:
     ):
         raise UserError(f"{path} is damaged: it names no valid commit or pin. Prepare it again.")
     if proposal.commit:
-        if not checkout.git.commit_of(proposal.base):
-            checkout.fetch(proposal.base)
+        checkout.fetch(proposal.base)
         checkout.git.run("unpack-objects", "-q", "--strict", stdin=_read(folder / "commit.pack"))
         if checkout.git.attempt("rev-parse", f"{proposal.commit}^@") != proposal.base:
             raise UserError(f"{folder} does not hold one commit on its base. Prepare it again.")

@@ -6,17 +6,16 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from bot.bump.branch import Origin, read_origin
 from bot.bump.proposal import Proposal
 from bot.bump.state import BumpState, is_paused
 from bot.bump.trailers import made_by_bot, same_change
 from bot.config import Config, Dependency
 from bot.git.branches import BRANCH_PREFIX
 from bot.git.checkout import Checkout
+from bot.git.origin import Moved, Origin
 from bot.github import Pull, connect
 from bot.text import code
 from pipelines.errors import UserError
-from pipelines.git import GitError
 
 if TYPE_CHECKING:
     from bot.triage.report import Report
@@ -47,9 +46,13 @@ class Publisher:
     def open_pull(self) -> Pull | None:
         return next((pull for pull in self._pulls if pull.is_open), None)
 
+    @property
+    def _tip(self) -> str | None:
+        return self._origin.branch(self._branch)
+
     def look_again(self) -> None:
         """Jobs can run for hours, and people do not wait for them."""
-        self._origin = read_origin(self._checkout, self._branch)
+        self._origin = self._origin.again()
         self.__dict__.pop("_pulls", None)
 
     def check(self, proposal: Proposal) -> None:
@@ -88,7 +91,7 @@ class Publisher:
             pull = self.github.pulls.update(pull, title=proposal.title, body=body)
         else:
             pull = self.github.pulls.create(
-                branch=self._branch, base=self._origin.base_branch, title=proposal.title, body=body
+                branch=self._branch, base=self._origin.main, title=proposal.title, body=body
             )
         if state.unannounced:
             self.github.issues.add_labels(pull, settings.labels)
@@ -105,26 +108,26 @@ class Publisher:
 
     def close_if_overtaken(self, proposal: Proposal) -> Pull | None:
         """Close the pull request if the pin moved some other way, and nothing is left to do."""
-        if proposal.requested or self._origin.tip is None or self._has_peoples_commits():
+        if proposal.requested or self._tip is None or self._has_peoples_commits():
             return None
         pull = self.open_pull
         if pull is None or BumpState.of(pull).old in ("", proposal.old):
             return None
         self.github.sticky(pull.number, "overtaken").write(
-            f"Closed: {code(self._origin.base_branch)} now pins {code(proposal.old)}, and there "
+            f"Closed: {code(self._origin.main)} now pins {code(proposal.old)}, and there "
             "is nothing newer."
         )
         return self.github.pulls.close(pull)
 
     def _has_peoples_commits(self) -> bool:
-        tip = self._origin.tip
+        tip = self._tip
         if tip is None or made_by_bot(self._checkout, tip):
             return False
         if self.open_pull:
             return True
         # GitHub keeps a closed pull request's commits for good.
         kept = any(pull.head_sha == tip for pull in self._pulls)
-        return not kept and not self._checkout.git.is_ancestor(tip, self._origin.base)
+        return not kept and not self._checkout.git.is_ancestor(tip, self._origin.tip)
 
     def _turned_down(self, proposal: Proposal) -> list[Pull]:
         """Closed bumps from the pin that we still have. One that landed, by any means, moved it."""
@@ -142,21 +145,21 @@ class Publisher:
         ]
 
     def _push(self, proposal: Proposal) -> str:
-        checkout, tip, commit = self._checkout, self._origin.tip, proposal.commit or ""
-        if not checkout.git.is_ancestor(proposal.base, self._origin.base):
+        checkout, tip, commit = self._checkout, self._tip, proposal.commit or ""
+        if not checkout.git.is_ancestor(proposal.base, self._origin.tip):
             raise UserError(
                 f"The bump was prepared on {proposal.base[:10]}, which is not on origin's "
-                f"{self._origin.base_branch}. Prepare it again from that branch."
+                f"{self._origin.main}. Prepare it again from that branch."
             )
         # A conflict needs a change to one of our files, and then this is no longer the same change.
         current = tip and self.open_pull and same_change(checkout, tip, commit)
         if tip and (tip == commit or (current and not proposal.refresh)):
             return tip
         try:
-            checkout.push(commit, f"refs/heads/{self._branch}", expected=tip)
-        except GitError:
+            self._origin.push(commit, f"refs/heads/{self._branch}")
+        except Moved:
             self.look_again()
-            if (moved := self._origin.tip) is None or moved == tip:
+            if (moved := self._tip) is None:
                 raise
             if self._has_peoples_commits():
                 raise Held(_PEOPLES_COMMITS.format(self._branch)) from None

@@ -37,8 +37,7 @@ class Repository:
         )
 
     def has_peoples_commits(self, pull: Pull) -> bool:
-        if not self.checkout.git.commit_of(pull.head_sha):
-            self.checkout.fetch(pull.head_sha)
+        self.checkout.fetch(pull.head_sha)
         return not made_by_bot(self.checkout, pull.head_sha)
 
     def _explain(self, report: Report, pull: Pull) -> None:

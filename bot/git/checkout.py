@@ -91,6 +91,16 @@ class Checkout:
     def origin_url(self) -> str | None:
         return self.git.attempt("config", "--get", "remote.origin.url")
 
+    @property
+    def branch(self) -> str | None:
+        """The branch that is checked out, if any."""
+        ref = self.git.attempt("symbolic-ref", "-q", "HEAD")
+        return ref and ref.removeprefix("refs/heads/")
+
+    @property
+    def is_shallow(self) -> bool:
+        return self.git.run("rev-parse", "--is-shallow-repository") == "true"
+
     def commit(self, parent: str, edits: Edits, message: str) -> str:
         """A commit by the bot on top of `parent`, on no branch yet."""
         entries, rows = Tree(self.git, parent).entries_at(*edits), []
@@ -128,15 +138,11 @@ class Checkout:
                 ) from error
             raise
 
-    def remote_refs(self, *patterns: str) -> dict[str, str]:
-        """Object ids by full ref name, as origin has them now."""
-        rows = self.remote("ls-remote", "origin", *patterns).splitlines()
-        return {ref: object_id for object_id, ref in (row.split("\t") for row in rows)}
-
-    def fetch(self, *refs: str) -> None:
-        """Bring the objects of these commits or full ref names, moving no local ref."""
-        options = ("-q", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
-        self.remote("fetch", *options, "--refmap=", "--end-of-options", "origin", *refs)
+    def fetch(self, *commits: str) -> None:
+        """Fetch those of these commits that this clone lacks, moving no local ref."""
+        if missing := [commit for commit in commits if not self.git.commit_of(commit)]:
+            options = ("-q", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
+            self.remote("fetch", *options, "--refmap=", "--end-of-options", "origin", *missing)
 
     def push(self, commit: str, ref: str, *, expected: str | None) -> None:
         """Set origin's `ref`, only if it is still at `expected` (None: absent)."""

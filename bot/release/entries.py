@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from bot.config import Release
+from bot.git.log import Commit
 from bot.github import Pull
-from bot.release.log import Commit
 
 
 class Level(IntEnum):

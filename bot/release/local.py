@@ -6,8 +6,8 @@ from pathlib import Path
 
 from bot.config import Config
 from bot.git.checkout import Checkout
+from bot.git.origin import commits_by_tag
 from bot.release.build import build
-from bot.release.origin import commits_by_tag, is_shallow
 from bot.release.outcome import Outcome, up_to_date
 from bot.release.project import BRANCH, Project
 from bot.release.versions import Request
@@ -18,7 +18,7 @@ def release_locally(
     checkout: Checkout, config: Config, request: Request, out: Path, *, dry_run: bool
 ) -> Outcome:
     git, tip = checkout.git, checkout.tree().commit
-    if is_shallow(checkout):
+    if checkout.is_shallow:
         raise UserError("A release needs the whole history. Run `git fetch --unshallow --tags`.")
     rows = (git.attempt("show-ref", "--tags", "--dereference") or "").splitlines()
     refs = {ref: target for target, ref in map(str.split, rows)}

@@ -8,10 +8,10 @@ from pathlib import Path
 from bot.ci.evidence import Evidence, advice, describe
 from bot.config import Config
 from bot.git.checkout import Checkout
+from bot.git.origin import Origin
 from bot.github import GitHub, GitHubError, Release
 from bot.release.build import build
 from bot.release.entries import Level, level_of
-from bot.release.origin import Origin
 from bot.release.outcome import Outcome, up_to_date
 from bot.release.project import BRANCH, Merged, Project
 from bot.release.promote import MOST_CANDIDATES
@@ -29,7 +29,9 @@ def release_on_github(
     dry_run: bool,
 ) -> Outcome:
     pulls = github.pulls.for_branch(BRANCH)
-    origin = Origin(checkout, github.default_branch, BRANCH, config.promote.branch)
+    origin = Origin.read(
+        checkout, BRANCH, config.promote.branch, main=github.default_branch, history=True
+    )
     project = Project(checkout, config, origin.tip, origin.tags, github)
     proposal = Proposal(project, github, origin, pulls)
     merged = project.merged(pulls)

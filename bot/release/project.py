@@ -10,9 +10,10 @@ from datetime import UTC, datetime
 from packaging.version import Version
 
 from bot.config import CONFIG_PATH, Config
+from bot.git import log
 from bot.git.checkout import BOT_EMAIL, BOT_NAME, Checkout
 from bot.github import GitHub, Pull, locate
-from bot.release import log, notes
+from bot.release import notes
 from bot.release.changelog import MARK_PREFIX, Changelog, Section
 from bot.release.entries import Change, Level, level_of, read_changes
 from bot.release.version_files import VersionFiles

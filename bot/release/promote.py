@@ -8,8 +8,8 @@ from typing import Literal
 from bot.ci.evidence import Evidence, Obstacle
 from bot.config import CONFIG_PATH, Config
 from bot.git.checkout import Checkout
+from bot.git.origin import Origin
 from bot.github import GitHub
-from bot.release.origin import Origin
 from pipelines.errors import UserError
 
 #: Each red commit costs a request a workflow, and GITHUB_TOKEN has 1,000 an hour.
@@ -33,7 +33,7 @@ def promote(checkout: Checkout, config: Config, github: GitHub, *, dry_run: bool
         or git.attempt("check-ref-format", f"refs/heads/{branch}") is None
     ):
         raise UserError(f"{CONFIG_PATH}: promote.branch cannot be {branch!r}.")
-    origin = Origin(checkout, github.default_branch, branch)
+    origin = Origin.read(checkout, branch, main=github.default_branch, history=True)
     old = origin.branch(branch)
     if old == origin.tip:
         return Promotion("up-to-date", branch, old, old)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from bot.git.origin import Origin
 from bot.github import GitHub, Pull, read_mark, with_mark
 from bot.release.changelog import Changelog, Section
-from bot.release.origin import Origin
 from bot.release.outcome import Outcome, Status, up_to_date
 from bot.release.project import BRANCH, REQUEST_TRAILER, Project
 from bot.release.versions import Request

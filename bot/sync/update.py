@@ -12,6 +12,7 @@ from bot.bump.publish import Held, Publisher
 from bot.bump.trailers import latest_bump
 from bot.config import Config
 from bot.git.checkout import Checkout
+from bot.git.origin import Origin
 from bot.pins import move_pins
 from bot.render import changelog
 from bot.render.json_report import report_from_json, report_to_json
@@ -30,7 +31,7 @@ class Retreat:
 
 
 def update(
-    pinned: Pinned, config: Config, request: Request, target: Revision, origin: branch.Origin | None
+    pinned: Pinned, config: Config, request: Request, target: Revision, origin: Origin | None
 ) -> Outcome | Retreat:
     checkout, dependency = pinned.checkout, pinned.dependency
     publisher = Publisher(checkout, config, dependency, origin) if origin else None
@@ -66,9 +67,7 @@ def publish_prepared(checkout: Checkout, config: Config, name: str, folder: Path
     dependency, proposal = config.dependency_named(name), load(checkout, folder)
     if proposal.dependency != name:
         raise UserError(f"{folder} holds a bump of {proposal.dependency}, not of {name}.")
-    publisher = Publisher(
-        checkout, config, dependency, branch.read_origin(checkout, proposal.branch)
-    )
+    publisher = Publisher(checkout, config, dependency, Origin.read(checkout, proposal.branch))
     if proposal.commit is None:
         if proposal.old != proposal.new:
             return Outcome("held", proposal, "Prepare held this update back.")

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from bot.git.checkout import Tree
-from bot.upstream.commits import Commit, cancel_reverts, load_files, match_backports, read_commits
+from bot.git.log import cancel_reverts
+from bot.upstream.commits import Commit, load_files, match_backports, undoes
 from bot.upstream.impact.finding import Impact
 from bot.upstream.requirements import REQUIREMENT_FILES, Floor, diff_requirements
 from bot.upstream.snapshot import GitSnapshot, Snapshot, WheelSnapshot, prefetch
@@ -149,10 +150,10 @@ def _unreleased(upstream: Upstream, changes: Changes) -> list[Operator]:
 
 def _read_history(upstream: Upstream, changes: Changes, old: str, new: str) -> None:
     mirror = upstream.mirror
-    changes.commits = read_commits(mirror, new, f"^{old}")
-    old_side = read_commits(mirror, old, f"^{new}")
+    changes.commits = Commit.read(mirror, new, f"^{old}")
+    old_side = Commit.read(mirror, old, f"^{new}")
     load_files(mirror, [*changes.commits, *old_side], also=[old, new])
-    cancel_reverts(changes.commits)
+    cancel_reverts(changes.commits, undoes)
     changes.merge_base = mirror.attempt("merge-base", old, new) if old_side else old
     if not old_side:
         return

@@ -9,14 +9,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from bot.git import log
 from bot.upstream.mirror import Mirror
 
 Area = Literal["code", "tests", "docs", "ci"]
 
-_FIELDS = "%x00".join(["%H", "%T", "%P", "%an", "%s", "%b", ""])
 _PULL_REQUEST = re.compile(r"\s*\(#(\d+)\)")
-_REVERTED_COMMIT = re.compile(r"This reverts commit ([0-9a-f]{7,40})")
-_REVERTED_SUBJECT = re.compile(r'Revert "(.+)"')
 _CI = re.compile(
     r"\.(github|azure-pipelines|circleci|travis|jenkins|ci)/|workflow_scripts/|\.lintrunner"
     r"|\.?(travis|appveyor|codecov|pre-commit-config|gitlab-ci)\.ya?ml$"
@@ -41,17 +39,11 @@ def area_of(path: str) -> Area:
 
 
 @dataclass(eq=False)
-class Commit:
-    sha: str
-    tree: str
-    parents: list[str]
-    author: str
-    subject: str
-    body: str
+class Commit(log.Commit):
+    """An upstream commit, with the files that it changes."""
+
     #: Against the first parent.
     files: dict[str, FileChange] = field(default_factory=dict)
-    #: The commit in the same range that undoes this one, or that this one undoes.
-    cancelled_by: str | None = None
     #: The old pin has it already, as a cherry-pick.
     backported: bool = False
 
@@ -73,22 +65,11 @@ class Commit:
         return bool(self.areas) and self.areas <= {"docs", "ci"}
 
 
-def read_commits(mirror: Mirror, *span: str) -> list[Commit]:
-    """Newest first, without their files."""
-    options = ("--topo-order", "--no-commit-header", "--encoding=UTF-8", f"--format={_FIELDS}")
-    values = mirror.run("rev-list", *options, *span).split("\0")
-    rows = zip(*(values[column::6] for column in range(6)), strict=False)
-    return [
-        Commit(sha.strip(), tree, parents.split(), author, subject, body)
-        for sha, tree, parents, author, subject, body in rows
-    ]
-
-
 def load_files(mirror: Mirror, commits: Sequence[Commit], also: Iterable[str] = ()) -> None:
     """Fill in each commit's files. The trees of the commits in `also` join the same fetch."""
     by_sha = {commit.sha: commit for commit in commits}
     outside = {*also, *(c.parents[0] for c in commits if c.parents)} - by_sha.keys()
-    edge = read_commits(mirror, "--no-walk", *outside) if outside else []
+    edge = Commit.read(mirror, "--no-walk", *outside) if outside else []
     mirror.need_trees(commit.tree for commit in (*commits, *edge))
     request = "".join(commit.against_parent for commit in commits).encode()
     options = ("--stdin", "-r", "-z", "--root", "--no-renames", "--ignore-submodules=none")
@@ -106,27 +87,8 @@ def _blob(mode: str, object_id: str) -> str | None:
     return object_id if mode.startswith(("10", "12")) else None
 
 
-def _title(subject: str) -> str:
-    return _PULL_REQUEST.sub("", subject).strip()
-
-
-def cancel_reverts(commits: Sequence[Commit]) -> None:
-    """Pair each revert with what it undoes. Newest first, so a reverted revert leaves one."""
-    for index, revert in enumerate(commits):
-        shas = tuple(_REVERTED_COMMIT.findall(revert.body))
-        quoted = _REVERTED_SUBJECT.match(revert.subject)
-        if revert.cancelled_by or not (shas or quoted):
-            continue
-        title = _title(quoted[1]) if quoted else None
-        for commit in commits[index + 1 :]:
-            named = commit.sha.startswith(shas) or _title(commit.subject) == title
-            if named and not commit.cancelled_by and _undoes(revert, commit):
-                revert.cancelled_by, commit.cancelled_by = commit.sha, revert.sha
-                break
-
-
-def _undoes(revert: Commit, commit: Commit) -> bool:
-    """A message can claim more than its commit does, so the files must agree with it."""
+def undoes(revert: Commit, commit: Commit) -> bool:
+    """Whether the files agree with a revert's message, which can claim more than it does."""
     if revert.files.keys() != commit.files.keys():
         return False
     # Where nothing else touched a file in between, it has to be back as it was.
@@ -142,7 +104,7 @@ def match_backports(commits: Sequence[Commit], old_side: Sequence[Commit]) -> li
 
     Patch ids would need every file's content, and miss cherry-picks that were adapted.
     """
-    by_title = {_title(commit.subject): commit for commit in commits}
+    by_title = {commit.title: commit for commit in commits}
     by_sha = {commit.sha: commit for commit in commits}
     by_patch = {frozenset(commit.files.items()): commit for commit in commits if commit.files}
     by_number = {n: commit for commit in commits for n in _PULL_REQUEST.findall(commit.subject)}
@@ -155,7 +117,7 @@ def match_backports(commits: Sequence[Commit], old_side: Sequence[Commit]) -> li
         for number in [] if "revert" in old.subject.lower() else re.findall(r"\d{3,}", message):
             if number in by_number and by_number[number].files.keys() <= old.files.keys():
                 twins.append(by_number[number])
-        namesake = by_title.get(_title(old.subject))
+        namesake = by_title.get(old.title)
         if namesake and namesake.files.keys() == old.files.keys():
             twins.append(namesake)
         for twin in filter(None, twins):

@@ -107,7 +107,9 @@ def test_a_push_over_http_needs_the_token_and_moves_the_pull_request(github, rep
     with pytest.raises(UserError, match="GH006"):
         checkout.push(commit, "refs/heads/main", expected=github.head())
     checkout.push(commit, "refs/heads/topic", expected=pull.head_sha)
-    assert pull.head_sha == commit == checkout.remote_refs()["refs/pull/1/head"]
+    assert (
+        pull.head_sha == commit == checkout.remote("ls-remote", "origin", "refs/pull/1/head")[:40]
+    )
 
     monkeypatch.delenv("GITHUB_TOKEN")
     with pytest.raises(UserError):
