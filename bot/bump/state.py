@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 
 from bot.github import GitHub, Pull, read_mark, with_mark
 
@@ -38,12 +38,11 @@ class BumpState:
     @classmethod
     def of(cls, pull: Pull) -> BumpState:
         """Blank where there is none, as after someone rewrote the body."""
-        mark, blank = read_mark(pull.body, _MARK), asdict(cls())
-        stored = mark.state if mark and isinstance(mark.state, dict) else {}
-        return cls(**{k: stored[k] for k in blank if type(stored.get(k)) is type(blank[k])})
+        mark = read_mark(pull.body, _MARK)
+        return (mark and mark.read(cls)) or cls()
 
     def body(self, text: str) -> str:
-        return with_mark(text, _MARK, asdict(self))
+        return with_mark(text, _MARK, self)
 
     def store(self, github: GitHub, pull: Pull) -> Pull:
         mark = read_mark(pull.body, _MARK)

@@ -178,8 +178,8 @@ def _judge(gatherer: Gatherer, pull: Pull, head: Gathered, config: Config, chart
             report,
             head.results,
             base.results,
-            files=files and {*files, *(file.path for file in changed)},
-            added={file.path: added_in_hunks(file.patch) for file in changed},
+            files=files and {*files, *(file.filename for file in changed)},
+            added={file.filename: added_in_hunks(file.patch or "") for file in changed},
         )
     if charted:
         report.history = chart(gatherer, trunk)

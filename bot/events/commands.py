@@ -12,7 +12,7 @@ from bot.ci.workflows import CHORES
 from bot.config import Dependency
 from bot.events import follow_up
 from bot.events.context import Repository
-from bot.github import Comment, GitHubError, Pull, Run
+from bot.github import GitHubError, Pull, Run
 from bot.text import code, escape
 from pipelines.errors import UserError
 
@@ -25,6 +25,12 @@ _UNFINISHED = ("failure", "cancelled", "timed_out")
 
 class Refused(Exception):
     """The command cannot be done. The message is Markdown."""
+
+
+@dataclass(frozen=True)
+class Comment:
+    id: int
+    created_at: str
 
 
 @dataclass(frozen=True)
@@ -60,10 +66,10 @@ def obey(repository: Repository, number: int, comment: Comment, name: str) -> st
     def reply(reaction: str, text: str | None) -> str:
         if text:
             github.sticky(number, f"reply-{comment.id}").write(text)
-        github.comments.react(comment.id, reaction)
+        github.issues.react(number, comment.id, reaction)
         return text or f"Done: /bot {name}."
 
-    github.comments.react(comment.id, "eyes")
+    github.issues.react(number, comment.id, "eyes")
     try:
         if name not in COMMANDS:
             raise Refused(f"{code(f'/bot {name}', 60)} is not a command.\n\n{_table()}")

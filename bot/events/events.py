@@ -9,7 +9,6 @@ from bot.config import Dependency
 from bot.events import commands, follow_up, landed, stuck
 from bot.events.context import Repository
 from bot.events.payload import Event
-from bot.github import Comment
 from pipelines.errors import UserError
 from pipelines.progress import note
 
@@ -26,11 +25,10 @@ def _comment(event: Event) -> list[str]:
         return ["That is not a new comment that starts with /bot."]
     if "pull_request" not in event.get("issue", {}):
         return ["Commands work on pull requests only."]
-    event.need("comment.id", int)
+    comment = commands.Comment(event.need("comment.id", int), event.get("comment.created_at", ""))
     author, repository = event.need("comment.user.login", str), Repository.here()
     if author.endswith("[bot]") or not repository.github.can_write(author):
         return [f"{author} is not a person with write access, so nothing was run."]
-    comment = Comment.parse(event.payload["comment"])
     return [commands.obey(repository, event.need("issue.number", int), comment, name)]
 
 

@@ -43,8 +43,8 @@ def triage_and_act(repository: Repository, number: int) -> list[str]:
     if not triaged.pull.is_open or is_paused(triaged.pull):
         return done
     dependency, verdict = bumped_by(repository, triaged.pull), triaged.report.verdict
-    asked = repository.github.sticky(number, _MERGE_REQUEST).state
-    if isinstance(asked, str):
+    asked = repository.github.sticky(number, _MERGE_REQUEST).read(str)
+    if asked:
         done.append(merge_on_request(repository, triaged, asked).message)
     elif dependency and dependency.auto_merge and verdict == "pass":
         done.append(_land_bump(repository, triaged, dependency).message)
@@ -89,7 +89,7 @@ def merge_on_request(repository: Repository, triaged: Triaged, commit: str) -> L
     if landing.status == "waiting":
         sticky.write(f"{commit} will be merged if it passes. A new commit cancels this.", commit)
     elif landing.status == "held":
-        if sticky.state:
+        if sticky.read(str):
             sticky.write(refusal(landing, commit))
     else:
         if sticky.comment:

@@ -11,7 +11,7 @@ from bot.bump.state import BumpState, is_paused
 from bot.config import Dependency
 from bot.events.context import Repository
 from bot.git.branches import BRANCH_PREFIX
-from bot.github import Issue, Pull, read_mark, with_mark
+from bot.github import Pull, read_mark, with_mark
 from bot.pins.finding import NoPin
 from bot.text import code, link
 
@@ -32,10 +32,10 @@ def track(repository: Repository, dependency: Dependency) -> str | None:
         pinned = None
     issues = github.issues.marked(mark, label=LABEL, state="all" if pinned else "open")
     # The oldest stays, should two runs have opened one each.
-    ours = [issue for issue in issues if pinned and _pin_of(issue, mark) == pin][-1:]
+    ours = [issue for issue in issues if pinned and _pin_in(issue.body, mark) == pin][-1:]
     done = None
     for issue in issues:
-        if issue.is_open and issue not in ours:
+        if issue.state == "open" and issue not in ours:
             github.issues.close(issue)
             done = f"Closed #{issue.number}: {dependency.name} is no longer stuck there."
     if not pinned:
@@ -44,8 +44,8 @@ def track(repository: Repository, dependency: Dependency) -> str | None:
     body = with_mark(_describe(pinned, attempts), mark, pin)
     if not ours and not is_paused(attempts[0]):
         return f"Opened #{github.issues.create(title, body, [LABEL]).number}: {title}."
-    if ours and ours[0].is_open:  # one that a person closed stays closed
-        github.issues.update(ours[0], body=body)
+    if ours and ours[0].state == "open":  # one that a person closed stays closed
+        github.issues.update(ours[0], body)
     return done
 
 
@@ -63,9 +63,9 @@ def _pinned(repository: Repository, dependency: Dependency) -> Pinned | None:
         return None
 
 
-def _pin_of(issue: Issue, mark: str) -> object:
-    found = read_mark(issue.body, mark)
-    return found and found.state
+def _pin_in(body: str, mark: str) -> str | None:
+    found = read_mark(body, mark)
+    return found.read(str) if found else None
 
 
 def _describe(pinned: Pinned, attempts: list[Pull]) -> str:

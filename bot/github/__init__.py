@@ -1,4 +1,4 @@
-"""GitHub, as plain frozen records. PyGithub is imported by the first request, and not before.
+"""GitHub, through PyGithub, which is imported by the first request and not before.
 
     github = connect(checkout)
     pull = github.pulls.get(12)
@@ -9,28 +9,26 @@ Every failure is a `GitHubError`, which is a `UserError`. All calls are safe fro
 
 from bot.github.client import GitHub, connect
 from bot.github.comments import Sticky
-from bot.github.errors import GitHubError, Unavailable
+from bot.github.errors import GitHubError, Unavailable, ignoring
 from bot.github.location import Location, has_token, locate
 from bot.github.marker import Mark, read_mark, with_mark
-from bot.github.model import Artifact, Comment, Issue, Job, Pull, Release, Run, Status
+from bot.github.model import Artifact, Job, Pull, Run, Status
 
 __all__ = [
     "Artifact",
-    "Comment",
     "GitHub",
     "GitHubError",
-    "Issue",
     "Job",
     "Location",
     "Mark",
     "Pull",
-    "Release",
     "Run",
     "Status",
     "Sticky",
     "Unavailable",
     "connect",
     "has_token",
+    "ignoring",
     "locate",
     "read_mark",
     "with_mark",

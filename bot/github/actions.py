@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import quote
+from typing import Any
 
 from bot.github.api import Api
+from bot.github.downloads import download
 from bot.github.errors import Unavailable
-from bot.github.model import Artifact, Job, Run
-from bot.github.transfer import download
+from bot.github.model import Artifact, Job, Run, time_text
 
 LOG_LIMIT = 4 << 30
 ARTIFACT_LIMIT = 1 << 30
@@ -20,28 +20,25 @@ class Actions:
     def __init__(self, api: Api) -> None:
         self._api = api
 
-    def runs(
-        self,
-        *,
-        head_sha: str | None = None,
-        branch: str | None = None,
-        event: str | None = None,
-        status: str | None = None,
-    ) -> Iterator[Run]:
-        """Newest first, fetched as needed. With any filter, GitHub stops at 1,000."""
-        filters = {"head_sha": head_sha, "branch": branch, "event": event, "status": status}
-        return self._api.pages("actions/runs", Run.parse, "workflow_runs", **filters)
+    def runs(self, **filters: Any) -> Iterator[Run]:
+        """Newest first, fetched as needed, by `head_sha`, `branch`, `event` or `status`.
+
+        With any filter, GitHub stops at 1,000.
+        """
+        given = {name: value for name, value in filters.items() if value is not None}
+        return map(Run.of, self._api.repo.get_workflow_runs(**given))
 
     def run(self, run_id: int) -> Run:
-        return self._api.get(f"actions/runs/{run_id}", Run.parse)
+        return Run.of(self._api.repo.get_workflow_run(run_id).complete())
 
     def jobs(self, run: Run) -> list[Job]:
         """Those of every attempt, earlier attempts first. See `Job.copied`."""
-        path = f"actions/runs/{run.id}/jobs"
-        listed = self._api.pages(path, lambda data: Job.parse(data, run), "jobs", filter="all")
+        from github.WorkflowJob import WorkflowJob
+
+        listed = self._api.listing(WorkflowJob, f"actions/runs/{run.id}/jobs", "jobs", filter="all")
         first_attempt: dict[tuple[object, ...], int] = {}
         jobs = []
-        for job in sorted(listed, key=lambda job: job.attempt):
+        for job in sorted(map(Job.of, listed), key=lambda job: job.attempt):
             execution = (job.name, job.started_at, job.completed_at, job.conclusion)
             copied = first_attempt.setdefault(execution, job.attempt) < job.attempt
             jobs.append(replace(job, copied=True) if copied and job.started_at else job)
@@ -49,13 +46,17 @@ class Actions:
 
     def annotations(self, job: Job) -> list[str]:
         """Where GitHub says that a runner was lost or never came. Needs `checks: read`."""
-        path = f"check-runs/{job.id}/annotations"
-        return list(self._api.pages(path, lambda data: data.get("message") or ""))
+        listed = self._api.repo.get_check_run(job.id).get_annotations()
+        return [annotation.message or "" for annotation in listed]
 
     def artifacts(self, run: Run) -> list[Artifact]:
         """Those of every attempt."""
-        path = f"actions/runs/{run.id}/artifacts"
-        return list(self._api.pages(path, Artifact.parse, "artifacts"))
+        from github.Artifact import Artifact as Listed
+
+        return [
+            Artifact(one.id, one.name, one.size_in_bytes, one.expired, time_text(one.created_at))
+            for one in self._api.listing(Listed, f"actions/runs/{run.id}/artifacts", "artifacts")
+        ]
 
     def download_log(self, job: Job, destination: Path, limit: int = LOG_LIMIT) -> Path:
         """Raises Unavailable if it has expired, does not exist or is over `limit` bytes."""
@@ -81,22 +82,27 @@ class Actions:
         self._start_attempt(run, f"actions/jobs/{job.id}/rerun")
 
     def approve(self, run: Run) -> None:
-        def approved() -> bool:
-            return self.run(run.id).conclusion != "action_required"
+        self._api.retried(
+            lambda: self._api.request("POST", f"actions/runs/{run.id}/approve"),
+            done=lambda: self.run(run.id).conclusion != "action_required",
+        )
 
-        self._api.write("POST", f"actions/runs/{run.id}/approve", None, bool, done=approved)
-
-    def dispatch(self, workflow: str, ref: str, inputs: Mapping[str, str] | None = None) -> None:
+    def dispatch(self, file: str, ref: str, inputs: Mapping[str, str] | None = None) -> None:
         """Start the workflow with this file name, such as "bump.yml", on a branch or tag."""
-        path = f"actions/workflows/{quote(workflow, safe='')}"
+        workflow = self._api.repo.get_workflow(file)
 
         def newest() -> int | None:
-            query = {"event": "workflow_dispatch", "branch": ref, "per_page": 1}
-            runs = self._api.pages(f"{path}/runs", Run.parse, "workflow_runs", **query)
+            runs = workflow.get_runs(event="workflow_dispatch", branch=ref)
             return next((run.id for run in runs), None)
 
-        before, fields = newest(), {"ref": ref, "inputs": dict(inputs or {})}
-        self._api.write("POST", f"{path}/dispatches", fields, bool, done=lambda: newest() != before)
+        before = newest()
+        self._api.retried(
+            lambda: workflow.create_dispatch(ref, dict(inputs or {}), throw=True),
+            done=lambda: newest() != before,
+        )
 
     def _start_attempt(self, run: Run, path: str) -> None:
-        self._api.write("POST", path, {}, bool, done=lambda: self.run(run.id).attempt > run.attempt)
+        self._api.retried(
+            lambda: self._api.request("POST", path, {}),
+            done=lambda: self.run(run.id).attempt > run.attempt,
+        )

@@ -2,29 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import cached_property
-from urllib.parse import quote
-
 from bot.git.checkout import Checkout, github_token
 from bot.github.actions import Actions
 from bot.github.api import Api
-from bot.github.comments import Comments, Sticky
+from bot.github.comments import Sticky
 from bot.github.commits import Commits
-from bot.github.errors import GitHubError
+from bot.github.errors import ignoring
 from bot.github.identity import Identity
 from bot.github.issues import Issues
 from bot.github.location import Location, locate
-from bot.github.model import Json
 from bot.github.pulls import Pulls
 from bot.github.releases import Releases
 from pipelines.errors import UserError
-
-_MERGE_SETTINGS = {
-    "squash": "allow_squash_merge",
-    "merge": "allow_merge_commit",
-    "rebase": "allow_rebase_merge",
-}
 
 
 class GitHub:
@@ -33,59 +22,47 @@ class GitHub:
         self.identity = Identity(self._api)
         self.pulls = Pulls(self._api)
         self.issues = Issues(self._api, self.identity)
-        self.comments = Comments(self._api)
         self.commits = Commits(self._api)
         self.actions = Actions(self._api)
         self.releases = Releases(self._api)
 
-    def sticky(self, number: int, name: str, *, version: int = 1) -> Sticky:
-        """`version` is that of the caller's state; another version's reads as None."""
-        return Sticky(self.comments, self.identity, number, name, version)
-
-    @cached_property
-    def _settings(self) -> Json:
-        return self._api.get("", dict)
+    def sticky(self, number: int, name: str) -> Sticky:
+        return Sticky(self._api, self.identity, number, name)
 
     @property
     def default_branch(self) -> str:
-        return self._settings.get("default_branch") or "main"
+        return self._api.repo.default_branch
 
     @property
     def merge_methods(self) -> list[str]:
         """Those allowed, squash first; all three where the token may not see the settings."""
-        return [name for name, key in _MERGE_SETTINGS.items() if self._settings.get(key, True)]
+        repo = self._api.repo
+        settings = {
+            "squash": repo.allow_squash_merge,
+            "merge": repo.allow_merge_commit,
+            "rebase": repo.allow_rebase_merge,
+        }
+        return [method for method, allowed in settings.items() if allowed is not False]
 
     def settings(self) -> dict[str, bool]:
         """What an admin has set up for the bot. What the token may not see is left out."""
-        questions: dict[str, tuple[str, Callable[[Json], bool]]] = {
-            "actions_may_open_pulls": (
-                "permissions/workflow",
-                lambda data: data["can_approve_pull_request_reviews"],
-            ),
-            "forks_need_approval": (
-                "permissions/fork-pr-contributor-approval",
-                lambda data: data["approval_policy"] == "all_external_contributors",
-            ),
-            "has_app_id": ("variables/BOT_APP_CLIENT_ID", bool),
-            "has_app_key": ("secrets/BOT_APP_PRIVATE_KEY", bool),
-        }
-        answers = {}
-        for name, (path, parse) in questions.items():
-            try:
-                answers[name] = self._api.get(f"actions/{path}", parse)
-            except GitHubError as error:
-                if error.status not in (403, 404, 422):
-                    raise
+        api, answers, hidden = self._api, {}, (403, 404, 422)
+        with ignoring(*hidden):
+            found = api.request("GET", "actions/permissions/workflow")
+            answers["actions_may_open_pulls"] = found["can_approve_pull_request_reviews"]
+        with ignoring(*hidden):
+            found = api.request("GET", "actions/permissions/fork-pr-contributor-approval")
+            answers["forks_need_approval"] = found["approval_policy"] == "all_external_contributors"
+        with ignoring(*hidden):
+            answers["has_app_id"] = bool(api.repo.get_variable("BOT_APP_CLIENT_ID").value)
+        with ignoring(*hidden):
+            answers["has_app_key"] = bool(api.repo.get_secret("BOT_APP_PRIVATE_KEY").complete())
         return answers
 
     def can_write(self, login: str) -> bool:
-        path = f"collaborators/{quote(login, safe='')}/permission"
-        try:
-            return self._api.get(path, lambda data: data["permission"]) in ("admin", "write")
-        except GitHubError as error:
-            if error.status != 404:
-                raise
-            return False
+        with ignoring(404):
+            return self._api.repo.get_collaborator_permission(login) in ("admin", "write")
+        return False
 
 
 def connect(checkout: Checkout | None = None) -> GitHub:

@@ -1,60 +1,32 @@
-"""Comments, and the one sticky comment that the bot keeps current on a pull request."""
+"""The one sticky comment that the bot keeps current on a pull request."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from bot.github.api import Api
-from bot.github.errors import GitHubError
+from bot.github.errors import GitHubError, ignoring
 from bot.github.identity import Identity
-from bot.github.marker import read_mark, room_for_text, with_mark
-from bot.github.model import Comment
+from bot.github.marker import read_mark, with_mark
+from bot.github.model import login_of
 
+if TYPE_CHECKING:
+    from github.IssueComment import IssueComment
 
-class Comments:
-    def __init__(self, api: Api) -> None:
-        self._api = api
-
-    def on(self, number: int) -> list[Comment]:
-        """Oldest first."""
-        return list(self._api.pages(f"issues/{number}/comments", Comment.parse))
-
-    def create(self, number: int, body: str, *, earlier: Collection[Comment] = ()) -> Comment:
-        """If GitHub's answer is lost, a comment with this body, not among `earlier`, is the one."""
-
-        def posted() -> Comment | None:
-            fresh = (comment for comment in self.on(number) if comment not in earlier)
-            return next((c for c in fresh if c.body.strip() == body.strip()), None)
-
-        path = f"issues/{number}/comments"
-        return self._api.write("POST", path, {"body": body}, Comment.parse, done=posted)
-
-    def edit(self, comment_id: int, body: str) -> Comment:
-        path = f"issues/comments/{comment_id}"
-        return self._api.write("PATCH", path, {"body": body}, Comment.parse)
-
-    def delete(self, comment_id: int) -> None:
-        self._api.delete(f"issues/comments/{comment_id}")
-
-    def react(self, comment_id: int, content: str) -> bool:
-        """`content` is "+1", "eyes", "rocket", "confused"... False if it was already there."""
-        return self._api.post_once(f"issues/comments/{comment_id}/reactions", {"content": content})
+T = TypeVar("T")
 
 
 class Sticky:
     """The bot's comment of one name on one issue or pull request. Making this reads it."""
 
-    def __init__(
-        self, comments: Comments, identity: Identity, number: int, name: str, version: int
-    ) -> None:
-        self._comments, self._identity = comments, identity
-        self._number, self._name, self._version = number, name, version
-        self._ours: list[Comment] = []
+    def __init__(self, api: Api, identity: Identity, number: int, name: str) -> None:
+        self._api, self._identity, self._name = api, identity, name
+        self._issue = api.repo.get_issue(number)
+        self._ours: list[IssueComment] = []
         self._load()
 
     @property
-    def comment(self) -> Comment | None:
+    def comment(self) -> IssueComment | None:
         return self._ours[0] if self._ours else None
 
     @property
@@ -64,16 +36,16 @@ class Sticky:
 
     @property
     def state(self) -> Any:
-        mark = self.comment and read_mark(self.comment.body, self._name, self._version)
-        return mark.state if mark else None
+        return self.read(object)
 
-    def room(self, state: object = None) -> int:
-        """How many characters of text fit beside this state."""
-        return room_for_text(self._name, state, self._version)
+    def read(self, kind: type[T]) -> T | None:
+        """The state that the comment carries. None if it has none that is a `kind`."""
+        mark = self.comment and read_mark(self.comment.body, self._name)
+        return mark.read(kind) if mark else None
 
-    def write(self, text: str, state: object = None) -> Comment:
+    def write(self, text: str, state: object = None) -> IssueComment:
         """Post or edit, unless nothing changed. Of racing runs' copies, the oldest stays."""
-        body = with_mark(text, self._name, state, self._version)
+        body = with_mark(text, self._name, state)
         try:
             return self._write(body)
         except GitHubError as error:
@@ -82,24 +54,31 @@ class Sticky:
             self._load()  # it was deleted meanwhile
             return self._write(body)
 
-    def _write(self, body: str) -> Comment:
+    def _write(self, body: str) -> IssueComment:
         if not self._ours:
-            created = self._comments.create(self._number, body, earlier=self._all)
-            self._load(created.author)
+            created = self._create(body)
+            self._load(login_of(created.user))
             self._ours = self._ours or [created]
         kept, *copies = self._ours
         if kept.body.replace("\r\n", "\n").strip() != body:
-            kept = self._comments.edit(kept.id, body)
+            self._api.retried(lambda: kept.edit(body))
         for copy in copies:
-            self._comments.delete(copy.id)
+            with ignoring(404):
+                self._api.retried(copy.delete)
         self._ours = [kept]
         return kept
 
+    def _create(self, body: str) -> IssueComment:
+        def posted() -> IssueComment | None:
+            fresh = (one for one in self._issue.get_comments() if one not in self._all)
+            return next((one for one in fresh if one.body.strip() == body), None)
+
+        return self._api.retried(lambda: self._issue.create_comment(body), posted)
+
     def _load(self, known_author: str | None = None) -> None:
-        self._all = self._comments.on(self._number)
-        self._ours = [
-            comment
-            for comment in self._all
-            if read_mark(comment.body, self._name)
-            and (comment.author == known_author or self._identity.wrote(comment.author))
-        ]
+        self._all = list(self._issue.get_comments())
+        self._ours = []
+        for comment in self._all:
+            author, marked = login_of(comment.user), read_mark(comment.body, self._name)
+            if marked and (author == known_author or self._identity.wrote(author)):
+                self._ours.append(comment)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 
 from bot.github.api import Api
-from bot.github.errors import GitHubError
+from bot.github.errors import ignoring
 
 ACTIONS_LOGIN = "github-actions[bot]"
 
@@ -25,27 +25,14 @@ class Identity:
     @cached_property
     def _person(self) -> str | None:
         """None for an App's token and for GITHUB_TOKEN, which may not ask."""
-        try:
-            return self._api.get("/user", lambda data: data["login"])
-        except GitHubError as error:
-            if error.status not in (401, 403, 404):
-                raise
-            return None
+        with ignoring(401, 403, 404):
+            return self._api.requester.requestJsonAndCheck("GET", "/user")[1]["login"]
+        return None
 
     @cached_property
     def _app(self) -> str | None:
-        """REST will not tell an App its own name. None if GraphQL will not either."""
-        enterprise = self._api.location.api_url.endswith("/api/v3")
-        try:
-            data = self._api.write(
-                "POST",
-                "/../graphql" if enterprise else "/graphql",
-                {"query": "{viewer{login}}"},
-                dict,
-            ).get("data")
-        except GitHubError as error:
-            if error.status is None or error.status in (500, 502, 503, 504):
-                raise
-            return None
-        login = ((data or {}).get("viewer") or {}).get("login")
-        return login and login.removesuffix("[bot]")
+        """The App's name, which only GraphQL tells it. None if that will not either."""
+        with ignoring(*range(400, 500), 501):
+            data = self._api.retried(lambda: self._api.graphql("{viewer{login}}"))
+            return data["viewer"]["login"].removesuffix("[bot]")
+        return None

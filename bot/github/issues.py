@@ -1,72 +1,74 @@
-"""Issues, and the labels and events that pull requests have too."""
+"""Issues, and the labels and reactions that pull requests have too."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
-from urllib.parse import quote
+from typing import TYPE_CHECKING, Any
 
 from bot.github.api import Api
+from bot.github.errors import ignoring
 from bot.github.identity import Identity
 from bot.github.marker import read_mark
-from bot.github.model import Event, Issue, Json
+from bot.github.model import Pull, login_of
+
+if TYPE_CHECKING:
+    from github.Issue import Issue
 
 TITLE_LIMIT = 256
 
 
-def changed_fields(issue: Issue, title: str | None, body: str | None) -> Json:
-    """Those of the two that differ from what GitHub holds."""
-    fields = {}
-    if title is not None and title[:TITLE_LIMIT].strip() != issue.title.strip():
-        fields["title"] = title[:TITLE_LIMIT]
-    if body is not None and body.strip().splitlines() != issue.body.strip().splitlines():
-        fields["body"] = body
-    return fields
-
-
-def _issue_or_none(data: Json) -> Issue | None:
-    return None if data.get("pull_request") else Issue.parse(data)
+def differs(ours: str, held: str | None) -> bool:
+    """Whether two texts differ in more than GitHub changes by itself."""
+    return ours.strip().splitlines() != (held or "").strip().splitlines()
 
 
 class Issues:
     def __init__(self, api: Api, identity: Identity) -> None:
         self._api, self._identity = api, identity
 
-    def marked(self, name: str, *, label: str | None = None, state: str = "open") -> list[Issue]:
+    def marked(self, name: str, *, label: str, state: str = "open") -> list[Issue]:
         """The bot's issues whose body was made by `with_mark(..., name)`, newest first."""
-        listed = self._api.pages("issues", _issue_or_none, state=state, labels=label)
         return [
             issue
-            for issue in filter(None, listed)
-            if read_mark(issue.body, name) and self._identity.wrote(issue.author)
+            for issue in self._listed(state=state, labels=[label])
+            if read_mark(issue.body or "", name) and self._identity.wrote(login_of(issue.user))
         ]
 
     def create(self, title: str, body: str, labels: Sequence[str] = ()) -> Issue:
         def opened() -> Issue | None:
-            newest = filter(None, islice(self._api.pages("issues", _issue_or_none), 100))
-            return next((i for i in newest if not changed_fields(i, title, body)), None)
+            newest = islice(self._listed(), 100)
+            return next((issue for issue in newest if not differs(body, issue.body)), None)
 
-        fields = {"title": title[:TITLE_LIMIT], "body": body, "labels": list(labels)}
-        return self._api.write("POST", "issues", fields, Issue.parse, done=opened)
+        return self._api.retried(
+            lambda: self._api.repo.create_issue(title[:TITLE_LIMIT], body, labels=list(labels)),
+            opened,
+        )
 
-    def update(self, issue: Issue, *, title: str | None = None, body: str | None = None) -> Issue:
-        fields = changed_fields(issue, title, body)
-        return self._edit(issue, fields) if fields else issue
+    def update(self, issue: Issue, body: str) -> None:
+        if differs(body, issue.body):
+            self._api.retried(lambda: issue.edit(body=body))
 
-    def close(self, issue: Issue) -> Issue:
-        return self._edit(issue, {"state": "closed"}) if issue.is_open else issue
+    def close(self, issue: Issue) -> None:
+        self._api.retried(lambda: issue.edit(state="closed"))
 
-    def add_labels(self, issue: Issue, labels: Sequence[str]) -> None:
-        """No request is made for labels that the issue or pull request has."""
-        if missing := [label for label in labels if not issue.has_label(label)]:
-            self._api.write("POST", f"issues/{issue.number}/labels", {"labels": missing}, bool)
+    def add_labels(self, pull: Pull, labels: Sequence[str]) -> None:
+        """Add those that it lacks. PyGithub would send a form that GitHub advises against."""
+        path = f"issues/{pull.number}/labels"
+        if missing := [label for label in labels if not pull.has_label(label)]:
+            self._api.retried(lambda: self._api.request("POST", path, {"labels": missing}))
 
-    def remove_label(self, issue: Issue, label: str) -> None:
-        self._api.delete(f"issues/{issue.number}/labels/{quote(label, safe='')}")
+    def remove_label(self, pull: Pull, label: str) -> None:
+        issue = self._api.repo.get_issue(pull.number)
+        with ignoring(404):
+            self._api.retried(lambda: issue.remove_from_labels(label))
 
-    def events(self, number: int) -> list[Event]:
-        """Oldest first: who added a label, and which commit closed it."""
-        return list(self._api.pages(f"issues/{number}/events", Event.parse))
+    def react(self, number: int, comment_id: int, content: str) -> None:
+        """React to a comment with "+1", "eyes" or "confused". GitHub adds each only once."""
+        comment = self._api.repo.get_issue(number).get_comment(comment_id)
+        self._api.retried(lambda: comment.create_reaction(content))
 
-    def _edit(self, issue: Issue, fields: Json) -> Issue:
-        return self._api.write("PATCH", f"issues/{issue.number}", fields, Issue.parse)
+    def _listed(self, **filters: Any) -> Iterator[Issue]:
+        # Reading `pull_request` would cost a request for each issue that is not one.
+        listed = self._api.repo.get_issues(**filters)
+        return (issue for issue in listed if issue.html_url.endswith(f"/issues/{issue.number}"))

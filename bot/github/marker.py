@@ -9,10 +9,15 @@ import base64
 import json
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
 
 from bot.text import BODY_LIMIT
+from pipelines.errors import UserError
+from pipelines.stored import FORMAT_VERSION, decode
 
+T = TypeVar("T")
 _MARK = re.compile(r"<!-- onnx-sync-bot:(\S+)(?: v(\d{1,6}) ([\w+/=]+))? -->", re.ASCII)
 _CUT = "\n\n… cut to fit GitHub's limit."
 
@@ -20,35 +25,35 @@ _CUT = "\n\n… cut to fit GitHub's limit."
 @dataclass(frozen=True)
 class Mark:
     text: str
-    #: None if there is none, or if it is damaged or of another version.
+    #: Parsed JSON. None if there is none, or if it is damaged or of another version.
     state: Any
 
-
-def _line(name: str, state: object, version: int) -> str:
-    encoded = base64.b64encode(json.dumps(state, sort_keys=True, separators=(",", ":")).encode())
-    payload = "" if state is None else f" v{version} {encoded.decode()}"
-    return f"\n\n<!-- onnx-sync-bot:{name}{payload} -->"
-
-
-def room_for_text(name: str, state: object = None, version: int = 1) -> int:
-    return BODY_LIMIT - len(_line(name, state, version))
+    def read(self, kind: type[T]) -> T | None:
+        """The state, if it is a `kind`."""
+        try:
+            return decode(self.state, kind, "The state")
+        except UserError:
+            return None
 
 
-def with_mark(text: str, name: str, state: object = None, version: int = 1) -> str:
-    """`name` has no spaces, and `state` is JSON data. Text that does not fit is cut."""
-    line, text = _line(name, state, version), text.strip()
+def with_mark(text: str, name: str, state: object = None) -> str:
+    """Text with the mark `name`, which has no spaces. Text that does not fit is cut."""
+    stored = json.dumps(msgspec.to_builtins(state), sort_keys=True, separators=(",", ":"))
+    encoded = base64.b64encode(stored.encode()).decode()
+    payload = "" if state is None else f" v{FORMAT_VERSION} {encoded}"
+    line, text = f"\n\n<!-- onnx-sync-bot:{name}{payload} -->", text.strip()
     if len(text) + len(line) > BODY_LIMIT:
         text = text[: max(0, BODY_LIMIT - len(line) - len(_CUT))] + _CUT
     return text + line
 
 
-def read_mark(body: str, name: str, version: int = 1) -> Mark | None:
+def read_mark(body: str, name: str) -> Mark | None:
     text, _, last = body.replace("\r\n", "\n").rstrip().rpartition("\n")
     found = _MARK.fullmatch(last)
     if not found or found[1] != name:
         return None
     try:
-        state = json.loads(base64.b64decode(found[3])) if found[2] == str(version) else None
+        state = json.loads(base64.b64decode(found[3])) if found[2] == str(FORMAT_VERSION) else None
     except (ValueError, RecursionError):
         state = None
     return Mark(text.strip(), state)

@@ -1,38 +1,34 @@
-"""GitHub's objects, cut down to what the bot uses. Times are ISO 8601 text in UTC."""
+"""Frozen copies of the PyGithub objects that verdicts rest on, which are compared and cached.
+
+Reading them never makes a request. Times are ISO 8601 text in UTC.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from datetime import datetime
+from typing import TYPE_CHECKING
 
-Json = dict[str, Any]
+if TYPE_CHECKING:
+    from github.Commit import Commit as GitHubCommit
+    from github.NamedUser import NamedUser
+    from github.Organization import Organization
+    from github.PullRequest import PullRequest
+    from github.WorkflowJob import WorkflowJob
+    from github.WorkflowRun import WorkflowRun
 
 
-def _text(data: Json | None, *path: str) -> str:
-    """The text at `path`, or "" where GitHub sent null or nothing, as for a deleted account."""
-    value: Any = data
-    for key in path:
-        value = (value or {}).get(key)
-    return value or ""
+def time_text(time: datetime | None) -> str:
+    return time.isoformat().replace("+00:00", "Z") if time else ""
 
 
-def _shared_with_pulls(data: Json) -> Json:
-    labels = data.get("labels") or ()
-    return {
-        "number": data["number"],
-        "title": _text(data, "title"),
-        "body": _text(data, "body"),
-        "is_open": data.get("state", "open") == "open",
-        "author": _text(data, "user", "login"),
-        "labels": tuple(label if isinstance(label, str) else label["name"] for label in labels),
-        "url": _text(data, "html_url"),
-        "created_at": _text(data, "created_at"),
-        "closed_at": data.get("closed_at"),
-    }
+def login_of(user: NamedUser | Organization | None) -> str:
+    """The login, or "" for a deleted account."""
+    return user.login if user else ""
 
 
 @dataclass(frozen=True)
-class Issue:
+class Pull:
     number: int
     title: str
     body: str
@@ -41,19 +37,7 @@ class Issue:
     labels: tuple[str, ...]
     url: str
     created_at: str
-    closed_at: str | None
-
-    @classmethod
-    def parse(cls, data: Json) -> Issue:
-        return Issue(**_shared_with_pulls(data))
-
-    def has_label(self, name: str) -> bool:
-        """GitHub matches labels in any case."""
-        return name.casefold() in map(str.casefold, self.labels)
-
-
-@dataclass(frozen=True)
-class Pull(Issue):
+    closed_at: str
     draft: bool
     merged: bool
     head_branch: str
@@ -66,62 +50,41 @@ class Pull(Issue):
     base_sha: str
     #: What landed, once merged; GitHub's trial merge before.
     merge_sha: str | None
-    #: None in a listing, and until GitHub has worked it out.
+    #: A listing lacks these three. `mergeable` is also None until GitHub has worked it out.
     mergeable: bool | None
     mergeable_state: str
-    #: "" in a listing.
     merged_by: str
 
     @classmethod
-    def parse(cls, data: Json) -> Pull:
-        head, base = data["head"], data.get("base") or {}
-        ours, theirs = _text(base, "repo", "full_name"), _text(head, "repo", "full_name")
+    def of(cls, pull: PullRequest) -> Pull:
+        head_repository = pull.head.repo.full_name if pull.head.repo else ""
         return cls(
-            **_shared_with_pulls(data),
-            draft=bool(data.get("draft")),
-            merged=bool(data.get("merged") or data.get("merged_at")),
-            head_branch=_text(head, "ref"),
-            head_sha=_text(head, "sha"),
-            head_repository=theirs,
-            from_fork=bool(ours) and "repo" in head and ours != theirs,
-            base_branch=_text(base, "ref"),
-            base_sha=_text(base, "sha"),
-            merge_sha=data.get("merge_commit_sha"),
-            mergeable=data.get("mergeable"),
-            mergeable_state=data.get("mergeable_state") or "unknown",
-            merged_by=_text(data, "merged_by", "login"),
+            number=pull.number,
+            title=pull.title,
+            body=pull.body or "",
+            is_open=pull.state == "open",
+            author=login_of(pull.user),
+            labels=tuple(label.name for label in pull.labels),
+            url=pull.html_url,
+            created_at=time_text(pull.created_at),
+            closed_at=time_text(pull.closed_at),
+            draft=bool(pull.draft),
+            merged=pull.merged_at is not None,
+            head_branch=pull.head.ref,
+            head_sha=pull.head.sha,
+            head_repository=head_repository,
+            from_fork=head_repository != pull.base.repo.full_name,
+            base_branch=pull.base.ref,
+            base_sha=pull.base.sha,
+            merge_sha=pull.merge_commit_sha,
+            mergeable=pull.mergeable if pull.completed else None,
+            mergeable_state=pull.mergeable_state if pull.completed else "unknown",
+            merged_by=login_of(pull.merged_by) if pull.completed else "",
         )
 
-
-@dataclass(frozen=True)
-class Comment:
-    id: int
-    body: str
-    author: str
-    url: str
-    created_at: str
-    updated_at: str
-
-    @classmethod
-    def parse(cls, data: Json) -> Comment:
-        texts = (_text(data, name) for name in ("html_url", "created_at", "updated_at"))
-        return cls(data["id"], _text(data, "body"), _text(data, "user", "login"), *texts)
-
-
-@dataclass(frozen=True)
-class Event:
-    """Something that happened to an issue or pull request, such as "labeled" or "closed"."""
-
-    kind: str
-    actor: str
-    commit: str
-    label: str
-    created_at: str
-
-    @classmethod
-    def parse(cls, data: Json) -> Event:
-        paths = (["event"], ["actor", "login"], ["commit_id"], ["label", "name"], ["created_at"])
-        return cls(*(_text(data, *path) for path in paths))
+    def has_label(self, name: str) -> bool:
+        """Whether it has this label. GitHub matches labels in any case."""
+        return name.casefold() in map(str.casefold, self.labels)
 
 
 @dataclass(frozen=True)
@@ -132,22 +95,10 @@ class Commit:
     committed_at: str
 
     @classmethod
-    def parse(cls, data: Json) -> Commit:
-        parents = tuple(parent["sha"] for parent in data.get("parents") or ())
-        date = _text(data, "commit", "committer", "date")
-        return cls(data["sha"], parents, _text(data, "commit", "message"), date)
-
-
-@dataclass(frozen=True)
-class ChangedFile:
-    path: str
-    status: str
-    #: Unified diff hunks; "" for a binary or very large file.
-    patch: str
-
-    @classmethod
-    def parse(cls, data: Json) -> ChangedFile:
-        return cls(data["filename"], _text(data, "status"), _text(data, "patch"))
+    def of(cls, commit: GitHubCommit) -> Commit:
+        message, committer = commit.commit.message, commit.commit.committer
+        parents = tuple(parent.sha for parent in commit.parents)
+        return cls(commit.sha, parents, message, time_text(committer.date if committer else None))
 
 
 @dataclass(frozen=True)
@@ -157,10 +108,6 @@ class Status:
     state: str
     description: str = ""
     url: str = ""
-
-    @classmethod
-    def parse(cls, data: Json) -> Status:
-        return cls(*(_text(data, key) for key in ("context", "state", "description", "target_url")))
 
 
 @dataclass(frozen=True)
@@ -182,15 +129,21 @@ class Run:
     updated_at: str
 
     @classmethod
-    def parse(cls, data: Json) -> Run:
-        names = ("name", "path", "event", "head_sha", "head_branch", "status")
+    def of(cls, run: WorkflowRun) -> Run:
         return cls(
-            id=data["id"],
-            head_repository=_text(data, "head_repository", "full_name"),
-            conclusion=data.get("conclusion"),
-            attempt=data.get("run_attempt") or 1,
-            url=_text(data, "html_url"),
-            **{name: _text(data, name) for name in (*names, "created_at", "updated_at")},
+            id=run.id,
+            name=run.name or "",
+            path=run.path,
+            event=run.event,
+            head_sha=run.head_sha,
+            head_branch=run.head_branch or "",
+            head_repository=run.head_repository.full_name if run.head_repository else "",
+            status=run.status,
+            conclusion=run.conclusion,
+            attempt=run.run_attempt or 1,
+            url=run.html_url,
+            created_at=time_text(run.created_at),
+            updated_at=time_text(run.updated_at),
         )
 
 
@@ -219,21 +172,20 @@ class Job:
     copied: bool = False
 
     @classmethod
-    def parse(cls, data: Json, run: Run) -> Job:
-        steps = enumerate(data.get("steps") or (), 1)
+    def of(cls, job: WorkflowJob) -> Job:
         return cls(
-            id=data["id"],
-            run_id=run.id,
-            name=_text(data, "name"),
-            attempt=data.get("run_attempt") or run.attempt,
-            status=_text(data, "status"),
-            conclusion=data.get("conclusion"),
-            started_at=_text(data, "started_at"),
-            completed_at=_text(data, "completed_at"),
-            labels=tuple(data.get("labels") or ()),
-            runner=_text(data, "runner_name"),
-            steps=tuple(Step(s.get("number", n), s["name"], s.get("conclusion")) for n, s in steps),
-            url=_text(data, "html_url"),
+            id=job.id,
+            run_id=job.run_id,
+            name=job.name,
+            attempt=job.run_attempt or 1,
+            status=job.status,
+            conclusion=job.conclusion,
+            started_at=time_text(job.started_at),
+            completed_at=time_text(job.completed_at),
+            labels=tuple(job.labels),
+            runner=job.runner_name or "",
+            steps=tuple(Step(step.number, step.name, step.conclusion) for step in job.steps or ()),
+            url=job.html_url or "",
         )
 
 
@@ -244,40 +196,3 @@ class Artifact:
     size: int
     expired: bool
     created_at: str
-
-    @classmethod
-    def parse(cls, data: Json) -> Artifact:
-        size, expired = data.get("size_in_bytes") or 0, bool(data.get("expired"))
-        return cls(data["id"], data["name"], size, expired, _text(data, "created_at"))
-
-
-@dataclass(frozen=True)
-class Asset:
-    id: int
-    name: str
-    size: int
-    #: False for what a failed upload leaves behind.
-    uploaded: bool
-    #: "sha256:..." or "".
-    digest: str
-
-    @classmethod
-    def parse(cls, data: Json) -> Asset:
-        uploaded = data.get("state", "uploaded") == "uploaded"
-        return cls(data["id"], data["name"], data.get("size") or 0, uploaded, _text(data, "digest"))
-
-
-@dataclass(frozen=True)
-class Release:
-    id: int
-    tag: str
-    draft: bool
-    url: str
-    upload_url: str
-    assets: tuple[Asset, ...]
-
-    @classmethod
-    def parse(cls, data: Json) -> Release:
-        links = _text(data, "html_url"), _text(data, "upload_url").partition("{")[0]
-        assets = tuple(map(Asset.parse, data.get("assets") or ()))
-        return cls(data["id"], data["tag_name"], bool(data.get("draft")), *links, assets)

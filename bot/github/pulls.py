@@ -1,16 +1,19 @@
-"""Pull requests. Their labels are in issues.py, and their comments in comments.py."""
+"""Pull requests. Their labels are in issues.py."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Iterator, Sequence
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from bot.github.api import Api
 from bot.github.errors import GitHubError
-from bot.github.issues import TITLE_LIMIT, changed_fields
-from bot.github.model import ChangedFile, Commit, Json, Pull
+from bot.github.issues import TITLE_LIMIT, differs
+from bot.github.model import Commit, Pull
 from pipelines.progress import note
+
+if TYPE_CHECKING:
+    from github.File import File
 
 State = Literal["open", "closed", "all"]
 
@@ -20,7 +23,7 @@ class Pulls:
         self._api = api
 
     def get(self, number: int) -> Pull:
-        return self._api.get(f"pulls/{number}", Pull.parse)
+        return Pull.of(self._api.repo.get_pull(number).complete())
 
     def with_mergeability(self, number: int) -> Pull:
         """Asks again while GitHub works it out; `mergeable` can still be None in the end."""
@@ -32,56 +35,55 @@ class Pulls:
             pull = self.get(number)
         return pull
 
-    def listed(self, state: State = "open", *, base: str | None = None) -> Iterator[Pull]:
-        """The most recently changed first, fetched as needed."""
-        order = {"sort": "updated", "direction": "desc"}
-        return self._api.pages("pulls", Pull.parse, None, state=state, base=base, **order)
+    def listed(self, state: State = "open", **filters: str) -> Iterator[Pull]:
+        """The most recently changed first, fetched as needed. `base` is a filter."""
+        return map(Pull.of, self._api.repo.get_pulls(state, "updated", "desc", **filters))
 
     def for_branch(self, branch: str, state: State = "all") -> list[Pull]:
         """Those from our own branch of this name, never a fork's, newest first."""
         head = f"{self._api.location.owner}:{branch}"
-        listed = self._api.pages("pulls", Pull.parse, state=state, head=head)
+        listed = map(Pull.of, self._api.repo.get_pulls(state, head=head))
         ours = (pull for pull in listed if pull.head_branch == branch and not pull.from_fork)
         return sorted(ours, key=lambda pull: -pull.number)
 
-    def for_commit(self, sha: str) -> list[Pull]:
-        """The one that merged this commit, or the open ones that hold it."""
-        return list(self._api.pages(f"commits/{sha}/pulls", Pull.parse))
-
-    def create(self, *, branch: str, base: str, title: str, body: str, draft: bool = False) -> Pull:
+    def create(self, *, branch: str, base: str, title: str, body: str) -> Pull:
         """If a racing run opened it first, that pull request gets this title and body."""
+
+        def send() -> Pull:
+            repo = self._api.repo
+            return Pull.of(repo.create_pull(base, branch, title=title[:TITLE_LIMIT], body=body))
 
         def opened() -> Pull | None:
             return next((p for p in self.for_branch(branch, "open") if p.base_branch == base), None)
 
-        fields = {"head": branch, "base": base, "title": title[:TITLE_LIMIT], "body": body}
         try:
-            return self._api.write(
-                "POST", "pulls", {**fields, "draft": draft}, Pull.parse, done=opened
-            )
+            return self._api.retried(send, opened)
         except GitHubError as error:
             if error.status == 422 and (pull := opened()):
                 return self.update(pull, title=title, body=body)
             raise
 
     def update(self, pull: Pull, *, title: str | None = None, body: str | None = None) -> Pull:
-        """No request is made if nothing differs."""
-        fields = changed_fields(pull, title, body)
-        return self._edit(pull, fields) if fields else pull
+        """Write those of the two that differ from what GitHub holds."""
+        fields = {}
+        if title is not None and differs(title[:TITLE_LIMIT], pull.title):
+            fields["title"] = title[:TITLE_LIMIT]
+        if body is not None and differs(body, pull.body):
+            fields["body"] = body
+        return self._edit(pull, **fields) if fields else pull
 
     def close(self, pull: Pull) -> Pull:
-        return self._edit(pull, {"state": "closed"}) if pull.is_open else pull
+        return self._edit(pull, state="closed") if pull.is_open else pull
 
     def request_reviewers(self, pull: Pull, reviewers: Sequence[str]) -> None:
         """Logins, or "org/team". One that GitHub refuses is noted, and stops nothing."""
         names = [name for given in reviewers if (name := given.lstrip("@")) != pull.author]
-        fields = {
-            "reviewers": [name for name in names if "/" not in name],
-            "team_reviewers": [name.partition("/")[2] for name in names if "/" in name],
-        }
+        people = [name for name in names if "/" not in name]
+        teams = [name.partition("/")[2] for name in names if "/" in name]
+        target = self._api.repo.get_pull(pull.number)
         try:
             if names:
-                self._api.write("POST", f"pulls/{pull.number}/requested_reviewers", fields, bool)
+                self._api.retried(lambda: target.create_review_request(people, teams))
         except GitHubError as error:
             if error.status != 422:
                 raise
@@ -91,22 +93,16 @@ class Pulls:
                 for name in names:
                     self.request_reviewers(pull, [name])
 
-    def files(self, number: int) -> list[ChangedFile]:
-        """GitHub stops at 3,000."""
-        return list(self._api.pages(f"pulls/{number}/files", ChangedFile.parse))
+    def files(self, number: int) -> list[File]:
+        """The changed files. GitHub stops at 3,000."""
+        return list(self._api.repo.get_pull(number).get_files())
 
     def commits(self, number: int) -> list[Commit]:
         """Oldest first. GitHub stops at 250."""
-        return list(self._api.pages(f"pulls/{number}/commits", Commit.parse))
+        return list(map(Commit.of, self._api.repo.get_pull(number).get_commits()))
 
     def merge(
-        self,
-        number: int,
-        sha: str,
-        *,
-        method: str = "squash",
-        title: str | None = None,
-        message: str | None = None,
+        self, number: int, sha: str, *, method: str = "squash", message: str | None = None
     ) -> str:
         """Merge only if the head is still `sha`, and return the commit that landed.
 
@@ -117,10 +113,13 @@ class Pulls:
             pull = self.get(number)
             return pull.merge_sha if pull.merged and pull.head_sha == sha else None
 
-        fields = {"sha": sha, "merge_method": method, "commit_title": title}
-        given = {k: v for k, v in {**fields, "commit_message": message}.items() if v is not None}
-        path = f"pulls/{number}/merge"
-        return self._api.write("PUT", path, given, lambda data: data["sha"], done=merged)
+        target = self._api.repo.get_pull(number)
+        extra: dict[str, Any] = {} if message is None else {"commit_message": message}
+        return self._api.retried(
+            lambda: target.merge(sha=sha, merge_method=method, **extra).sha, merged
+        )
 
-    def _edit(self, pull: Pull, fields: Json) -> Pull:
-        return self._api.write("PATCH", f"pulls/{pull.number}", fields, Pull.parse)
+    def _edit(self, pull: Pull, **fields: Any) -> Pull:
+        target = self._api.repo.get_pull(pull.number)
+        self._api.retried(lambda: target.edit(**fields))
+        return Pull.of(target)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Sequence
 from pathlib import Path
-from urllib.parse import quote
+from typing import TYPE_CHECKING
 
 from bot.github.api import Api
-from bot.github.errors import GitHubError
-from bot.github.model import Release
-from bot.github.transfer import upload
+from bot.github.errors import GitHubError, ignoring
+
+if TYPE_CHECKING:
+    from github.GitRelease import GitRelease
 
 _NOTES_LIMIT = 125_000
 
@@ -18,66 +20,80 @@ class Releases:
     def __init__(self, api: Api) -> None:
         self._api = api
 
-    def published(self, tag: str) -> Release | None:
+    def published(self, tag: str) -> GitRelease | None:
+        with ignoring(404):
+            return self._api.repo.get_release(tag)
+        return None
+
+    def publish(
+        self, tag: str, notes: str, files: Sequence[Path], *, prerelease: bool, latest: bool
+    ) -> GitRelease:
+        """Release an existing tag, or finish what an earlier or a racing run began."""
+        release = self._only_release(tag, notes[:_NOTES_LIMIT], prerelease)
+        if not release.draft:
+            return release
         try:
-            return self._api.get(f"releases/tags/{quote(tag, safe='')}", Release.parse)
-        except GitHubError as error:
-            if error.status != 404:
-                raise
-            return None
-
-    def for_tag(self, tag: str) -> list[Release]:
-        """The published one first, then drafts, oldest first. Only a listing shows drafts."""
-        found = self._api.pages("releases", Release.parse)
-        return sorted((r for r in found if r.tag == tag), key=lambda r: (r.draft, r.id))
-
-    def create_draft(self, tag: str, notes: str, *, prerelease: bool) -> Release:
-        """The tag must exist."""
-        fields = {
-            "tag_name": tag,
-            "name": tag,
-            "body": notes[:_NOTES_LIMIT],
-            "prerelease": prerelease,
-        }
-        return self._api.write(
-            "POST",
-            "releases",
-            {**fields, "draft": True},
-            Release.parse,
-            done=lambda: next(iter(self.for_tag(tag)), None),
+            for file in files:
+                self._attach(release, file)
+        except GitHubError:
+            if published := self.published(tag):  # a racing run got there first
+                return published
+            raise
+        return self._api.retried(
+            lambda: release.update_release(
+                release.name or tag,
+                release.body or "",
+                draft=False,
+                prerelease=release.prerelease,
+                make_latest=str(latest).lower(),
+            )
         )
 
-    def attach(self, release: Release, file: Path) -> None:
+    def _only_release(self, tag: str, notes: str, prerelease: bool) -> GitRelease:
+        """The tag's published release, or else its oldest draft. Racing runs make a draft each."""
+        repo = self._api.repo
+
+        def listed() -> list[GitRelease]:
+            ours = (release for release in repo.get_releases() if release.tag_name == tag)
+            return sorted(ours, key=lambda release: (release.draft, release.id))
+
+        if not (found := listed()):
+            created = self._api.retried(
+                lambda: repo.create_git_release(tag, tag, notes, draft=True, prerelease=prerelease),
+                done=lambda: next(iter(listed()), None),
+            )
+            found = listed() or [created]
+        for other in found[1:]:
+            with ignoring(404):
+                self._api.retried(other.delete_release)
+        return found[0]
+
+    def _attach(self, release: GitRelease, file: Path) -> None:
         """Leave the draft with exactly this file under its name."""
-        if self._has(release, file):
-            return
+
+        def upload() -> object:
+            return release.upload_asset(str(file), content_type="application/octet-stream")
 
         def arrived() -> bool:
-            return self._has(self._api.get(f"releases/{release.id}", Release.parse), file)
+            return self._has(self._api.repo.get_release(release.id), file)
 
-        try:
-            upload(self._api, release.upload_url, file, arrived)
-        except GitHubError as error:
-            if error.status != 422:
-                raise
-            if not arrived():  # a racing run had taken the name
-                upload(self._api, release.upload_url, file, arrived)
+        if self._has(release, file):
+            return
+        with ignoring(422):  # a racing run had taken the name
+            self._api.retried(upload, arrived)
+            return
+        if not arrived():
+            self._api.retried(upload, arrived)
 
-    def publish(self, release: Release, *, latest: bool) -> Release:
-        fields = {"draft": False, "make_latest": str(latest).lower()}
-        return self._api.write("PATCH", f"releases/{release.id}", fields, Release.parse)
-
-    def delete(self, release: Release) -> None:
-        self._api.delete(f"releases/{release.id}")
-
-    def _has(self, release: Release, file: Path) -> bool:
-        """An unfinished or different asset of that name is deleted, as it blocks an upload."""
+    def _has(self, release: GitRelease, file: Path) -> bool:
+        """Whether it has this file. An unfinished or different one of that name is deleted."""
         with file.open("rb") as content:
             digest = f"sha256:{hashlib.file_digest(content, 'sha256').hexdigest()}"
         for asset in release.assets:
             if asset.name == file.name:
-                same = asset.size == file.stat().st_size and asset.digest in ("", digest)
-                if asset.uploaded and same:
+                same = asset.size == file.stat().st_size and asset.digest in (None, digest)
+                if asset.state == "uploaded" and same:
                     return True
-                self._api.delete(f"releases/assets/{asset.id}")
+                with ignoring(404):
+                    self._api.retried(asset.delete_asset)
         return False

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from bot.ci.evidence import Evidence, advice, describe
 from bot.config import Config
 from bot.git.checkout import Checkout
 from bot.git.origin import Origin
-from bot.github import GitHub, GitHubError, Release
+from bot.github import GitHub
 from bot.release.build import build
 from bot.release.entries import Level, level_of
 from bot.release.outcome import Outcome, up_to_date
@@ -69,7 +68,10 @@ def release_on_github(
         result.files = build(project, merged.commit, merged.version, out)
         if not tagged:
             origin.push(project.tag_object(merged.version, merged.commit), f"refs/tags/{tag}")
-        result.url = _publish(project, github, merged, notes, result.files).url
+        prerelease, latest = merged.version.is_prerelease, project.tags.is_latest(merged.version)
+        result.url = github.releases.publish(
+            tag, notes, result.files, prerelease=prerelease, latest=latest
+        ).html_url
         result.status, result.message = "released", f"Released {tag}."
     return result
 
@@ -80,27 +82,3 @@ def _understates(project: Project, merged: Merged) -> bool:
         return False
     needed = project.version_for(merged.commit, None)
     return needed.release > merged.version.release
-
-
-def _publish(
-    project: Project, github: GitHub, merged: Merged, notes: str, files: Sequence[Path]
-) -> Release:
-    releases, tag = github.releases, project.tags.name(merged.version)
-    found = releases.for_tag(tag)
-    if not found:
-        created = releases.create_draft(tag, notes, prerelease=merged.version.is_prerelease)
-        found = releases.for_tag(tag) or [created]
-    # GitHub allows many drafts of one tag, and racing runs make one each. The oldest stays.
-    release, *others = found
-    for other in others:
-        releases.delete(other)
-    if not release.draft:
-        return release
-    try:
-        for file in files:
-            releases.attach(release, file)
-    except GitHubError:
-        if published := releases.published(tag):  # a racing run got there first
-            return published
-        raise
-    return releases.publish(release, latest=project.tags.is_latest(merged.version))

@@ -5,7 +5,6 @@ import pytest
 
 from bot.git.checkout import Checkout
 from bot.github import GitHubError, connect, locate
-from bot.github.model import Pull
 from pipelines.errors import UserError
 from tests.support.github import StandIn
 
@@ -79,9 +78,17 @@ def test_a_long_rate_limit_is_not_waited_for_or_taken_for_a_refusal(github, clie
     assert len(github.requests) == 1
 
 
-def test_optional_fields_may_be_absent():
-    pull = Pull.parse({"number": 1, "head": {"ref": "topic"}, "user": None, "body": None})
-    assert (pull.is_open, pull.from_fork, pull.body, pull.mergeable) == (True, False, "", None)
+def test_a_listing_costs_one_request_a_page(github, client, repo):
+    github.open_pull(repo, "topic")
+    for number in range(120):
+        github.open_issue(f"Issue {number}").add_label("bot")
+    github.add_run(github.head(), {"test": "success"}, artifacts={"a": {}})
+
+    client.issues.marked("stuck", label="bot")
+    (pull,), (run,) = client.pulls.listed(), client.actions.runs()
+    client.actions.jobs(run), client.actions.artifacts(run), client.pulls.commits(pull.number)
+
+    assert len(github.requests) == 7
 
 
 def test_the_stand_in_fails_a_test_that_breaks_the_api_description(tmp_path, monkeypatch):
@@ -89,4 +96,4 @@ def test_the_stand_in_fails_a_test_that_breaks_the_api_description(tmp_path, mon
         for name, value in github.env.items():
             monkeypatch.setenv(name, value)
         with pytest.raises(GitHubError):
-            connect().comments.react(1, "no-such-reaction")
+            connect().issues.react(1, 1, "no-such-reaction")

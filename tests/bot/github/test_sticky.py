@@ -20,14 +20,14 @@ def test_one_comment_is_kept_current_whatever_the_token(github, comments, login)
         github.comment(1, FORGED, author=author)
     github.comment(1, "> " + FORGED.replace("\n", "\n> "), author=login)
 
-    assert connect().sticky(1, "triage").state is None
+    assert connect().sticky(1, "triage").read(dict) is None
     for text in ("First", "Second", "Second"):
         connect().sticky(1, "triage").write(text, {"verdict": "fail"})
 
     sticky = connect().sticky(1, "triage")
-    assert (sticky.text, sticky.state) == ("Second", {"verdict": "fail"})
+    assert (sticky.text, sticky.read(dict)) == ("Second", {"verdict": "fail"})
     assert [comment.edits for comment in comments] == [0, 0, 0, 1]
-    assert connect().sticky(1, "triage", version=2).state is None
+    assert sticky.read(dict[str, int]) is None
 
 
 @pytest.mark.parametrize("fault", ["502-before", "502-after", "hang-after"])
@@ -56,13 +56,14 @@ def test_it_is_found_on_a_later_page_and_cut_to_fit(github, client, comments):
     for _ in range(150):
         github.comment(1, "Chatter")
     client.sticky(1, "triage").write("x" * 70_000, [1])
-    assert (len(comments[-1].body), client.sticky(1, "triage").state) == (65_536, [1])
+    assert (len(comments[-1].body), client.sticky(1, "triage").read(list)) == (65_536, [1])
 
 
-def test_a_reaction_says_whether_it_is_new(github, client, comments):
+def test_a_reaction_is_added_once(github, client, comments):
     comment = github.comment(1, "/bot rerun")
     github.inject("502-after", "POST")
-    assert [client.comments.react(comment.id, "eyes") for _ in range(2)] == [True, False]
+    for _ in range(2):
+        client.issues.react(1, comment.id, "eyes")
     assert comment.reactions == [(ACTIONS_BOT, "eyes")]
 
 

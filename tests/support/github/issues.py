@@ -97,15 +97,6 @@ def edit_issue(hub, call, number):
     return get_issue(hub, call, number)
 
 
-@route("GET", "~/issues/{issue_number}/events")
-def list_events(hub, call, number):
-    def render(event):
-        label = {"label": {"name": event["label"]}} if "label" in event else {}
-        return event | {"actor": views.user(event["actor"])} | label
-
-    return paged(call, numbered(hub, number).events, render)
-
-
 @route("GET", "~/issues/{issue_number}/comments")
 def list_comments(hub, call, number):
     issue = numbered(hub, number)

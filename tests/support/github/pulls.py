@@ -202,10 +202,3 @@ def merge_pull(hub, call, number):
     sha = merge(hub, pull, method, message)
     pull.merged_by = call.login
     return {"sha": sha, "merged": True, "message": "Pull Request successfully merged"}
-
-
-@route("GET", "~/commits/{commit_sha}/pulls")
-def pulls_of_commit(hub, call, sha):
-    sync(hub)
-    found = [p for p in hub.pulls if sha == (p.merge_sha if p.merged else p.head_sha)]
-    return paged(call, found, lambda pull: listed_json(hub, pull))
