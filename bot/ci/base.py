@@ -11,7 +11,7 @@ from pathlib import Path
 from bot.ci.branch import Branch
 from bot.ci.executions import workflow_of
 from bot.ci.gather import Gathered, Gatherer
-from bot.ci.workflows import triggers_in
+from bot.ci.workflows import parse_workflow
 from bot.github import GitHub, GitHubError, Pull, Run
 from bot.render.summary import short
 from pipelines.results.logs import merged_commits
@@ -139,8 +139,6 @@ def _comparable(github: GitHub, runs: list[Run], ours: set[str], sha: str) -> li
 
 def _runs_for_pulls(workflow: bytes | None) -> bool:
     """True too where the file cannot tell."""
-    triggers = triggers_in(workflow or b"")
-    on_any_push = re.search(r"\bpush\b", triggers) and not re.search(
-        r"\b(branches|tags):", triggers
-    )
-    return not triggers or "pull_request" in triggers or bool(on_any_push)
+    triggers = parse_workflow("", workflow or b"").triggers
+    on_any_push = "push" in triggers and not triggers["push"].keys() & {"branches", "tags"}
+    return not triggers or "pull_request" in triggers or on_any_push

@@ -1,10 +1,14 @@
-"""The names of the bot's workflows, and what can be told of a repository's own."""
+"""GitHub Actions workflows as their files describe them, and the names of the bot's own."""
 
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
+
+import yaml
 
 FOLDER = ".github/workflows"
 TEST = "bot-test.yml"
@@ -17,8 +21,80 @@ CHORES = (BUMP, BISECT, TRIAGE, RELEASE, "bot-commands.yml")
 #: It starts the tests and runs none. No configured job can have this name.
 HELPER_JOB = "bot: prepare"
 
-_TRIGGERS = re.compile(r"""^["']?on["']?[ \t]*:.*(?:\n(?:[ \t-].*)?$)*""", re.MULTILINE)
-_NAME = re.compile(r"""^name[ \t]*:[ \t]*(?:"(.+)"|'(.+)'|(\S.*))""", re.MULTILINE)
+_MAX_BYTES = 1 << 20
+_MAX_DEPTH = 100
+_EXPRESSION = re.compile(r"\$\{\{.*?\}\}", re.DOTALL)
+#: It leaves every scalar as text, so that `on` is no boolean and 3.10 no number.
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+
+#: The filters of one event, such as {"branches": ["main"]}.
+Filters = Mapping[str, list[str]]
+
+
+@dataclass(frozen=True)
+class WorkflowStep:
+    name: str = ""
+    run: str = ""
+    uses: str = ""
+    condition: str = ""
+    #: Where `run` starts, relative to the workspace.
+    directory: str = ""
+    inputs: Mapping[str, Any] = field(default_factory=dict)
+
+    def is_called(self, shown: str) -> bool:
+        """Whether GitHub can show this step under that name."""
+        first_line = (self.run or self.uses).strip().partition("\n")[0].strip()
+        return _fits(self.name or f"Run {first_line}", shown)
+
+
+@dataclass(frozen=True)
+class WorkflowJob:
+    id: str
+    #: It can hold expressions.
+    name: str
+    condition: str = ""
+    needs: tuple[str, ...] = ()
+    steps: tuple[WorkflowStep, ...] = ()
+    #: As written: a table, the text of an expression, or None.
+    matrix: Any = None
+    #: The reusable workflow that it calls.
+    uses: str = ""
+
+    def is_called(self, shown: str) -> bool:
+        """Whether a run can list this job, a row of it or a job that it calls under that name."""
+        row = r"(?: \(.*)?" if self.matrix else ""
+        called = "(?: / .*)?" if self.uses else ""
+        # A job that is skipped keeps its expressions as text.
+        return _fits(self.name, shown, row + called)
+
+
+@dataclass(frozen=True)
+class Workflow:
+    """A file that GitHub would refuse has no triggers or no jobs."""
+
+    file: str
+    name: str
+    triggers: Mapping[str, Filters] = field(default_factory=dict)
+    jobs: Mapping[str, WorkflowJob] = field(default_factory=dict)
+
+    def runs_on(self, *events: str) -> bool:
+        return all(event in self.triggers for event in events)
+
+    def jobs_called(self, shown: str) -> list[WorkflowJob]:
+        """The jobs that can go by this name in a run. An exact name beats a pattern."""
+        exact = [job for job in self.jobs.values() if job.name == shown]
+        return exact or [job for job in self.jobs.values() if job.is_called(shown)]
+
+    def ancestors(self, job: WorkflowJob) -> list[WorkflowJob]:
+        """Every job that this one waits for, directly or not."""
+        found: dict[str, WorkflowJob] = {}
+        waiting = list(job.needs)
+        while waiting:
+            name = waiting.pop()
+            if name in self.jobs and name not in found:
+                found[name] = self.jobs[name]
+                waiting += found[name].needs
+        return list(found.values())
 
 
 def is_standard_runner(label: str) -> bool:
@@ -26,33 +102,106 @@ def is_standard_runner(label: str) -> bool:
     return bool(re.fullmatch(r"ubuntu-(latest|slim|\d\d\.04(-arm)?)", label))
 
 
-def _code(content: bytes) -> str:
-    return re.sub(r"(?m)(^|[ \t])#.*|\r", "", content.decode("utf-8-sig", "replace"))
-
-
-def triggers_in(content: bytes) -> str:
-    """The text of a workflow's `on` section, or "" if it has none."""
-    found = _TRIGGERS.search(_code(content))
-    return found[0] if found else ""
-
-
-@dataclass(frozen=True)
-class Workflow:
-    file: str
-    name: str
-    triggers: str
-
-    def runs_on(self, *events: str) -> bool:
-        return all(re.search(rf"\b{event}\b", self.triggers) for event in events)
+def is_workflow_path(path: str) -> bool:
+    """Whether this is a workflow's file, other than one of the bot's chores."""
+    folder, _, file = path.rpartition("/")
+    return folder == FOLDER and file.endswith((".yml", ".yaml")) and file not in CHORES
 
 
 def workflows_in(root: Path) -> list[Workflow]:
-    """All but the bot's chores."""
-    found = []
-    for path in sorted((root / FOLDER).glob("*")):
-        if path.suffix in (".yml", ".yaml") and path.name not in CHORES and path.is_file():
-            content = path.read_bytes()
-            named = _NAME.search(_code(content))
-            name = "".join(named.groups("")).strip() if named else f"{FOLDER}/{path.name}"
-            found.append(Workflow(path.name, name, triggers_in(content)))
-    return found
+    """The workflows of a working tree, less the bot's chores."""
+    return [
+        parse_workflow(path.name, path.read_bytes())
+        for path in sorted((root / FOLDER).glob("*"))
+        if is_workflow_path(f"{FOLDER}/{path.name}") and path.is_file()
+    ]
+
+
+def parse_workflow(file: str, content: bytes) -> Workflow:
+    document = _table(_load(content))
+    directory = _default_directory(document)
+    jobs = _table(document.get("jobs"))
+    return Workflow(
+        file,
+        _text(document.get("name")) or f"{FOLDER}/{file}",
+        _triggers(document.get("on")),
+        {name: _job(name, _table(job), directory) for name, job in jobs.items()},
+    )
+
+
+def _load(content: bytes) -> Any:
+    try:
+        if len(content) > _MAX_BYTES or _nests_too_deep(content):
+            return None
+        return yaml.load(content, _LOADER)
+    except yaml.YAMLError:
+        return None
+
+
+def _nests_too_deep(content: bytes) -> bool:
+    """The loader recurses in C, where too deep a file would crash the process."""
+    depth = 0
+    for event in yaml.parse(content, _LOADER):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if depth > _MAX_DEPTH:
+            return True
+    return False
+
+
+def _triggers(written: Any) -> dict[str, Filters]:
+    if not isinstance(written, dict):
+        return {event: {} for event in _texts(written)}
+    return {
+        event: {name: _texts(values) for name, values in _table(filters).items()}
+        for event, filters in written.items()
+    }
+
+
+def _job(name: str, job: dict[str, Any], directory: str) -> WorkflowJob:
+    directory = _default_directory(job) or directory
+    steps = job["steps"] if isinstance(job.get("steps"), list) else []
+    return WorkflowJob(
+        id=name,
+        name=_text(job.get("name")) or name,
+        condition=_text(job.get("if")),
+        needs=tuple(_texts(job.get("needs"))),
+        steps=tuple(_step(_table(step), directory) for step in steps),
+        matrix=_table(job.get("strategy")).get("matrix"),
+        uses=_text(job.get("uses")),
+    )
+
+
+def _step(step: dict[str, Any], directory: str) -> WorkflowStep:
+    return WorkflowStep(
+        name=_text(step.get("name")),
+        run=_text(step.get("run")),
+        uses=_text(step.get("uses")),
+        condition=_text(step.get("if")),
+        directory=_text(step.get("working-directory")) or directory,
+        inputs=_table(step.get("with")),
+    )
+
+
+def _default_directory(owner: dict[str, Any]) -> str:
+    return _text(_table(_table(owner.get("defaults")).get("run")).get("working-directory"))
+
+
+def _fits(template: str, shown: str, suffix: str = "") -> bool:
+    """Whether the text can come of the template, whatever its expressions give."""
+    import re2  # the template is anyone's, and this matches in linear time
+
+    literals = (re2.escape(part.strip()) for part in _EXPRESSION.split(template))
+    return bool(re2.fullmatch(f"(?s){'.*'.join(literals)}{suffix}", shown.strip()))
+
+
+def _table(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _text(value: Any) -> str:
+    return value.strip() if isinstance(value, str) else ""
+
+
+def _texts(value: Any) -> list[str]:
+    return list(filter(None, map(_text, value if isinstance(value, list) else [value])))

@@ -150,10 +150,10 @@ def _about_source(source: str) -> Iterator[str]:
 
 def _unwatched(root: Path, watched: list[str]) -> Iterator[str]:
     path = root / workflows.FOLDER / workflows.TRIAGE
-    listed = workflows.triggers_in(path.read_bytes()).replace("\\", "") if path.is_file() else ""
-    if missing := [
-        name for name in watched if not re.search(rf"(?<!\w){re.escape(name)}(?!\w)", listed)
-    ]:
+    triage = workflows.parse_workflow(path.name, path.read_bytes() if path.is_file() else b"")
+    patterns = triage.triggers.get("workflow_run", {}).get("workflows", [])
+    listed = {pattern.replace("\\", "") for pattern in patterns}
+    if missing := [name for name in watched if name not in listed]:
         yield (
             f"Add {', '.join(map(json.dumps, missing))} to `workflows` in {workflows.TRIAGE} and "
             f"{workflows.RELEASE}, so that the bot hears when they finish."

@@ -40,6 +40,8 @@ class Fault:
     #: Where a log is the source, its line.
     log_line: int | None = None
     url: str | None = None
+    #: What the test and the programs that it started printed, where the source has it.
+    output: str = ""
 
 
 @dataclass

@@ -1,0 +1,118 @@
+"""The events for which workflows run, and whether a workflow's filters admit one."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+import re2
+
+from bot.ci.conditions import Value, holds_when_green
+from bot.ci.workflows import Filters, Workflow, WorkflowJob
+
+#: GitHub looks at no more changed files than this when it applies a path filter.
+_MOST_FILES = 300
+_GLOB_PART = re.compile(r"\*\*/|\*\*|[*?+]|\[[\w-]+\]|\\.|.", re.DOTALL)
+_GLOB_MEANINGS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "?", "+": "+"}
+
+
+@dataclass(frozen=True)
+class Occasion:
+    """One event about one commit."""
+
+    event: str
+    #: The branch that the event's branch filter is held against.
+    branch: str
+    #: The changed files, fetched only if a filter asks. None: they are not known.
+    files: Callable[[], Sequence[str] | None] = lambda: None
+    #: What conditions can ask besides, as in `holds_when_green`.
+    facts: dict[str, Value] = field(default_factory=dict)
+
+    def starts(self, workflow: Workflow) -> bool | None:
+        """Whether the workflow gets a run. None: its file cannot tell."""
+        if not workflow.triggers:
+            return None
+        filters = workflow.triggers.get(self.event)
+        if filters is None or not self._is_of_type(filters):
+            return False
+        branches = _admits(filters, "branches", lambda: [self.branch])
+        return False if branches is False else _all(branches, _admits(filters, "paths", self.files))
+
+    def runs(self, workflow: Workflow, job: WorkflowJob) -> bool | None:
+        """Whether the job runs in a run in which nothing fails. None: the file cannot tell."""
+        own = self.holds(job.condition)
+        # A job is skipped with those that it needs, unless its condition asks how they ended.
+        if re.search(r"\b(always|cancelled|failure)\s*\(", job.condition):
+            return own
+        return _all(own, *(self.holds(needed.condition) for needed in workflow.ancestors(job)))
+
+    def holds(self, condition: str) -> bool | None:
+        return holds_when_green(condition, {"github.event_name": self.event, **self.facts})
+
+    def _is_of_type(self, filters: Filters) -> bool:
+        if self.event == "pull_request":
+            return "synchronize" in filters.get("types", ["synchronize"])
+        names_tags = bool(filters.keys() & {"tags", "tags-ignore"})
+        return not names_tags or bool(filters.keys() & {"branches", "branches-ignore"})
+
+
+def push_to(
+    repository: str, branch: str, files: Callable[[], Sequence[str] | None] = lambda: None
+) -> Occasion:
+    facts: dict[str, Value] = {
+        "github.ref": f"refs/heads/{branch}",
+        "github.ref_name": branch,
+        "github.ref_type": "branch",
+        "github.head_ref": "",
+        "github.base_ref": "",
+        "github.event.pull_request": False,
+    }
+    return Occasion("push", branch, files, facts | repository_facts(repository))
+
+
+def repository_facts(repository: str) -> dict[str, Value]:
+    owner = repository.partition("/")[0]
+    return {"github.repository": repository, "github.repository_owner": owner}
+
+
+def any_of(answers: Iterable[bool | None]) -> bool | None:
+    """`or`, where None is an answer that is not known."""
+    given = set(answers)
+    return True if True in given else None if None in given else False
+
+
+def _all(*answers: bool | None) -> bool | None:
+    return False if False in answers else None if None in answers else True
+
+
+def _admits(filters: Filters, kind: str, names: Callable[[], Sequence[str] | None]) -> bool | None:
+    """Whether some name gets through the filter of this kind, or through its `-ignore` form."""
+    wanted, ignored = filters.get(kind), filters.get(f"{kind}-ignore")
+    if not wanted and not ignored:
+        return True
+    given = names()
+    if given is None or len(given) > _MOST_FILES:
+        return None
+    try:
+        if wanted:
+            return any(_selects(wanted, name) for name in given)
+        return not all(_selects(ignored or [], name) for name in given)
+    except re2.error:
+        return None
+
+
+def _selects(patterns: Sequence[str], name: str) -> bool:
+    """The last pattern that matches decides, and one that starts with "!" rules the name out."""
+    for pattern in reversed(patterns):
+        if re2.fullmatch(_as_regex(pattern.removeprefix("!")), name):
+            return not pattern.startswith("!")
+    return False
+
+
+def _as_regex(glob: str) -> str:
+    def translate(part: str) -> str:
+        is_class = part.startswith("[") and len(part) > 1
+        return part if is_class else _GLOB_MEANINGS.get(part) or re2.escape(part[-1])
+
+    return "".join(map(translate, _GLOB_PART.findall(glob)))
