@@ -8,18 +8,18 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from bot.bisect.answer import Answer, Attribution
 from bot.bisect.search import Conclusion, Line, Outcome, Probe
 from bot.bump import blame
-from bot.bump.pinned import Pinned
 from bot.bump.testing import chosen_jobs
+from bot.bump.trial import Trial
 from bot.config import Config
 from bot.text import one_line
 from bot.triage.judge import judge
-from bot.triage.report import Failure, Report
-from bot.upstream.changes import Changes
+from bot.triage.report import Failure
 from pipelines.cache import digest, entry_path
 from pipelines.environments.content import role_of
 from pipelines.errors import UserError
@@ -31,30 +31,9 @@ from pipelines.results.model import JobResult, Results
 from pipelines.revision import Revision
 
 DEFAULT_BUDGET_MINUTES = 120.0
-
-
-@dataclass
-class Finding:
-    test: str
-    job: str
-    culprit: str | None
-    explanation: str
-    #: Where the error becomes that of the new pin, if the culprit's is another.
-    error_changes_at: str | None = None
-
-
-@dataclass
-class Answer:
-    findings: list[Finding] = field(default_factory=list)
-    #: Keys of failures, by confirmed commit, oldest commit first.
-    culprits: dict[str, list[str]] = field(default_factory=dict)
-    #: The newest state before every culprit that the pins can hold; "" if none is known.
-    last_good: str = ""
-    #: Commits at which this run installed the dependency.
-    environments: int = 0
-    #: How many steps `git bisect` needs for one culprit in the same range.
-    git_bisect_steps: int = 0
-    seconds: float = 0.0
+_OPEN_ENDED = ("range", "before")
+#: None for a failure whose job cannot be run again.
+_Step = Probe | Conclusion | None
 
 
 @dataclass
@@ -68,16 +47,26 @@ class _Case:
         return digest(self.job and self.job.name, self.failure.test, self.failure.cause)
 
 
-class Bisection:
-    def __init__(
-        self, head: Pinned, config: Config, changes: Changes, report: Report, results: Path
-    ) -> None:
-        """`results` holds the `head` and `base` folders that `report` was made from."""
+def bisect(
+    config: Config, trial: Trial, budget_minutes: float = DEFAULT_BUDGET_MINUTES
+) -> tuple[Trial, Answer]:
+    """Search for each new failure's culprit. The trial comes back with those in its report."""
+    if not blame.new_failures(trial.report):
+        return trial, Answer()
+    answer = _Bisection(config, trial).run(budget_minutes)
+    report = blame.with_culprits(trial.report, trial.update.plan, answer.culprits)
+    return replace(trial, report=report), answer
+
+
+class _Bisection:
+    def __init__(self, config: Config, trial: Trial) -> None:
+        head, changes = trial.update.head, trial.update.plan.changes
         if not changes.merge_base or not changes.commits or changes.backwards:
             why = changes.commits_unavailable or "the new pin has no commits that the old one lacks"
             raise UserError(f"There is nothing to bisect: {why}.")
-        self._head, self._changes, self._report = head, changes, report
-        self._at_head, self._at_base = (read_results(results / side) for side in ("head", "base"))
+        self._head, self._changes = head, changes
+        self._at_head = read_results(trial.results / "head")
+        self._at_base = read_results(trial.results / "base")
         steps, package = changes.steps(), head.dependency.package
         self._commits = [steps[0].parents[0], *(step.sha for step in steps)]
         relevant = {
@@ -89,7 +78,8 @@ class Bisection:
         self._positions = {sha: position for position, sha in enumerate(self._commits)}
         jobs = {job.name: job for job in chosen_jobs(config, list(config.job))}
         self._cases = [
-            _Case(failure, self._job_of(failure, jobs)) for failure in blame.new_failures(report)
+            _Case(failure, self._job_of(failure, jobs))
+            for failure in blame.new_failures(trial.report)
         ]
         self._subjects: dict[int, Subject] = {}
         self._obstacles: dict[int, str] = {}
@@ -103,8 +93,7 @@ class Bisection:
         named = [jobs[name] for label in failure.jobs if (name := label.split(" ")[0]) in jobs]
         return min(named, key=lambda job: job.runner != "linux", default=None)
 
-    def run(self, budget_minutes: float = DEFAULT_BUDGET_MINUTES) -> Answer:
-        """Also marks the confirmed commits in the report."""
+    def run(self, budget_minutes: float) -> Answer:
         started = time.monotonic()
         self._recall()
         while True:
@@ -123,12 +112,9 @@ class Bisection:
                     or (isinstance(step, Probe) and position not in case.seen)
                 ],
             )
-        answer = self._answer(steps)
-        answer.seconds = round(time.monotonic() - started, 1)
-        blame.add_culprits(self._report, answer.culprits, self._head.upstream, self._changes)
-        return answer
+        return self._answer(steps, time.monotonic() - started)
 
-    def _next_step(self, case: _Case) -> Probe | Conclusion | None:
+    def _next_step(self, case: _Case) -> _Step:
         suspects = [self._positions.get(suspect.sha) for suspect in case.failure.suspects]
         return self._line.next_step(case.seen, list(filter(None, suspects))) if case.job else None
 
@@ -140,7 +126,7 @@ class Bisection:
             # The job may fetch and build what the pins name.
             if not head.by_version and not head.is_at(revision):
                 try:
-                    commit, _ = head.commit_moved_to(revision, f"Try {revision.name}\n")
+                    commit = head.commit_moved_to(revision)
                 except UserError:
                     if head.dependency.regenerate:  # the new pin's files would get it the blame
                         raise
@@ -213,26 +199,28 @@ class Bisection:
         self._journal.parent.mkdir(exist_ok=True)
         self._journal.write_text(json.dumps(stored))
 
-    def _answer(self, steps: Sequence[Probe | Conclusion | None]) -> Answer:
-        answer = Answer(environments=len(self._subjects))
-        answer.git_bisect_steps = (len(self._commits) - 2).bit_length()
-        for case, step in zip(self._cases, steps, strict=True):
-            found = step.bad if isinstance(step, Conclusion) and step.kind == "culprit" else None
-            job = case.job.name if case.job else ", ".join(case.failure.jobs)
-            culprit = self._commits[found] if found else None
-            finding = Finding(case.failure.test, job, culprit, self._explain(step))
-            if culprit and isinstance(step, Conclusion) and step.as_on_new_pin:
-                finding.error_changes_at = self._commits[step.as_on_new_pin]
-            answer.findings.append(finding)
-        pairs = zip(self._cases, answer.findings, strict=True)
+    def _answer(self, steps: Sequence[_Step], seconds: float) -> Answer:
+        findings = list(map(self._attribute, self._cases, steps))
+        pairs = zip(self._cases, findings, strict=True)
         keys = blame.culprit_keys((case.failure, finding.culprit) for case, finding in pairs)
-        answer.culprits = dict(sorted(keys.items(), key=lambda item: self._positions[item[0]]))
-        open_ended = [
-            s for s in steps if not isinstance(s, Conclusion) or s.kind in ("range", "before")
-        ]
-        if answer.culprits and not open_ended:
-            answer.last_good = self._last_good(next(iter(answer.culprits)))
-        return answer
+        culprits = dict(sorted(keys.items(), key=lambda item: self._positions[item[0]]))
+        settled = all(isinstance(s, Conclusion) and s.kind not in _OPEN_ENDED for s in steps)
+        return Answer(
+            findings,
+            culprits,
+            last_good=self._last_good(next(iter(culprits))) if culprits and settled else "",
+            environments=len(self._subjects),
+            git_bisect_steps=(len(self._commits) - 2).bit_length(),
+            seconds=round(seconds, 1),
+        )
+
+    def _attribute(self, case: _Case, step: _Step) -> Attribution:
+        test, explanation = case.failure.test, self._explain(step)
+        job = case.job.name if case.job else ", ".join(case.failure.jobs)
+        if not (isinstance(step, Conclusion) and step.kind == "culprit"):
+            return Attribution(test, job, None, explanation)
+        reworded = self._commits[step.as_on_new_pin] if step.as_on_new_pin else None
+        return Attribution(test, job, self._commits[step.bad], explanation, reworded)
 
     def _last_good(self, first_culprit: str) -> str:
         upstream, changes = self._head.upstream, self._changes
@@ -252,7 +240,7 @@ class Bisection:
         )
         return next((release.name for release in clean), "")
 
-    def _explain(self, step: Probe | Conclusion | None) -> str:
+    def _explain(self, step: _Step) -> str:
         if step is None:
             return "its job is not one in bot.toml, so it cannot be run again"
         if isinstance(step, Probe):

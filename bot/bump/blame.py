@@ -2,28 +2,31 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
+from bot.bump.plan import Plan
 from bot.git.checkout import Tree
 from bot.triage.report import Failure, Report, Suspect
-from bot.upstream import Upstream
-from bot.upstream.changes import Changes
 from pipelines.cache import digest
 
 MAX_STORED_KEYS = 300
+KEY = re.compile(r"[0-9a-f]{8}")
 
 
 def new_failures(report: Report) -> list[Failure]:
     return [failure for failure in report.failures if failure.category == "new"]
 
 
-def add_suspects(report: Report, upstream: Upstream, changes: Changes, tree: Tree) -> None:
+def with_suspects(report: Report, plan: Plan) -> Report:
+    """The report, with the likeliest upstream commits beside each new failure."""
+    failures, upstream, tree = new_failures(report), plan.base.upstream, plan.base.tree
+    if not failures or not plan.changes.commits:
+        return report
     from bot.upstream import suspects
 
-    failures = new_failures(report)
-    if not failures or not changes.commits:
-        return
     paths = {failure.test: _test_file(failure.test, tree) for failure in failures}
     sources = tree.read(filter(None, paths.values()))
     texts = {path: content.decode(errors="replace") for path, content in sources.items()}
@@ -31,11 +34,21 @@ def add_suspects(report: Report, upstream: Upstream, changes: Changes, tree: Tre
         suspects.Failure(f.test, f"{f.reason}\n{f.details}", texts.get(paths[f.test] or ""))
         for f in failures
     ]
-    for failure, ranked in zip(failures, suspects.rank(upstream, changes, evidence), strict=True):
-        failure.suspects = [
-            Suspect(found.sha, found.subject, upstream.commit_url(found.sha), found.why)
-            for found in ranked
-        ]
+    rankings = [
+        [Suspect(one.sha, one.subject, upstream.commit_url(one.sha), one.why) for one in ranked]
+        for ranked in suspects.rank(upstream, plan.changes, evidence)
+    ]
+    return _naming(report, rankings)
+
+
+def _naming(report: Report, suspects: Iterable[list[Suspect]]) -> Report:
+    """`suspects` has one list for each new failure, in order."""
+    lists = iter(suspects)
+    failures = [
+        replace(failure, suspects=next(lists)) if failure.category == "new" else failure
+        for failure in report.failures
+    ]
+    return replace(report, failures=failures)
 
 
 def _test_file(test: str, tree: Tree) -> str | None:
@@ -66,13 +79,16 @@ def culprit_keys(found: Iterable[tuple[Failure, str | None]]) -> dict[str, list[
     return dict(keys)
 
 
-def add_culprits(
-    report: Report, culprits: Mapping[str, list[str]], upstream: Upstream, changes: Changes
-) -> None:
+def with_culprits(report: Report, plan: Plan, culprits: Mapping[str, list[str]]) -> Report:
+    """The report, with each confirmed commit in the place of its failures' suspects."""
     by_key = {key: sha for sha, keys in culprits.items() for key in keys}
-    subjects = {commit.sha: commit.subject for commit in changes.commits}
-    for failure in new_failures(report):
+    subjects = {commit.sha: commit.subject for commit in plan.changes.commits}
+
+    def named(failure: Failure) -> list[Suspect]:
         sha = next((by_key[key] for key in _keys(failure) if key in by_key), None)
-        if sha in subjects:
-            url, why = upstream.commit_url(sha), "the test fails here, and not at the parent"
-            failure.suspects = [Suspect(sha, subjects[sha], url, why, confirmed=True)]
+        if sha not in subjects:
+            return failure.suspects
+        url, why = plan.base.upstream.commit_url(sha), "the test fails here, and not at the parent"
+        return [Suspect(sha, subjects[sha], url, why, confirmed=True)]
+
+    return _naming(report, map(named, new_failures(report)))

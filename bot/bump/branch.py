@@ -22,18 +22,6 @@ def why_local_branch_stays(checkout: Checkout, proposal: Proposal) -> str | None
     return None
 
 
-def reuse_existing(checkout: Checkout, commit: str, *candidates: str | None) -> str:
-    """An earlier commit that differs from this one only in its dates, so that reruns are idle."""
-
-    def content(name: str) -> str | None:
-        layout = "--format=%T %P %ae %ce %B"
-        return checkout.git.attempt("rev-list", "-1", "--no-commit-header", layout, name, "--")
-
-    wanted = content(commit)
-    same = next((name for name in candidates if name and content(name) == wanted), None)
-    return (same and checkout.git.commit_of(same)) or commit
-
-
 def write_local_branch(checkout: Checkout, proposal: Proposal) -> None:
     ref = f"refs/heads/{proposal.branch}"
     tip = checkout.git.commit_of(ref)

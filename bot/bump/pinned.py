@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from bot.config import Dependency
-from bot.git.checkout import Checkout, Tree
+from bot.git.checkout import Checkout, Edits, Tree
 from bot.pins import Selection, find_pins, move_pins, refresh, select_pins
 from bot.pins.forms import submodule
 from bot.upstream import Upstream, upstream_url
@@ -36,6 +36,12 @@ class Pinned:
         if branch and not dependency.track and branch in upstream.refs.branches:
             upstream.dependency = replace(dependency, track=branch)
         return cls(checkout, tree, upstream, selection)
+
+    def at(self, commit: str) -> Pinned:
+        """The pins of another commit. What is known of upstream is not asked again."""
+        tree, dependency = self.checkout.tree(commit), self.dependency
+        selection = select_pins(find_pins(tree, dependency), dependency, self.upstream)
+        return replace(self, tree=tree, selection=selection)
 
     @property
     def dependency(self) -> Dependency:
@@ -72,20 +78,21 @@ class Pinned:
             return current.commit == revision.commit
         return current.version == revision.version
 
-    def commit_moved_to(self, target: Revision, message: str) -> tuple[str, list[str]]:
-        """A commit, on no branch yet, with every pin moved; and the files that it changes."""
+    def commit_moved_to(self, target: Revision) -> str:
+        """A scratch commit, on no branch, with the pins alone moved."""
         edits = move_pins(self.tree, self.selection, target, self.dependency)
-        parent = self.tree.commit
-        commit = self.checkout.commit(parent, edits, message)
+        return self.commit_edits(edits, target, f"Try {target.name}\n")
+
+    def commit_edits(self, edits: Edits, target: Revision, message: str) -> str:
+        """Commit the edits that move to `target`, with what lock tools and generators add."""
+        checkout, parent = self.checkout, self.tree.commit
+        commit = checkout.commit(parent, edits, message)
         export = self.upstream.export
-        if more := refresh(
-            self.checkout, commit, list(edits), self.dependency, target, export=export
-        ):
-            commit = self.checkout.commit(parent, {**edits, **more}, message)
-        changed = self.checkout.git.run("diff-tree", "-r", "-z", "--name-only", parent, commit)
-        if not changed:
+        if more := refresh(checkout, commit, list(edits), self.dependency, target, export=export):
+            commit = checkout.commit(parent, {**edits, **more}, message)
+        if not checkout.changed_paths(parent, commit):
             raise UserError(f"Moving the pins to {target.short_name} changes no file.")
-        return commit, changed.strip("\0").split("\0")
+        return commit
 
     def subject(self, revision: Revision | None = None, commit: str | None = None) -> Subject:
         """What jobs run on: by default this commit, with what it pins."""

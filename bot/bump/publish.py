@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 from bot.bump.proposal import Proposal
 from bot.bump.state import BumpState, is_paused
@@ -17,9 +17,6 @@ from bot.github import Pull, connect
 from bot.text import code
 from pipelines.errors import UserError
 
-if TYPE_CHECKING:
-    from bot.triage.report import Report
-
 _PEOPLES_COMMITS = (
     "The branch {0} on origin has commits that are not the bot's, so it was left as it is. "
     "Merge it, or delete it so that the bot can start again."
@@ -28,6 +25,13 @@ _PEOPLES_COMMITS = (
 
 class Held(Exception):
     """The bump waits for a person. The message says why."""
+
+
+class Published(NamedTuple):
+    pull: Pull
+    #: The commit on origin. For a moment after a push, `pull` still names the one before.
+    head: str
+    is_new: bool
 
 
 class Publisher:
@@ -76,7 +80,7 @@ class Publisher:
                         f"again. Pass --to {proposal.new} to insist."
                     )
 
-    def publish(self, proposal: Proposal, report: Report | None) -> Pull:
+    def publish(self, proposal: Proposal) -> Published:
         self.check(proposal)
         head, pull = self._push(proposal), self.open_pull
         state = BumpState(proposal.dependency, proposal.old, proposal.new, proposal.blocked_by)
@@ -97,14 +101,12 @@ class Publisher:
             self.github.issues.add_labels(pull, settings.labels)
             self.github.pulls.request_reviewers(pull, settings.reviewers)
             pull = replace(state, unannounced=False).store(self.github, pull)
-        if report or earlier:
-            from bot.bump.comment import comment_on, withdraw_verdict
+        return Published(pull, head, is_new=earlier is None)
 
-            if report:
-                comment_on(self.github, self._config, pull, head, report)
-            else:
-                withdraw_verdict(self.github, self._config, pull, head)
-        return pull
+    def refused(self, old: str) -> list[str]:
+        """The targets that people turned down while the pin was at `old`."""
+        states = (BumpState.of(pull) for pull in self._pulls if not pull.is_open)
+        return [state.new for state in states if state.old == old]
 
     def close_if_overtaken(self, proposal: Proposal) -> Pull | None:
         """Close the pull request if the pin moved some other way, and nothing is left to do."""

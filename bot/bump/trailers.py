@@ -38,6 +38,10 @@ def made_by_bot(checkout: Checkout, commit: str) -> bool:
 
 
 def same_change(checkout: Checkout, first: str, second: str) -> bool:
-    """Whether both turn the same old files into the same new ones, whatever else has moved."""
-    one, other = (checkout.git.run("diff-tree", "-r", "--no-commit-id", c) for c in (first, second))
-    return one == other
+    """Whether two bumps turn the same old files into the same new ones, whatever else has moved."""
+
+    def change(tip: str) -> str | None:
+        pin = checkout.git.run("rev-list", "-1", f"--grep=^{_KEYS[0]}: ", tip)  # repairs follow it
+        return checkout.git.attempt("diff-tree", "-r", f"{pin or tip}^", tip)
+
+    return change(first) == change(second)

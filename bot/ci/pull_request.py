@@ -5,9 +5,8 @@ from __future__ import annotations
 import shlex
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bot.ci.artifacts import Unpacker
@@ -39,22 +38,26 @@ class Triaged:
     #: The commit that the report is about.
     head: str
     pull: Pull
+    may_publish: bool = False
     published: bool = False
 
+    def publish(self, github: GitHub, report: Report) -> Triaged:
+        """Write the comment and the status, if allowed. `report` may have gained suspects."""
+        published = self.may_publish and publish_report(github, self.pull, report, self.head)
+        return replace(self, report=report, published=published)
 
-def triage_pull_request(
+
+def judge_pull_request(
     github: GitHub,
     number: int,
     config: Config,
     *,
     publish: bool = True,
-    enrich: Callable[[Report, Pull], object] | None = None,
     with_history: bool = False,
 ) -> Triaged:
     """Without `publish`, or with the opt-out label, nothing is written and nothing is re-run.
 
-    `enrich` may add suspects and notes before the report is published. `with_history` adds each
-    job's recent outcomes on the base branch, which only the HTML report shows.
+    `with_history` adds each job's recent outcomes on the base branch, for the HTML report.
     """
     pull = get_pull(github, number)
     if publish and pull.has_label(config.triage.skip_label):
@@ -74,10 +77,7 @@ def triage_pull_request(
             report = _judge(gatherer, pull, head, config, with_history)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
-    if enrich:
-        enrich(report, pull)
-    published = publish and publish_report(github, pull, report, pull.head_sha)
-    return Triaged(report, pull.head_sha, pull, published)
+    return Triaged(report, pull.head_sha, pull, may_publish=publish)
 
 
 def get_pull(github: GitHub, number: int) -> Pull:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from bot.bisect import culprit
+from bot.bisect import answer, culprit
 from bot.bisect.bisection import DEFAULT_BUDGET_MINUTES
 from bot.cli.bisect_output import bisect_json, bisect_text
 from bot.cli.common import emit, json_option
@@ -57,20 +57,17 @@ def bisect(
     config = load_config(checkout.root)
     github = connect(checkout) if publish or (has_token() and not local and not out) else None
     if publish:
-        found = culprit.load(publish)
+        found, plan = answer.load(publish), None
     else:
-        bump = culprit.find_bump(
-            checkout, config.dependency_named(dependency), upstream, commit, to
-        )
-        found = culprit.bisect(bump, config, budget)
+        wanted = config.dependency_named(dependency)
+        update = culprit.find_update(checkout, wanted, upstream, commit, to)
+        found, plan = culprit.find_culprits(config, update, budget), update.plan
     if out:
-        culprit.save(found, out)
-    pull = culprit.publish(github, config, found) if github else None
+        answer.save(found, out)
+    pull = culprit.publish(github, config, found, plan) if github else None
     retreated = None
-    if retreat and found.answer.last_good:
-        answer = found.answer
-        request = Request(
-            dependency, answer.last_good, upstream, bool(github), blocked_by=list(answer.culprits)
-        )
+    if retreat and (good := found.answer.last_good):
+        blockers = list(found.answer.culprits)
+        request = Request(dependency, good, upstream, bool(github), blocked_by=blockers)
         retreated = flow.bump(checkout, config, request)
     emit(lambda: bisect_json(found, pull, retreated), lambda: bisect_text(found, pull, retreated))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import asdict
 
-from bot.bisect.culprit import Bisected
+from bot.bisect.answer import Bisected
 from bot.cli.bump_output import bump_json, bump_text
 from bot.github import Pull
 from bot.render.json_report import report_to_json

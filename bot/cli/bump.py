@@ -8,7 +8,6 @@ from typing import Any
 
 import click
 
-from bot.bump import proposal
 from bot.cli.bump_output import bump_json, bump_text
 from bot.cli.common import emit, json_option
 from bot.config import load_config
@@ -70,7 +69,7 @@ def _run(name: str, *, prepare: Path | None, publish: Path | None, **options: An
     checkout = Checkout.here()
     config = load_config(checkout.root)
     if publish:
-        from bot.sync.update import publish_prepared
+        from bot.sync.delivery import publish_prepared
 
         outcome = publish_prepared(checkout, config, name, publish)
     else:
@@ -81,5 +80,7 @@ def _run(name: str, *, prepare: Path | None, publish: Path | None, **options: An
         if outcome.status == "updated" and not local and not request.publish:
             note("GITHUB_TOKEN is not set, so no pull request was opened.")
     if prepare:
-        proposal.save(outcome.proposal, checkout, prepare)
+        from bot.bump import handover
+
+        handover.save(outcome.proposal, checkout, prepare)
     emit(lambda: bump_json(outcome), lambda: bump_text(outcome))

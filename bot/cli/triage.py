@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from functools import partial
 from pathlib import Path
 
 import click
@@ -70,13 +69,11 @@ def triage(
 
 def _of_pull_request(number: int, *, publish: bool, with_history: bool) -> Report:
     from bot.bump.existing import name_suspects
-    from bot.ci.pull_request import triage_pull_request
+    from bot.ci.pull_request import judge_pull_request
     from bot.git.checkout import Checkout
     from bot.github import connect
 
     github = connect(None if os.environ.get("GITHUB_REPOSITORY") else Checkout.here())
     config = nearest_config()
-    enrich = partial(name_suspects, config)
-    return triage_pull_request(
-        github, number, config, publish=publish, enrich=enrich, with_history=with_history
-    ).report
+    judged = judge_pull_request(github, number, config, publish=publish, with_history=with_history)
+    return judged.publish(github, name_suspects(config, judged.report, judged.pull)).report

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from bot.bump.existing import name_suspects
 from bot.bump.trailers import made_by_bot
-from bot.ci.pull_request import Triaged, triage_pull_request
+from bot.ci.pull_request import Triaged, judge_pull_request
 from bot.config import Config, load_config
 from bot.events import plan
 from bot.git.checkout import Checkout
@@ -32,16 +32,16 @@ class Repository:
         return cls(checkout, load_config(checkout.root), connect(checkout))
 
     def triage(self, number: int, *, publish: bool = True) -> Triaged:
-        return triage_pull_request(
-            self.github, number, self.config, publish=publish, enrich=self._explain
-        )
+        judged = judge_pull_request(self.github, number, self.config, publish=publish)
+        report = name_suspects(self.config, judged.report, judged.pull)
+        self._explain(report, judged.pull)
+        return judged.publish(self.github, report)
 
     def has_peoples_commits(self, pull: Pull) -> bool:
         self.checkout.fetch(pull.head_sha)
         return not made_by_bot(self.checkout, pull.head_sha)
 
     def _explain(self, report: Report, pull: Pull) -> None:
-        name_suspects(self.config, report, pull)
         waiting = (problem for problem in report.problems if problem.pending)
         if pull.author == ACTIONS_LOGIN and any("approve" in p.what or not p.job for p in waiting):
             report.notes.append(_HELD)

@@ -20,6 +20,7 @@ from pipelines.secrets import TOKEN_VARIABLES
 BOT_NAME = "onnx-sync-bot"
 BOT_EMAIL = "onnx-sync-bot@users.noreply.github.com"
 SUBMODULE_MODE = "160000"
+_DATES = ("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE")
 _STALL_LIMIT = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "120"}
 _REFUSED = re.compile(r"could not read (Username|Password)|Authentication failed|error: 40[13]")
 
@@ -101,8 +102,8 @@ class Checkout:
     def is_shallow(self) -> bool:
         return self.git.run("rev-parse", "--is-shallow-repository") == "true"
 
-    def commit(self, parent: str, edits: Edits, message: str) -> str:
-        """A commit by the bot on top of `parent`, on no branch yet."""
+    def commit(self, parent: str, edits: Edits, message: str, *, same_date: bool = False) -> str:
+        """A commit by the bot on top of `parent`, on no branch yet. `same_date`: as its parent."""
         entries, rows = Tree(self.git, parent).entries_at(*edits), []
         for path, content in edits.items():
             if content is None:
@@ -118,13 +119,20 @@ class Checkout:
             self.git.run("read-tree", parent, env=index)
             self.git.run("update-index", "-z", "--index-info", stdin=b"".join(rows), env=index)
             tree = self.git.run("write-tree", env=index)
-        return self.commit_tree(tree, [parent], message)
+        env = dict(BOT_IDENTITY)
+        if same_date:
+            env |= dict.fromkeys(_DATES, self._show(parent, "@%ct +0000"))
+        command = ("commit-tree", "--no-gpg-sign", "-p", parent, tree)
+        return self.git.run(*command, stdin=message.encode(), env=env)
 
-    def commit_tree(self, tree: str, parents: Iterable[str], message: str) -> str:
-        options = [f"-p{parent}" for parent in parents]
-        return self.git.run(
-            "commit-tree", "--no-gpg-sign", *options, tree, stdin=message.encode(), env=BOT_IDENTITY
-        )
+    def changed_paths(self, old: str, new: str) -> list[str]:
+        return self.git.run("diff-tree", "-r", "-z", "--name-only", old, new).split("\0")[:-1]
+
+    def same_but_for_dates(self, one: str, other: str) -> bool:
+        return self._show(one, "%T %P %ae %ce %B") == self._show(other, "%T %P %ae %ce %B")
+
+    def _show(self, commit: str, fields: str) -> str:
+        return self.git.run("rev-list", "-1", "--no-commit-header", f"--format={fields}", commit)
 
     def remote(self, *args: str) -> str:
         """Run a git command that talks to `origin`, with the token if origin is our GitHub."""

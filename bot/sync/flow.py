@@ -1,4 +1,4 @@
-"""One bump. Most end at "up to date", so whatever comes after that is imported late."""
+"""One bump, from reading the pins to the pull request."""
 
 from __future__ import annotations
 
@@ -15,27 +15,60 @@ from pipelines.progress import note
 
 
 def bump(checkout: Checkout, config: Config, request: Request) -> Outcome:
-    dependency, base = config.dependency_named(request.dependency), checkout.tree().commit
+    dependency = config.dependency_named(request.dependency)
     origin = Origin.read(checkout, BRANCH_PREFIX + dependency.name) if request.publish else None
-    if origin and origin.tip != base:  # never publish work that its author has not pushed
-        base = origin.tip
-        note(f"Starting from origin/{origin.main} ({base[:10]}), not from HEAD.")
-    pinned = Pinned.read(checkout, base, dependency, request.upstream)
-    target = pinned.resolve(request.to) if request.to else pinned.newest()
-    if target is None or (request.to and pinned.is_at(target)):
-        pin, closed = pinned.current.name, None
-        proposal = Proposal(dependency.name, base, pin, pin, requested=bool(request.to))
-        if origin and origin.branch(proposal.branch):
-            from bot.bump.publish import Publisher
+    base = Pinned.read(checkout, _starting_point(checkout, origin), dependency, request.upstream)
+    target = base.resolve(request.to) if request.to else base.newest()
+    if target is None or (request.to and base.is_at(target)):
+        return _up_to_date(base, config, request, origin)
 
-            closed = Publisher(checkout, config, dependency, origin).close_if_overtaken(proposal)
-        return Outcome("up-to-date", proposal, pull=closed)
+    # Most runs have ended above, and should not pay for these imports.
+    from bot.bump.plan import plan_update
+    from bot.bump.publish import Held
+    from bot.bump.update import commit_update
+    from bot.sync import outcome
+    from bot.sync.delivery import Delivery
+    from bot.upstream.changes import compare
 
-    from bot.sync.update import Retreat, update
+    delivery = Delivery.to(origin, checkout, config, dependency.name)
+    changes = compare(base.upstream, base.current, target, base.tree)
+    heading = outcome.heading(request, base, changes)
+    try:
+        delivery.check(heading)
+        plan = plan_update(base, changes, request.blocked_by)
+        if request.dry_run:
+            return outcome.of_plan(request, plan)
+        update = commit_update(plan)
+        delivery.check_branch(replace(heading, commit=update.commit))
+        if not request.test:
+            return delivery.deliver(outcome.of_update(request, update), plan)
 
-    outcome = update(pinned, config, request, target, origin)
-    if isinstance(outcome, Retreat):
-        return bump(
-            checkout, config, replace(request, to=outcome.to, blocked_by=outcome.blocked_by)
-        )
-    return outcome
+        from bot.bump.trial import run_trial
+        from bot.sync.retreat import retreat
+
+        trial = run_trial(config, update, rerun=True)
+        if dependency.retreat and not request.to:
+            trial = retreat(config, trial)
+        return delivery.deliver(outcome.of_trial(request, trial), trial.update.plan)
+    except Held as held:
+        return delivery.held(heading, held)
+
+
+def _starting_point(checkout: Checkout, origin: Origin | None) -> str:
+    """HEAD, or origin's default branch, since work that is not pushed is never published."""
+    here = checkout.tree().commit
+    if origin is None or origin.tip == here:
+        return here
+    note(f"Starting from origin/{origin.main} ({origin.tip[:10]}), not from HEAD.")
+    return origin.tip
+
+
+def _up_to_date(base: Pinned, config: Config, request: Request, origin: Origin | None) -> Outcome:
+    """Also closes a pull request that the pin has overtaken."""
+    dependency, pin = base.dependency, base.current.name
+    proposal = Proposal(dependency.name, base.tree.commit, pin, pin, requested=bool(request.to))
+    if not (origin and origin.branch(proposal.branch)):
+        return Outcome("up-to-date", proposal)
+    from bot.sync.delivery import Delivery
+
+    return Delivery.to(origin, base.checkout, config, dependency.name).close_if_overtaken(proposal)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -26,8 +26,13 @@ class Request:
     refresh: bool = False
     blocked_by: Sequence[str] = ()
 
+    @property
+    def insists(self) -> bool:
+        """Whether a person asked for this very update, so that no earlier refusal holds it back."""
+        return bool(self.to or self.refresh)
 
-@dataclass
+
+@dataclass(frozen=True)
 class Outcome:
     status: Literal["updated", "up-to-date", "held"]
     proposal: Proposal
@@ -36,4 +41,4 @@ class Outcome:
     changes: Changes | None = None
     report: Report | None = None
     results: Path | None = None
-    left_alone: list[tuple[str, str]] = field(default_factory=list)
+    left_alone: Sequence[tuple[str, str]] = ()

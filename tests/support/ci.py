@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict
 
-from bot.ci.pull_request import triage_pull_request
+from bot.ci.pull_request import judge_pull_request
 from bot.config import Config
 from bot.github import connect
 from pipelines.results.record import JobRecord
@@ -74,8 +74,13 @@ class Project:
         outcome, log = ("failure", pytest_log(failures)) if failures else ("success", "fine")
         return self.github.add_run(on, {job: outcome}, logs={job: log}, **fields)
 
-    def triage(self, pull, config=None, **options):
-        return triage_pull_request(connect(), pull.number, config or Config(), **options).report
+    def triage(self, pull, config=None, *, meanwhile=None, **options):
+        """`meanwhile` gets the report after it is judged and before it is published."""
+        github = connect()
+        judged = judge_pull_request(github, pull.number, config or Config(), **options)
+        if meanwhile:
+            meanwhile(judged.report)
+        return judged.publish(github, judged.report).report
 
     def status(self, pull):
         return self.github.statuses[pull.head_sha][-1].state

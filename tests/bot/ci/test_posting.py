@@ -75,7 +75,7 @@ def test_only_the_newest_head_writes_the_comment(github, project):
         project.repo.commit("More")
         github.push(project.repo, "change")
 
-    project.triage(pull, enrich=push_again)
+    project.triage(pull, meanwhile=push_again)
     assert not pull.comments
     assert pull.head_sha not in github.statuses
 
@@ -85,7 +85,7 @@ def test_the_caller_can_add_suspects_before_publishing(project):
     pull = project.propose()
     project.run(pull, {"a": OLD})
     suspect = Suspect("c" * 40, "Remove onnx.mapping")
-    project.triage(pull, enrich=lambda report, _: report.failures[0].suspects.append(suspect))
+    project.triage(pull, meanwhile=lambda report: report.failures[0].suspects.append(suspect))
     assert "Suspected: `ccccccc` Remove onnx.mapping" in pull.comments[0].body
 
 

@@ -1,25 +1,22 @@
-"""The half of a bump that needs no secret: a commit, and the text that describes it."""
+"""The text that describes a bump: its commit message and its pull request's body."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from bot.bump.pinned import Pinned
+from bot.bump.plan import Plan
 from bot.bump.state import RESERVED_ROOM
 from bot.bump.trailers import trailers
-from bot.pins import other_mentions
 from bot.render import changelog
 from bot.text import BODY_LIMIT, code, details, escape, link, one_line
-from bot.upstream.changes import Changes
 
 _LISTED = 20
 
 
-def commit_message(pinned: Pinned, changes: Changes) -> str:
-    ours = trailers(pinned.dependency.name, changes.old.name, changes.new.name)
-    lines = [
-        f"{one_line(key)}: {one_line(text)}" for key, text in pinned.dependency.trailers.items()
-    ]
+def commit_message(plan: Plan) -> str:
+    dependency, changes = plan.base.dependency, plan.changes
+    ours = trailers(dependency.name, changes.old.name, changes.new.name)
+    lines = [f"{one_line(key)}: {one_line(text)}" for key, text in dependency.trailers.items()]
     lines += [f"{key}: {text}" for key, text in ours.items()]
     return (
         "\n\n".join([changelog.title(changes), changelog.commit_body(changes), "\n".join(lines)])
@@ -27,24 +24,12 @@ def commit_message(pinned: Pinned, changes: Changes) -> str:
     )
 
 
-def left_alone(pinned: Pinned) -> list[tuple[str, str]]:
-    """Each place that still names an old state, and why."""
-    pins = [(left.pin.place, left.reason) for left in pinned.selection.left_alone]
-    why = f"mentions {pinned.current.short_name}"
-    return pins + [(place, why) for place in other_mentions(pinned.tree, pinned.selection)]
-
-
-def pull_request_body(
-    pinned: Pinned,
-    changes: Changes,
-    files: Sequence[str],
-    left: Sequence[tuple[str, str]],
-    blocked_by: Sequence[str],
-) -> str:
+def pull_request_body(plan: Plan, files: Sequence[str]) -> str:
+    changes, left, blocked_by = plan.changes, plan.left_alone, plan.blocked_by
     sections = []
     if blocked_by:
         commits = (
-            link(code(sha[:10]), pinned.upstream.commit_url(sha)) for sha in blocked_by[:_LISTED]
+            link(code(sha[:10]), plan.base.upstream.commit_url(sha)) for sha in blocked_by[:_LISTED]
         )
         sections.append(
             "**This update stops at the last good state.** The rest is blocked by upstream's "

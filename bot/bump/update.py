@@ -1,0 +1,79 @@
+"""A bump in commits: the pin's, followed by any repairs or by people's own."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from bot.bump.description import commit_message
+from bot.bump.pinned import Pinned
+from bot.bump.plan import Plan
+from bot.bump.trailers import latest_bump
+from bot.config import Dependency
+from bot.git.branches import BRANCH_PREFIX
+from bot.git.checkout import Checkout, Edits
+from bot.upstream.changes import compare
+from pipelines.errors import UserError
+
+if TYPE_CHECKING:
+    from pipelines.jobs.runner import Subject
+
+
+@dataclass(frozen=True)
+class Update:
+    plan: Plan
+    #: The newest of its commits. It is on no branch until the bump ends.
+    commit: str
+
+    @property
+    def files(self) -> list[str]:
+        base = self.plan.base
+        return base.checkout.changed_paths(base.tree.commit, self.commit)
+
+    @cached_property
+    def head(self) -> Pinned:
+        """The pins as its newest commit has them."""
+        return self.plan.base.at(self.commit)
+
+    def subject(self) -> Subject:
+        """What jobs run on, to test the new pin."""
+        return self.plan.base.subject(self.plan.changes.new, self.commit)
+
+    def with_commit(self, edits: Edits, message: str) -> Update:
+        """The same update with one more commit, such as a repair.
+
+        It is dated like its parent, so the same edit gives the same commit and cached results.
+        """
+        commit = self.plan.base.checkout.commit(self.commit, edits, message, same_date=True)
+        return Update(self.plan, commit)
+
+
+def commit_update(plan: Plan) -> Update:
+    """Commit the plan's edits, with refreshed lock files and regenerated files."""
+    base, message = plan.base, commit_message(plan)
+    commit = base.commit_edits(plan.edits, plan.changes.new, message)
+    return Update(plan, _earlier_twin(base, commit) or commit)
+
+
+def _earlier_twin(base: Pinned, commit: str) -> str | None:
+    """The local branch's commit, if it differs only in its dates, so that reruns are idle."""
+    checkout, name = base.checkout, base.dependency.name
+    tip = checkout.git.commit_of(f"refs/heads/{BRANCH_PREFIX}{name}")
+    past = latest_bump(checkout, tip, name) if tip else None
+    return past.commit if past and checkout.same_but_for_dates(past.commit, commit) else None
+
+
+def read_update(
+    checkout: Checkout, commit: str, dependency: Dependency, url: str | None = None
+) -> Update:
+    """An existing bump, from the bot's commit or from one that was added on top of it."""
+    past = latest_bump(checkout, commit, dependency.name)
+    if past is None or not (parent := checkout.git.commit_of(f"{past.commit}^")):
+        raise UserError(
+            f"The history of {commit[:10]} here has no update of {dependency.name} with its "
+            "parent. Run `bot bump-onnx` first, or deepen this clone."
+        )
+    base = Pinned.read(checkout, parent, dependency, url)
+    changes = compare(base.upstream, base.current, base.at(commit).current, base.tree)
+    return Update(Plan(base, changes), commit)

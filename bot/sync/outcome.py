@@ -1,0 +1,61 @@
+"""Describes a bump, as far as it has got, for publishing and for printing."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from bot.bump.description import pull_request_body
+from bot.bump.pinned import Pinned
+from bot.bump.plan import Plan
+from bot.bump.proposal import Proposal
+from bot.bump.update import Update
+from bot.render import changelog
+from bot.sync.request import Outcome, Request
+from bot.upstream.changes import Changes
+
+if TYPE_CHECKING:
+    from bot.bump.trial import Trial
+
+
+def heading(request: Request, base: Pinned, changes: Changes) -> Proposal:
+    """What is known before any file is edited, which is enough to tell whether it is wanted."""
+    return Proposal(
+        base.dependency.name,
+        base.tree.commit,
+        base.current.name,
+        changes.new.name,
+        title=changelog.title(changes),
+        requested=request.insists,
+        refresh=request.refresh,
+        changes=changes.to_json(),
+    )
+
+
+def of_plan(request: Request, plan: Plan) -> Outcome:
+    return _outcome(request, plan, None, sorted(plan.edits))
+
+
+def of_update(request: Request, update: Update) -> Outcome:
+    return _outcome(request, update.plan, update.commit, update.files)
+
+
+def of_trial(request: Request, trial: Trial) -> Outcome:
+    from bot.render.json_report import report_to_json
+
+    update = trial.update
+    plan = replace(update.plan, changes=trial.changes)
+    outcome = _outcome(request, plan, update.commit, update.files)
+    proposal = replace(outcome.proposal, triage=report_to_json(trial.report))
+    return replace(outcome, proposal=proposal, report=trial.report, results=trial.results)
+
+
+def _outcome(request: Request, plan: Plan, commit: str | None, files: list[str]) -> Outcome:
+    proposal = replace(
+        heading(request, plan.base, plan.changes),
+        commit=commit,
+        files=files,
+        body=pull_request_body(plan, files),
+        blocked_by=list(plan.blocked_by),
+    )
+    return Outcome("updated", proposal, changes=plan.changes, left_alone=plan.left_alone)
