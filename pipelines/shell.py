@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
-import os
+import json
+import select
 import signal
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
+
+from pipelines.secrets import hide_own_secrets
+
+BASH = ("bash", "--noprofile", "--norc")
+_SUPERVISOR = Path(__file__).with_name("supervisor.py")
 
 
 def run_logged(
@@ -20,22 +26,27 @@ def run_logged(
 ) -> int | None:
     """The exit status, or None after a timeout. A string is run by bash, as Actions runs it."""
     if isinstance(command, str):
-        command = ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", command]
-    with log.open("ab") as sink:
-        process = subprocess.Popen(
-            command,
+        command = [*BASH, "-eo", "pipefail", "-c", command]
+    hide_own_secrets()
+    with (
+        log.open("ab") as sink,
+        subprocess.Popen(
+            [sys.executable, "-I", "-S", _SUPERVISOR],
             cwd=cwd,
             env=env,
-            stdin=subprocess.DEVNULL,
-            stdout=sink,
-            stderr=subprocess.STDOUT,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=sink,
+            text=True,
             start_new_session=True,
-        )
+        ) as supervisor,
+    ):
+        assert supervisor.stdin and supervisor.stdout
         try:
-            return process.wait(timeout_seconds)
-        except subprocess.TimeoutExpired:
-            return None
+            print(json.dumps([list(map(str, command)), dict(env)]), file=supervisor.stdin)
+            supervisor.stdin.flush()
+            ended, _, _ = select.select([supervisor.stdout], [], [], timeout_seconds)
+            return int(supervisor.stdout.read() or -signal.SIGKILL) if ended else None
         finally:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+            supervisor.stdin.close()
+            supervisor.wait()
