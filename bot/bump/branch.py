@@ -17,8 +17,11 @@ def why_local_branch_stays(checkout: Checkout, proposal: Proposal) -> str | None
             f"The branch {proposal.branch} has commits that are not the bot's. Merge it, or rename "
             "or delete it so that the bot can start again."
         )
-    if f"branch {ref}" in checkout.git.run("worktree", "list", "--porcelain").splitlines():
-        return f"The branch {proposal.branch} is checked out. Switch to another, and run again."
+    if checkout.git.is_in_use(proposal.branch):
+        return (
+            f"The branch {proposal.branch} is checked out, or is being rebased or bisected. "
+            "Finish there, switch to another branch, and run again."
+        )
     return None
 
 

@@ -33,8 +33,8 @@ def latest_bump(checkout: Checkout, commit: str, dependency: str) -> PastBump | 
 
 def made_by_bot(checkout: Checkout, commit: str) -> bool:
     """Amending or rebasing changes the committer, and the bot never builds on a person's commit."""
-    people = checkout.git.run("rev-list", "-1", "--no-commit-header", "--format=%ae %ce", commit)
-    return people == f"{BOT_EMAIL} {BOT_EMAIL}"
+    made = checkout.git.read_commit(commit)
+    return made.author.email == made.committer.email == BOT_EMAIL
 
 
 def same_change(checkout: Checkout, first: str, second: str) -> bool:

@@ -9,10 +9,12 @@ import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from bot.git.repository import Repository
 from pipelines.errors import UserError
 from pipelines.git import Git, GitError, settings_environment
 from pipelines.secrets import TOKEN_VARIABLES
@@ -70,17 +72,24 @@ def github_token() -> str | None:
 
 class Checkout:
     def __init__(self, root: Path) -> None:
-        self.root, self.git = root, Git(root)
+        self.root, self.git = root, Repository(root)
 
     @classmethod
     def here(cls) -> Checkout:
         try:
-            return cls(Path(Git(Path.cwd()).run("rev-parse", "--show-toplevel")))
+            facts = Git(Path.cwd()).run("rev-parse", "--show-object-format", "--show-toplevel")
         except GitError as error:
             raise UserError(
                 f"{Path.cwd()} is not a git checkout that the bot can use. Run it in your "
                 f"project, or pass -C DIR. ({error.stderr.splitlines()[0]})"
             ) from error
+        object_format, _, root = facts.partition("\n")
+        if object_format != "sha1":
+            raise UserError(
+                f"This repository names its commits by {object_format}. The bot works only with "
+                "sha1 repositories, as GitHub and ONNX have them."
+            )
+        return cls(Path(root))
 
     def tree(self, ref: str = "HEAD") -> Tree:
         commit = self.git.commit_of(ref)
@@ -90,7 +99,7 @@ class Checkout:
 
     @cached_property
     def origin_url(self) -> str | None:
-        return self.git.attempt("config", "--get", "remote.origin.url")
+        return self.git.setting('remote "origin"', "url")
 
     @property
     def branch(self) -> str | None:
@@ -119,9 +128,12 @@ class Checkout:
             self.git.run("read-tree", parent, env=index)
             self.git.run("update-index", "-z", "--index-info", stdin=b"".join(rows), env=index)
             tree = self.git.run("write-tree", env=index)
+        return self.commit_tree(tree, parent, message, same_date=same_date)
+
+    def commit_tree(self, tree: str, parent: str, message: str, *, same_date: bool) -> str:
         env = dict(BOT_IDENTITY)
         if same_date:
-            env |= dict.fromkeys(_DATES, self._show(parent, "@%ct +0000"))
+            env |= dict.fromkeys(_DATES, f"@{self.git.read_commit(parent).committed_date} +0000")
         command = ("commit-tree", "--no-gpg-sign", "-p", parent, tree)
         return self.git.run(*command, stdin=message.encode(), env=env)
 
@@ -129,10 +141,9 @@ class Checkout:
         return self.git.run("diff-tree", "-r", "-z", "--name-only", old, new).split("\0")[:-1]
 
     def same_but_for_dates(self, one: str, other: str) -> bool:
-        return self._show(one, "%T %P %ae %ce %B") == self._show(other, "%T %P %ae %ce %B")
-
-    def _show(self, commit: str, fields: str) -> str:
-        return self.git.run("rev-list", "-1", "--no-commit-header", f"--format={fields}", commit)
+        first, second = map(self.git.read_commit, (one, other))
+        facts = attrgetter("tree", "parents", "author", "committer", "message")
+        return facts(first) == facts(second)
 
     def remote(self, *args: str) -> str:
         """Run a git command that talks to `origin`, with the token if origin is our GitHub."""

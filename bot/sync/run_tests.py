@@ -98,8 +98,7 @@ def _merged_commits(checkout: Checkout, commit: str) -> tuple[str, str] | None:
     """The base and head, when this is the trial merge that GitHub makes of a pull request."""
     if os.environ.get("GITHUB_EVENT_NAME") != "pull_request":
         return None
-    # Read from the object itself, since a shallow clone hides its parents.
-    header, _, message = checkout.git.run("cat-file", "commit", commit).partition("\n\n")
-    parents = [line[7:] for line in header.splitlines() if line.startswith("parent ")]
+    merge = checkout.git.read_commit(commit)
+    parents, message = [parent.hexsha for parent in merge.parents], str(merge.message)
     trial = len(parents) == 2 and message.startswith(f"Merge {parents[1]} into ")
     return (parents[0], parents[1]) if trial else None

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 
 from bot.git.checkout import SUBMODULE_MODE, Tree
+from bot.git.repository import read_submodules
 from bot.pins.pin import VERSION, Pin, Slot, tag_writer
 from bot.pins.source import Form, Source
 from bot.pins.subject import Subject
-from pipelines.errors import UserError
-from pipelines.git import GitError
 from pipelines.secrets import without_credentials
 
 NAME = "submodule"
@@ -37,17 +35,7 @@ def at_path(tree: Tree, path: str) -> Iterator[Pin]:
 
 
 def _sections(tree: Tree) -> dict[str, dict[str, str]]:
-    content = tree.read([MANIFEST])[MANIFEST]
-    try:
-        listing = tree.git.run("config", "-z", "--file", "-", "--list", stdin=content)
-    except GitError as error:
-        raise UserError(f"git cannot read {MANIFEST}: {error.stderr}") from error
-    sections: dict[str, dict[str, str]] = defaultdict(dict)
-    for row in listing.split("\0"):
-        key, _, value = row.partition("\n")
-        name, _, setting = key.removeprefix("submodule.").rpartition(".")
-        sections[name][setting] = value
-    return sections
+    return read_submodules(tree.read([MANIFEST])[MANIFEST])
 
 
 def _pin(manifest: Source, path: str, name: str, settings: dict[str, str]) -> Iterator[Pin]:
