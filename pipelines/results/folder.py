@@ -14,6 +14,7 @@ from pipelines.results.coverage import is_coverage_report
 from pipelines.results.from_logs import consult_logs
 from pipelines.results.junit import JUNIT_ROOTS, UnreadableReport, Usage, read_junit
 from pipelines.results.model import Completion, Gap, JobResult, Results
+from pipelines.results.other_xml import failed_tests_in
 from pipelines.results.record import FILE_NAME, JobRecord
 from pipelines.results.shards import combine, name_shards, parse_shard
 from pipelines.stored import read_record
@@ -104,6 +105,7 @@ def read_part(
 ) -> JobResult:
     """One execution of a job. `mixed` files may include XML that is no report at all."""
     part, usage = JobResult(name), usage or Usage()
+    others: dict[str, int] = {}
     for path in files:
         shown = path.relative_to(folder).as_posix()
         if not path.is_file():
@@ -117,7 +119,11 @@ def read_part(
         elif path.name.lower().endswith(_LCOV_SUFFIXES):
             continue
         else:
-            _take_xml(part, path, shown, mixed, usage)
+            _take_xml(part, path, shown, mixed, usage, others)
+    for shown, failed in others.items():
+        if failed > len(part.faults):
+            what = f"has failed tests in {shown}, which is not a JUnit report"
+            part.gaps.append(Gap(what, remedy="Have that test runner write JUnit XML."))
     return part
 
 
@@ -136,16 +142,16 @@ def _take_record(part: JobResult, path: Path) -> None:
         part.gaps.append(Gap(f"has an unreadable record: its shard is {record.shard[:20]!r}"))
 
 
-def _take_xml(part: JobResult, path: Path, shown: str, mixed: bool, usage: Usage) -> None:
+def _take_xml(
+    part: JobResult, path: Path, shown: str, mixed: bool, usage: Usage, others: dict[str, int]
+) -> None:
+    """Read a JUnit report into `part`. Other XML enters `others`, with its failed tests."""
     try:
         report = read_junit(path, usage)
     except UnreadableReport as error:
-        meant_as_report = error.root in JUNIT_ROOTS or (
-            error.root is None and _REPORT_NAME.search(shown)
-        )
-        if error.root == "coverage":
-            return  # in a format that is not read, such as Clover's
-        if meant_as_report or not mixed:
+        if error.root and error.root not in JUNIT_ROOTS:
+            others[shown] = failed_tests_in(path, error.root)
+        elif error.root or _REPORT_NAME.search(shown) or not mixed:
             part.gaps.append(Gap(f"has an unreadable report: {shown} {error}"))
     else:
         report.gaps = [Gap(f"has a doubtful report: {shown} {gap.what}") for gap in report.gaps]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -11,6 +12,7 @@ from pipelines.errors import UserError
 from pipelines.results.model import WHOLE_JOB, Fault, Gap, JobResult, junit_id
 
 if TYPE_CHECKING:
+    from pipelines.results.log_sections import Section
     from pipelines.results.logs import Cause
 
 _RUNNER_MARK = re.compile(r"^##\[\w+\]", re.MULTILINE)
@@ -30,6 +32,7 @@ class Sighting(NamedTuple):
     #: As in `Cause.kind`.
     kind: str
     fault: Fault
+    subtests: tuple[str, ...] = ()
 
 
 def read_causes(part: JobResult, log: Path, patterns: Sequence[str]) -> list[Sighting]:
@@ -46,14 +49,14 @@ def read_causes(part: JobResult, log: Path, patterns: Sequence[str]) -> list[Sig
         part.gaps.append(Gap(f"has an unreadable log: {what}"))
         return []
     if causes and causes[0].kind == "infrastructure":
-        return [_sighting(causes[0], None)]  # the rest follows from it
+        return [_sighting(causes[0], [])]  # the rest follows from it
     for cause in causes:
         if cause.kind == "limit":
             part.gaps.append(Gap(f"may hide further failures: {cause.text.rstrip('.')}"))
     if ending := next((cause for cause in causes if cause.kind in _ENDINGS), None):
         part.gaps.append(Gap(_ENDINGS[ending.kind], ending.context))
     return [
-        _sighting(cause, sections.get(cause.test or ""))
+        _sighting(cause, sections.get(cause.test or "", []))
         for cause in causes
         if cause.kind != "limit"
     ]
@@ -61,6 +64,7 @@ def read_causes(part: JobResult, log: Path, patterns: Sequence[str]) -> list[Sig
 
 def add_causes(part: JobResult, causes: Sequence[Sighting], reported: Collection[str] = ()) -> None:
     """Make faults of the causes, but for tests that a report already shows as failed."""
+    name_subtests(part, causes)
     ids = set(reported)
     names = {test.partition("::")[2] for test in ids}
     for cause in causes:
@@ -74,10 +78,15 @@ def _is_reported(test: str, ids: set[str], names: set[str]) -> bool:
         dotted = junit_id(test).lstrip(":")
         tails = [dotted, *(dotted[dot.end() :] for dot in re.finditer(r"\.", dotted))]
         return any(tail in ids or f"::{tail}" in ids for tail in tails)
+    if " :: " in test:  # lit's report has the folders in the class name
+        suite, _, path = test.partition(" :: ")
+        folder, _, name = path.rpartition("/")
+        return f"{suite.replace('.', '-')}.{folder.replace('.', '_') or suite}::{name}" in ids
     return test in names or not names.isdisjoint(_NAME_BREAK.split(test))
 
 
-def _sighting(cause: Cause, sections: list[str] | None) -> Sighting:
+def _sighting(cause: Cause, own_part: list[Section]) -> Sighting:
+    sections = [section.text for section in own_part if not section.is_output]
     said = [cause.error] if cause.test else [cause.text.strip(), cause.error]
     message = "\n".join(filter(None, said))
     text = "\n\n".join(sections) if sections else cause.context
@@ -88,8 +97,35 @@ def _sighting(cause: Cause, sections: list[str] | None) -> Sighting:
         generic=cause.generic or (not sections and (not message or message.endswith("..."))),
         is_excerpt=not sections,
         log_line=cause.line,
+        output="\n".join(section.text for section in own_part if section.is_output),
+        subtest=_all_of(cause.subtests),
     )
-    return Sighting(cause.test or WHOLE_JOB, cause.kind, fault)
+    return Sighting(cause.test or WHOLE_JOB, cause.kind, fault, cause.subtests)
+
+
+def _all_of(subtests: Sequence[str]) -> str:
+    return "; ".join(sorted(subtests))
+
+
+def name_subtests(part: JobResult, causes: Sequence[Sighting]) -> None:
+    """Copy the failed subtests' names from the log to the report, where pytest leaves them out."""
+    by_name = defaultdict(list)
+    for cause in causes:
+        if cause.subtests:
+            by_name[_last_name(junit_id(cause.test))].append(cause)
+    for test, faults in part.faults.items() if by_name else ():
+        if any(fault.subtest or fault.log_line for fault in faults):
+            continue
+        namesakes = by_name.get(_last_name(test), [])
+        own = [one for one in namesakes if junit_id(one.test) == test] or namesakes
+        subtests = [subtest for cause in own for subtest in cause.subtests]
+        one_each = len(subtests) == len(faults)
+        for index, fault in enumerate(faults):
+            fault.subtest = subtests[index] if one_each else _all_of(subtests)
+
+
+def _last_name(test: str) -> str:
+    return _NAME_BREAK.split(test.partition("[")[0].rstrip("()"))[-1]
 
 
 def consult_logs(part: JobResult, patterns: Sequence[str]) -> None:
@@ -98,6 +134,7 @@ def consult_logs(part: JobResult, patterns: Sequence[str]) -> None:
         return
     known_gaps = list(part.gaps)
     causes = [cause for log in part.logs for cause in read_causes(part, log, patterns)]
+    name_subtests(part, causes)
     if known_gaps:
         part.gaps = known_gaps
         if causes and not known_gaps[0].excerpt:
@@ -123,7 +160,9 @@ def _unreported(part: JobResult, tests: set[str]) -> set[str]:
         return tests
     # By name alone: a log's paths depend on the folder that the runner started in.
     ids = (*part.passed, *part.skipped, *part.faults, *part.flaky)
-    names = {_NAME_BREAK.split(test.partition("[")[0].rstrip("()"))[-1] for test in ids} - {""}
+    names = set(map(_last_name, ids)) - {""}
+    failed = set(part.faults)
+    tests = {test for test in tests if not _is_reported(test, failed, set())}
     words = {test: _NAME_BREAK.split(junit_id(test).partition("[")[0]) for test in tests}
     return {
         test

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import hashlib
 import math
 import sys
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from xml.parsers import expat
 
@@ -20,6 +20,8 @@ from pipelines.results.model import (
     JobResult,
     Outcome,
 )
+from pipelines.results.retries import Case, settle_retries
+from pipelines.results.xml_text import Text, bounded, legal_chunks, parser_for
 
 MAX_FILE_BYTES = 2 << 30
 MAX_TAG_BYTES = 16 << 20
@@ -27,19 +29,19 @@ MAX_ELEMENTS = 5_000_000
 MAX_FAULTS = 200_000
 MAX_DEPTH = 1_000
 MAX_NAMES = 10_000
-#: Of one error's text, this much of the start and of the end is kept.
-KEPT_CHARACTERS = 100_000
 #: For all the reports that are read together.
 MAX_KEPT_CHARACTERS = 200_000_000
 MAX_TOTAL_ELEMENTS = 20_000_000
 MAX_TOTAL_FAULTS = 500_000
 
-_CHUNK_BYTES = 1 << 20
+_MAX_SUITE_NAME = 500
+#: How many failures of one test are given its output.
+_MAX_SHARING = 1_000
 _FULL_DISK = "OSError: [Errno 28] No space left on device"
-_INTERRUPTED_CASE = "::"
+_PYTEST_SUITE = "pytest"
 _INTERNAL_ERROR = "pytest::internal"
 _RETRIES = frozenset({"flakyFailure", "flakyError", "rerunFailure", "rerunError", "rerun"})
-_NOT_RUN = frozenset({"notrun", "disabled", "skipped", "skip", "ignored", "pending"})
+_NOT_RUN = frozenset({"notrun", "disabled", "skipped", "skip", "ignored", "pending", "suppressed"})
 _FAILED = frozenset({"fail", "failed", "failure", "error", "errored", "timeout"})
 
 
@@ -52,6 +54,8 @@ class UnreadableReport(UserError):
 
 
 JUNIT_ROOTS = ("testsuites", "testsuite")
+#: The test case that an element is in: its test, its number and its attributes.
+_Parent = tuple[str, int, dict[str, str]]
 
 
 @dataclass
@@ -80,46 +84,15 @@ def read_junit(path: Path, usage: Usage | None = None) -> JobResult:
     return reader.finish()
 
 
-class _Text:
-    """An element's text. The middle of a huge one gives way to its digest."""
-
-    def __init__(self) -> None:
-        self.pieces: list[str] = []
-        self.size = self.cut = 0
-        self.digest = hashlib.sha256()
-
-    def add(self, piece: str) -> None:
-        self.pieces.append(piece)
-        self.size += len(piece)
-        if self.size > 8 * KEPT_CHARACTERS:
-            self._shorten()
-
-    def _shorten(self) -> str:
-        text = "".join(self.pieces)
-        if middle := text[KEPT_CHARACTERS:-KEPT_CHARACTERS]:
-            self.digest.update(middle.encode())
-            self.cut += len(middle)
-            text = text[:KEPT_CHARACTERS] + text[-KEPT_CHARACTERS:]
-        self.pieces, self.size = [text], len(text)
-        return text
-
-    def value(self) -> str:
-        text = self._shorten()
-        if not self.cut:
-            return text
-        mark = f"\n[{self.cut:,} characters cut, digest {self.digest.hexdigest()[:12]}]\n"
-        return text[:KEPT_CHARACTERS] + mark + text[KEPT_CHARACTERS:]
-
-
 class _Reader:
     """Passed and skipped tests cost one Python call an element; the rest take the slow path."""
 
     def __init__(self, usage: Usage) -> None:
         self.usage = usage
         self.parser = expat.ParserCreate()
-        self.parser.buffer_text = True
         self.result = JobResult("", files=1)
         self.root: str | None = None
+        self.title = ""
         self.at_end = False
         #: One entry a run. A test case enters `passed`, and its children may move it.
         self.passed: list[str] = []
@@ -127,9 +100,13 @@ class _Reader:
         #: End tags since the latest test case began.
         self.ends: list[str] = []
         self.failed_runs: dict[int, Outcome] = {}
-        #: Faults with no text, which CTest and Bazel explain in the output that follows.
-        self.silent: list[Fault] = []
-        self.suite = ""
+        #: The faults since the latest test case began, which any output that follows belongs to.
+        self.recent: list[Fault] = []
+        #: Each test's cases, from its first failure on.
+        self.cases: dict[str, list[Case]] = {}
+        #: The depth and the name of each suite that may still be open.
+        self.suites: list[tuple[int, str]] = []
+        self.interrupted = False
         self.suite_depth = MAX_DEPTH
         self.announced_failures = False
         self.kept = self.fault_count = 0
@@ -141,73 +118,112 @@ class _Reader:
         if size > MAX_FILE_BYTES:
             raise self._refusal(f"is larger than {MAX_FILE_BYTES >> 30} GiB")
         self._start, self._position = self._fast_path()
+        self.parser = parser_for(path)
         self.parser.StartElementHandler = self._start_root
         self.parser.EndElementHandler = self.ends.append
         self.parser.EntityDeclHandler = self.parser.AttlistDeclHandler = self._refuse_declaration
-        with path.open("rb") as file:
-            while chunk := file.read(_CHUNK_BYTES):
-                self.parser.Parse(chunk, False)
-                self._check_limits(file.tell())
+        parsed = 0
+        for chunk in legal_chunks(path):
+            self.parser.Parse(chunk, False)
+            parsed += len(chunk)
+            self._check_limits(parsed)
         self.at_end = True
         self.parser.Parse(b"", True)
         self.usage.elements += self._position()[0]
         self.usage.faults += self.fault_count
         self.usage.characters += self.kept
 
+    # One function with its state in locals: a call or an attribute more costs a tenth of the speed.
     def _fast_path(
         self,
     ) -> tuple[Callable[[str, dict[str, str]], None], Callable[[], tuple[int, int]]]:
-        passed, skipped, ends, silent = self.passed, self.skipped, self.ends, self.silent
-        intern, slow_path = sys.intern, self._start_other
-        opened = closed = case = 0
+        passed, skipped, ends, recent = self.passed, self.skipped, self.ends, self.recent
+        intern, cases = sys.intern, self.cases
+        opened = closed = number = 0
         test, unmoved = "", False
+        case: dict[str, str] = {}
 
         def start(tag: str, attributes: dict[str, str]) -> None:
-            nonlocal opened, closed, case, test, unmoved
+            nonlocal opened, closed, number, case, test, unmoved
             opened += 1
             if tag == "testcase":
                 closed += len(ends)
                 ends.clear()
-                test = intern(f"{attributes.get('classname', '')}::{attributes.get('name', '')}")
+                group = attributes.get("classname") or self._stand_in_for_class(attributes)
+                test = intern(f"{group}::{attributes.get('name', '')}")
                 passed.append(test)
-                case, unmoved = opened, True
-                if silent:
-                    silent.clear()
-                if "status" in attributes:
-                    unmoved = self._take_status(attributes["status"].lower(), case)
-            elif tag == "skipped":
-                if unmoved and "testcase" not in ends:
-                    skipped.append(passed.pop())
-                    unmoved = False
-                    if test[0] == ":" and attributes.get("message") == COLLECTION_SKIP:
-                        self.result.uncollected.add(test[2:])
-            elif not case or "testcase" in ends:
-                slow_path(tag, attributes, None)
-            elif tag == "failure" or tag == "error":
-                if case not in self.failed_runs:
-                    (passed if unmoved else skipped).pop()
-                    unmoved = False
-                if self.failed_runs.get(case) != "errors":
-                    self.failed_runs[case] = "errors" if tag == "error" else "failed"
-                slow_path(tag, attributes, test)
+                number, case, unmoved = opened, attributes, True
+                if recent or "status" in case or test in cases:
+                    unmoved = self._start_unusual_case(test, number, case)
+            elif not number or "testcase" in ends:
+                self._start_other(tag, attributes, None)
+            elif tag == "skipped" and unmoved and case.get("classname"):
+                skipped.append(passed.pop())
+                unmoved = False
             else:
-                slow_path(tag, attributes, test)
+                unmoved = self._start_child(tag, attributes, (test, number, case), unmoved)
 
         return start, lambda: (opened, opened - closed - len(ends))
 
-    def _take_status(self, status: str, case: int) -> bool:
-        """Act on a case's `status` attribute, and say whether it still counts as passed."""
-        if status in _NOT_RUN:
+    def _stand_in_for_class(self, case: dict[str, str]) -> str:
+        """What tells a test with no class name from its namesakes: the suites around it."""
+        self.interrupted |= "name" not in case and "classname" not in case
+        suites = self._open_suites()
+        return "" if suites == _PYTEST_SUITE else suites
+
+    def _open_suites(self) -> str:
+        depth = self._position()[1]
+        while self.suites and self.suites[-1][0] >= depth:
+            self.suites.pop()
+        return ".".join(name for _, name in self.suites if name)[-_MAX_SUITE_NAME:]
+
+    def _start_unusual_case(self, test: str, number: int, case: dict[str, str]) -> bool:
+        """Act on a repeated name or a status. Returns whether the case still counts as passed."""
+        self.recent.clear()
+        if test in self.cases:
+            self.cases[test].append(Case(number, self.result.suites, case))
+        statuses = {case.get("status", "").lower(), case.get("result", "").lower()}
+        if statuses & _FAILED:
+            self._fail_case((test, number, case), "failed", unmoved=True)
+            self.result.faults.setdefault(test, [])
+        elif statuses & _NOT_RUN:
             self.skipped.append(self.passed.pop())
-        elif status in _FAILED:
-            self.result.faults.setdefault(self.passed.pop(), [])
-            self.failed_runs[case] = "failed"
         else:
             return True
         return False
 
+    def _start_child(
+        self, tag: str, attributes: dict[str, str], parent: _Parent, unmoved: bool
+    ) -> bool:
+        """Act on an element inside a case. Returns whether the case still counts as passed."""
+        test, _, case = parent
+        if attributes.get("message") in (COLLECTION_FAILURE, COLLECTION_SKIP):
+            # A module is no test of a suite, whatever that is called.
+            test = f"{case.get('classname', '')}::{case.get('name', '')}"
+            self.result.uncollected.add(test.replace("::", ".").strip("."))
+        if tag in ("failure", "error") or (tag == "skipped" and _never_started(case, attributes)):
+            self._fail_case(parent, "errors" if tag == "error" else "failed", unmoved)
+            self._start_fault(tag, attributes, test, self.result.faults)
+            return False
+        if tag == "skipped" and unmoved:
+            self.passed.pop()
+            self.skipped.append(test)
+            return False
+        if tag == "property":
+            case[f"property {attributes.get('name')}"] = attributes.get("value", "")
+        self._start_other(tag, attributes, test)
+        return unmoved
+
+    def _fail_case(self, parent: _Parent, outcome: Outcome, unmoved: bool) -> None:
+        test, number, case = parent
+        if number not in self.failed_runs:
+            (self.passed if unmoved else self.skipped).pop()
+            self.cases.setdefault(test, [Case(number, self.result.suites, case)])
+        if self.failed_runs.get(number) != "errors":
+            self.failed_runs[number] = outcome
+
     def _start_root(self, tag: str, attributes: dict[str, str]) -> None:
-        self.root = tag
+        self.root, self.title = tag, attributes.get("name", "")
         if tag not in JUNIT_ROOTS:
             raise self._refusal(f"is not a JUnit report: its first element is <{tag[:40]}>")
         self.parser.StartElementHandler = self._start
@@ -217,19 +233,23 @@ class _Reader:
         if tag in JUNIT_ROOTS:
             self._start_suite(tag, attributes)
         elif tag in ("failure", "error"):
-            self._start_fault(tag, attributes, test or f"{self.suite}::(suite)", self.result.faults)
+            suite = self._open_suites()
+            self._start_fault(tag, attributes, f"{suite}::(suite)", self.result.faults)
         elif tag in _RETRIES and test:
             self._start_fault(tag, attributes, test, self.result.flaky)
-        elif tag in ("system-out", "system-err") and self.silent:
-            self._capture(tag, self.silent[-1])
+        elif tag in ("system-out", "system-err") and self.recent:
+            explains_it = not self.recent[-1].text  # Bazel gives only the suite's output
+            if test or explains_it:
+                self._capture(tag, self._keep_output)
 
     def _start_suite(self, tag: str, attributes: dict[str, str]) -> None:
         if _number(attributes.get("failures")) or _number(attributes.get("errors")):
             self.announced_failures = True
         if tag == "testsuite":
-            self.suite = attributes.get("name", "")
-            self.result.suites += 1
+            self._open_suites()
             depth = self._position()[1]
+            self.suites.append((depth, attributes.get("name", "")[-_MAX_SUITE_NAME:]))
+            self.result.suites += 1
             if depth <= self.suite_depth:  # an inner suite's time is part of the outer one's
                 self.suite_depth = depth
                 self.result.seconds += _number(attributes.get("time"))
@@ -240,22 +260,26 @@ class _Reader:
         message, exception = attributes.get("message", ""), attributes.get("type", "")
         if exception and exception.rpartition(".")[2] not in message:
             message = f"{exception}: {message}" if message else exception
-        if len(message) > 2 * KEPT_CHARACTERS:
-            long_message = _Text()
-            long_message.add(message)
-            message = long_message.value()
+        message = bounded(message)
         fault = Fault(message, kind="error" if tag.lower().endswith("error") else "failure")
+        fault.subtest = bounded(attributes.get("subtest", ""))
         if message.removeprefix('failed on setup with "').startswith(_FULL_DISK):
             fault.kind = "infrastructure"
         into.setdefault(test, []).append(fault)
         self.fault_count += 1
-        self.kept += len(message)
-        if message == COLLECTION_FAILURE:
-            self.result.uncollected.add(test.replace("::", ".").strip("."))
-        self._capture(tag, fault)
+        self.kept += len(message) + len(fault.subtest)
+        self.recent.append(fault)
+        self._capture(tag, partial(setattr, fault, "text"))
 
-    def _capture(self, tag: str, fault: Fault) -> None:
-        text = _Text()
+    def _keep_output(self, output: str) -> None:
+        joined = bounded(f"{self.recent[-1].output}\n{output}".strip("\n"))
+        # CTest and Bazel give a failure no text, and explain it in the output.
+        for fault in self.recent[-_MAX_SHARING:]:
+            fault.text = joined if fault.text == fault.output else fault.text
+            fault.output = joined
+
+    def _capture(self, tag: str, keep: Callable[[str], None]) -> None:
+        text = Text()
 
         def end(closed: str) -> None:
             self.ends.append(closed)
@@ -264,9 +288,7 @@ class _Reader:
                 self.parser.EndElementHandler = self.ends.append
                 value = text.value().strip("\n").rstrip()
                 self.kept += len(value)
-                fault.text = f"{fault.text}\n{value}".strip("\n")
-                if not fault.text:
-                    self.silent.append(fault)
+                keep(value)
 
         self.parser.CharacterDataHandler = text.add
         self.parser.EndElementHandler = end
@@ -297,20 +319,29 @@ class _Reader:
         result.passed, result.skipped = set(self.passed), set(self.skipped)
         result.runs = Counter(self.failed_runs.values())
         result.runs["passed"], result.runs["skipped"] = len(self.passed), len(self.skipped)
+        if len(result.passed) < len(self.passed):
+            result.shared_names = {test for test, n in Counter(self.passed).items() if n > 1}
         for runs in (self.passed, self.skipped):
             runs.clear()
         for faults in result.faults.values():
             if not faults:
                 faults.append(Fault(""))
+        settle_retries(result, self.cases, self.failed_runs, self.title)
         # Failed retries prove a test flaky only if it passed in the end.
         result.flaky = {test: old for test, old in result.flaky.items() if result.passes(test)}
-        if _INTERRUPTED_CASE in result.passed:
+        if self.interrupted:
             result.gaps.append(Gap("has a test with no name, as pytest leaves when interrupted"))
         if _INTERNAL_ERROR in result.faults:
             result.gaps.append(Gap("ends in an internal error of pytest"))
         if self.announced_failures and not result.faults and not result.flaky:
             result.gaps.append(Gap("counts failures in its header, but lists none"))
         return result
+
+
+def _never_started(case: dict[str, str], skip: dict[str, str]) -> bool:
+    """Whether CTest could not start the test. It fails such a test, yet reports it as skipped."""
+    is_ctest = case.get("status") == "notrun" and case.get("classname") == case.get("name")
+    return is_ctest and not skip.get("message", "").startswith(("SKIP_", "Disabled"))
 
 
 def _number(text: str | None) -> float:

@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from pipelines.results.logs import Cause
 from pipelines.results.logs.lines import blocks, clean_block
@@ -13,20 +14,30 @@ from pipelines.results.logs.lines import blocks, clean_block
 _MAX_SECTION = 200_000
 _MAX_TOTAL = 50_000_000
 
-_MAY_BEGIN = re.compile(rb"_ |ERROR: |FAIL: |\[ RUN ")
-#: A heading of pytest, unittest or googletest, or a line that ends the section under one.
+_MAY_BEGIN = re.compile(rb"_ |ERROR: |FAIL: |\[ RUN |\* TEST '")
+#: A heading of pytest, unittest, googletest or lit, or a line that ends the section under one.
 _EDGE = re.compile(
     r"\n(?:_+ (?P<pytest>(?!_ )[^\n]{1,2000}) _+|(?P<unittest>(?:ERROR|FAIL): \w+ \([^\n]*)"
-    r"|\[ RUN +\] (?P<googletest>[^\n]+)"
+    r"|\[ RUN +\] (?P<googletest>[^\n]+)|\*{20} TEST '(?P<lit>[^\n]+)' FAILED \*{20}|\*{20}"
+    r"|-+ (?P<output>Captured std\w+)[^\n]* -+"
     r"|(?:-+ [A-Za-z][^\n]* -+|=+ [^\n]* =+|={20,}|!+ [^\n]*|Ran \d+ tests? in [^\n]*"
     r"|##\[[^\n]*|\[ +(?:FAILED|OK|SKIPPED) +\][^\n]*))(?=\n|$)"
 )
+_LIT_EDGES = ("\n" + "*" * 20, "\n##[")
 _PHASE = re.compile(r"ERROR (?:at \w+ of|collecting) ")
 _SUBTEST = re.compile(r" [(\[].*")
 _GOOGLETEST_FAILURE = re.compile(r"^.*: Failure$", re.MULTILINE)
 
 
-def sections_of(log: Path, causes: Sequence[Cause]) -> dict[str, list[str]]:
+class Section(NamedTuple):
+    #: The heading of the test's report.
+    title: str
+    text: str
+    #: It is what the test printed, which pytest shows below the failure.
+    is_output: bool = False
+
+
+def sections_of(log: Path, causes: Sequence[Cause]) -> dict[str, list[Section]]:
     """By test. One whose heading is not found, or is shared with another, is left out."""
     named = defaultdict(set)
     for cause in causes:
@@ -35,33 +46,40 @@ def sections_of(log: Path, causes: Sequence[Cause]) -> dict[str, list[str]]:
             title = ".".join(node.split("::")[1:]) or node
             named[title + bracket + parameters].add(cause.test)
             named[cause.text.strip()].add(cause.test)
+            named[cause.test].add(cause.test)
     found, room = defaultdict(list), _MAX_TOTAL
-    for title, text in _sections(log) if named else ():
-        tests = named.get(title) or named.get(_SUBTEST.sub("", title), set())
-        if len(tests) == 1 and text and (room := room - len(text)) > 0:
-            found[next(iter(tests))].append(text)
+    for section in _sections(log) if named else ():
+        tests = named.get(section.title) or named.get(_SUBTEST.sub("", section.title), set())
+        if len(tests) == 1 and section.text and (room := room - len(section.text)) > 0:
+            found[next(iter(tests))].append(section)
     return found
 
 
-def _sections(log: Path) -> Iterator[tuple[str, str]]:
+def _sections(log: Path) -> Iterator[Section]:
+    title = ""
+    for heading, text in _headed_texts(log):
+        if not heading["output"]:
+            title = _PHASE.sub("", heading[heading.lastgroup or 0].strip())
+        if heading["googletest"]:  # what the test printed before it failed is no part of that
+            failure = _GOOGLETEST_FAILURE.search(text)
+            text = text[failure.start() :] if failure else ""
+        yield Section(title, text[-_MAX_SECTION:].strip("\n-").rstrip(), bool(heading["output"]))
+
+
+def _headed_texts(log: Path) -> Iterator[tuple[re.Match[str], str]]:
     heading, text = None, ""
     for block in blocks(log):
         if heading is None and not _MAY_BEGIN.search(block):
             continue
         cleaned, position = "\n" + clean_block(block).removesuffix("\n"), 0
         for edge in _EDGE.finditer(cleaned):
+            if heading and heading["lit"] and not edge[0].startswith(_LIT_EDGES):
+                continue  # a lit test can run any other runner
             if heading:
-                yield _section(heading, text + cleaned[position : edge.start()])
-            heading, text, position = edge if edge.lastgroup else None, "", edge.end()
+                yield heading, text + cleaned[position : edge.start()]
+            begins = edge.lastgroup and (heading or not edge["output"])
+            heading, text, position = edge if begins else None, "", edge.end()
         if heading:
             text = (text + cleaned[position:])[-_MAX_SECTION:]
     if heading:
-        yield _section(heading, text)
-
-
-def _section(heading: re.Match[str], text: str) -> tuple[str, str]:
-    if heading["googletest"]:  # what the test printed before it failed is no part of the failure
-        failure = _GOOGLETEST_FAILURE.search(text)
-        text = text[failure.start() :] if failure else ""
-    title = heading["pytest"] or heading["unittest"] or heading["googletest"]
-    return _PHASE.sub("", title.strip()), text[-_MAX_SECTION:].strip("\n-").rstrip()
+        yield heading, text

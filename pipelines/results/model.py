@@ -42,6 +42,10 @@ class Fault:
     url: str | None = None
     #: What the test and the programs that it started printed, where the source has it.
     output: str = ""
+    #: Which of the test's subtests failed, such as "(opset=13)". Another one is another reason.
+    subtest: str = ""
+    #: Only a later pass of its name in the same suite says that it was tried again.
+    retry_inferred: bool = False
 
 
 @dataclass
@@ -84,6 +88,8 @@ class JobResult:
     faults: dict[str, list[Fault]] = field(default_factory=dict)
     #: Errors of tests that also passed, on the same commit and in the same job.
     flaky: dict[str, list[Fault]] = field(default_factory=dict)
+    #: Names that one report lists as passing twice, which may stand for several tests.
+    shared_names: set[str] = field(default_factory=set)
     #: Modules that failed or skipped on import, so that their tests are in no report.
     uncollected: set[str] = field(default_factory=set)
     runs: Counter[Outcome] = field(default_factory=Counter)
@@ -123,6 +129,7 @@ class JobResult:
         self.passed |= other.passed
         self.skipped |= other.skipped
         self.uncollected |= other.uncollected
+        self.shared_names |= other.shared_names
         for ours, theirs in ((self.faults, other.faults), (self.flaky, other.flaky)):
             for test, faults in theirs.items():
                 ours.setdefault(test, []).extend(faults)

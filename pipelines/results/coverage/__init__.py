@@ -1,4 +1,4 @@
-"""Project and patch coverage from Cobertura XML and LCOV, with Codecov's arithmetic.
+"""Project and patch coverage from Cobertura, JaCoCo, Clover and LCOV, with Codecov's arithmetic.
 
     head = {job: [path for path in paths if is_coverage_report(path)] for job, paths in ...}
     comparison = compare_coverage(

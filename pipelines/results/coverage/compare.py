@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from pipelines.errors import UserError
 from pipelines.results.coverage.paths import RepositoryPaths, as_reported
 from pipelines.results.coverage.readers import read_report
+from pipelines.results.coverage.report import Report
 from pipelines.results.coverage.totals import HIT, MISS, PARTIAL, Lines, Totals, merge
 
 #: A job's name to its coverage reports.
@@ -18,13 +19,17 @@ Uploads = Mapping[str, Sequence[Path]]
 @dataclass(frozen=True)
 class FileChange:
     path: str
+    #: It has no lines where the file is gone.
     head: Totals
+    #: None where the file is new, or there is no base.
     base: Totals | None
     #: Over the added lines alone.
     patch: Totals
     missed: list[int]
     partial: list[int]
     in_diff: bool
+    #: Lines that the base covered and the head does not. Known only where no line moved.
+    lost: list[int] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,7 @@ class Comparison:
     base: Totals | None = None
     #: None where the diff is unknown.
     patch: Totals | None = None
-    #: Files in the diff, and others whose coverage moved; most uncovered added lines first.
+    #: Files in the diff, and others that moved, came or went. What cost the most comes first.
     files: list[FileChange] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -108,19 +113,28 @@ def compare_coverage(
 
 def _merged(uploads: Uploads, repository: RepositoryPaths | None) -> dict[str, Lines]:
     merged: dict[str, Lines] = {}
+    reports = _reports(uploads)
+    if repository:  # one at a time, so that only the merged lines stay in memory
+        named = ((source, report, repository.of(report)) for source, report in reports)
+    else:
+        sources, read = zip(*reports, strict=True) if uploads else ((), ())
+        named = (each for each in zip(sources, read, as_reported(read), strict=True))
+    for source, report, names in named:
+        if not names:
+            raise UserError(f"{source} names no file of this repository")
+        for name, own in names.items():
+            if merged.setdefault(own, report.files[name]) is not report.files[name]:
+                merge(merged[own], report.files[name])
+    return merged
+
+
+def _reports(uploads: Uploads) -> Iterator[tuple[str, Report]]:
     for job, paths in uploads.items():
         for path in paths:
             try:
-                report = read_report(path)
+                yield f"{job}: {path.name}", read_report(path)
             except UserError as error:
                 raise UserError(f"{job}: {error}") from error
-            names = repository.of(report) if repository else as_reported(report)
-            if not names:
-                raise UserError(f"{job}: {path.name} names no file of this repository")
-            for name, own in names.items():
-                if merged.setdefault(own, report.files[name]) is not report.files[name]:
-                    merge(merged[own], report.files[name])
-    return merged
 
 
 def _patch(lines: Lines, added: Collection[int]) -> Lines:
@@ -131,17 +145,37 @@ def _changes(
     head: dict[str, Lines], base: dict[str, Lines], added: Mapping[str, Collection[int]]
 ) -> list[FileChange]:
     changes = []
-    for path, lines in head.items():
-        if not lines or (path not in added and base.get(path, lines) == lines):
-            continue
-        now, before = Totals.of([lines]), Totals.of([base[path]]) if path in base else None
-        if path in added or now.change_from(before):
-            patch = _patch(lines, added.get(path, ()))
-            missed, partial = (
-                sorted(number for number, state in patch.items() if state & HIT == wanted)
-                for wanted in (MISS, PARTIAL)
-            )
-            changes.append(
-                FileChange(path, now, before, Totals.of([patch]), missed, partial, path in added)
-            )
-    return sorted(changes, key=lambda x: (-len(x.missed) - len(x.partial), not x.in_diff, x.path))
+    for path in head.keys() | base.keys():
+        now, before = head.get(path, {}), base.get(path, {})
+        moved = bool(base) and now != before
+        if moved or (now and path in added):
+            change = _change(path, now, before, added.get(path))
+            if change.in_diff or change.lost or change.head.change_from(change.base) != 0:
+                changes.append(change)
+    project = Totals.of(base.values())
+    return sorted(
+        changes, key=lambda x: (_effect(x, project), -len(x.missed) - len(x.partial), x.path)
+    )
+
+
+def _change(path: str, now: Lines, before: Lines, added: Collection[int] | None) -> FileChange:
+    patch = _patch(now, added or ())
+    same_lines = added is None and now.keys() == before.keys()
+    return FileChange(
+        path,
+        head=Totals.of([now]),
+        base=Totals.of([before]) if before else None,
+        patch=Totals.of([patch]),
+        missed=sorted(number for number, state in patch.items() if state & HIT == MISS),
+        partial=sorted(number for number, state in patch.items() if state & HIT == PARTIAL),
+        in_diff=added is not None,
+        lost=sorted(n for n in now if same_lines and now[n] & HIT < before[n] & HIT),
+    )
+
+
+def _effect(change: FileChange, project: Totals) -> float:
+    """How many covered lines the file gained, beyond what the project's rate would give it."""
+    if not project.lines:
+        return 0.0
+    now, before = change.head, change.base or Totals()
+    return now.hits - before.hits - (now.lines - before.lines) * project.hits / project.lines

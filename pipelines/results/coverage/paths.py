@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from pipelines.results.coverage.readers import Report
+from pipelines.results.coverage.report import Report
 
 Parts = tuple[str, ...]
 _INSTALLED = {"site-packages", "dist-packages"}
 _MAX_ROOTS = 50
+#: The checkouts of GitHub's runners, and the scratch folders of ours.
+WORKSPACE = re.compile(
+    r"^(?:.*?/(?:runner/work|_work|__w)|[A-Z]:/a)/(?!_temp/)[^/]+/[^/]+"
+    r"|^.*/bot-(?:[a-z]+-)?[a-z0-9_]{8}(?=/|$)"
+)
 
 
 def _parts(path: str) -> Parts:
@@ -85,8 +91,56 @@ def _below_installation(parts: Parts) -> Parts | None:
     return parts[places[-1] + 1 :] if places else None
 
 
-def as_reported(report: Report) -> dict[str, str]:
-    """With no list of files, drop what differs between two machines: the folder above them."""
+def as_reported(reports: Sequence[Report]) -> list[dict[str, str]]:
+    """Each report's paths where the repository's files are unknown.
+
+    The folder above them is dropped, since it differs between machines. Files that would then
+    share a name keep as much of it as tells them apart.
+    """
+    rooted = [_below_root(report) for report in reports]
+    places = _places({root for root, _ in rooted})
+    seen_in = defaultdict(set)
+    for root, names in rooted:
+        for path in names.values():
+            seen_in[path].add(places[root])
+    namesakes = {path for path, found in seen_in.items() if not _are_one_folder(found)}
+    return [
+        {
+            name: "/".join((*places[root], path)) if path in namesakes else path
+            for name, path in names.items()
+        }
+        for root, names in rooted
+    ]
+
+
+def _below_root(report: Report) -> tuple[Parts, dict[str, str]]:
+    """The folder that holds the report's files, if it names one, and their paths below it."""
     absolute = [_parts(name)[:-1] for name in report.files if _is_absolute(name)]
-    shared = len(posixpath.commonprefix(absolute))
-    return {name: "/".join(_parts(name)[shared * _is_absolute(name) :]) for name in report.files}
+    root = tuple(posixpath.commonprefix(absolute))
+    names = {
+        name: "/".join(_parts(name)[len(root) * _is_absolute(name) :]) for name in report.files
+    }
+    return (_parts(report.roots[0]) if not root and len(report.roots) == 1 else root), names
+
+
+def _places(roots: set[Parts]) -> dict[Parts, Parts]:
+    """Where each root lies in its checkout. Roots that begin alike are taken to share one."""
+    places, checkouts = {}, defaultdict(list)
+    for root in roots:
+        path = "/".join(root if root and root[0].endswith(":") else ("", *root))
+        if (installed := _below_installation(root)) is not None:
+            places[root] = installed
+        elif workspace := WORKSPACE.match(path):
+            places[root] = _parts(f"/{path[workspace.end() :]}")
+        else:
+            checkouts[root[:2]].append(root)
+    for together in checkouts.values():
+        shared = len(posixpath.commonprefix(together))
+        places.update({root: root[shared:] for root in together})
+    return places
+
+
+def _are_one_folder(places: set[Parts]) -> bool:
+    """Whether all end alike, as `src/pkg` and the installed `pkg` do."""
+    longest = max(places, key=len)
+    return all(longest[len(longest) - len(place) :] == place for place in places)

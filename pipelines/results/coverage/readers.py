@@ -1,4 +1,4 @@
-"""Streaming readers of Cobertura XML and LCOV."""
+"""Tells a coverage report by its content, and reads it. LCOV is read here."""
 
 from __future__ import annotations
 
@@ -6,42 +6,21 @@ import codecs
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NoReturn
 from xml.parsers import expat
 
 from pipelines.errors import UserError
-from pipelines.results.coverage.totals import HIT, MISS, Lines, branching, merge
+from pipelines.results.coverage.report import Report
+from pipelines.results.coverage.totals import HIT, MISS, Lines, branching
+from pipelines.results.coverage.xml_formats import Clover, Cobertura, JaCoCo
 
 MAX_REPORT_BYTES = 1 << 30
-MAX_LINES = 3_000_000
-MAX_FILES = 200_000
-_MAX_DEPTH = 50
 _CHUNK = 1 << 20
-_COBERTURA = re.compile(r"\s*(?:<[?!][^<]*)*<coverage\s(?![^>]*\b(?:clover|generated)=)")
+_PROLOGUE = r"\s*(?:<[?!][^<]*)*"
+_CLOVER = re.compile(rf"{_PROLOGUE}<coverage\s[^>]*\b(?:clover|generated)=")
+_COBERTURA = re.compile(rf"{_PROLOGUE}<coverage[\s>]")
+_JACOCO = re.compile(rf"{_PROLOGUE}<report\s[^>]*>\s*<(?:sessioninfo|group|package|counter)\s")
 _LCOV = re.compile(r"\s*(?:#.*\s*)*(?:TN|SF):")
-_CONDITIONS = re.compile(r"\((\d+) */ *(\d+)\)")
-
-
-@dataclass
-class Report:
-    #: By the path that the report gives.
-    files: dict[str, Lines] = field(default_factory=dict)
-    #: Folders that those paths may be relative to.
-    roots: list[str] = field(default_factory=list)
-    _size: int = 0
-
-    def add(self, name: str, lines: Lines) -> None:
-        known = self.files.setdefault(name, {})
-        self._size -= len(known)
-        merge(known, lines)
-        self._size += len(known)
-        self.check(0)
-
-    def check(self, unadded: int) -> None:
-        if self._size + unadded > MAX_LINES or len(self.files) + len(self.roots) > MAX_FILES:
-            raise ValueError(f"it covers more than {MAX_LINES:,} lines or {MAX_FILES:,} files")
 
 
 def _encoding(path: Path) -> str:
@@ -60,14 +39,14 @@ def is_coverage_report(path: Path) -> bool:
     opening = _opening(path)
     if not opening.strip():
         return bool(re.search(r"(?i)(?:coverage|cobertura).*\.xml$|lcov", path.name))
-    return bool(_COBERTURA.match(opening) or _LCOV.match(opening))
+    return any(form.match(opening) for form in (_COBERTURA, _JACOCO, _LCOV))
 
 
 def read_report(path: Path) -> Report:
     try:
         if path.stat().st_size > MAX_REPORT_BYTES:
             raise ValueError(f"it is larger than {MAX_REPORT_BYTES >> 30} GiB")
-        report = _read_lcov(path) if _LCOV.match(_opening(path)) else _Cobertura().read(path)
+        report = _read(path)
         if not any(report.files.values()):
             raise ValueError("it covers no line")
     except KeyError as error:
@@ -77,62 +56,13 @@ def read_report(path: Path) -> Report:
     return report
 
 
-class _Cobertura:
-    def __init__(self) -> None:
-        self._report = Report()
-        self._open: list[str] = []
-        self._name = ""
-        self._lines: Lines = {}
-        self._text: list[str] = []
-        self._parser = expat.ParserCreate()
-        self._parser.StartElementHandler = self._start
-        self._parser.EndElementHandler = self._end
-        self._parser.EntityDeclHandler = self._refuse_entity
-
-    def read(self, path: Path) -> Report:
-        with path.open("rb") as file:
-            while chunk := file.read(_CHUNK):
-                self._parser.Parse(chunk)
-                self._report.check(len(self._lines))
-                if file.tell() - self._parser.CurrentByteIndex > 2 * _CHUNK:
-                    raise ValueError("it has a tag longer than 2 MiB")
-            self._parser.Parse(b"", True)
-        return self._report
-
-    def _refuse_entity(self, *_: object) -> NoReturn:
-        raise ValueError("it declares XML entities")
-
-    def _start(self, tag: str, attributes: dict[str, str]) -> None:
-        # A method repeats its class's lines, often without their branches.
-        if tag == "line" and self._open[-2:-1] == ["class"]:
-            state = HIT if float(attributes["hits"]) > 0 else MISS
-            if "condition-coverage" in attributes:
-                found = _CONDITIONS.search(attributes["condition-coverage"])
-                if found and int(found[2]):
-                    state = branching(int(found[1]), int(found[2]))
-            if (number := int(attributes["number"])) > 0:
-                self._lines[number] = self._lines.get(number, MISS) | state
-        elif tag == "class":
-            self._name, self._lines = attributes["filename"], {}
-        elif tag == "source":
-            self._parser.CharacterDataHandler = self._source_text
-        self._open.append(tag)
-        if len(self._open) > _MAX_DEPTH:
-            raise ValueError(f"its elements nest more than {_MAX_DEPTH} deep")
-
-    def _source_text(self, text: str) -> None:
-        if len(self._text) < 100:
-            self._text.append(text[:4096])
-
-    def _end(self, tag: str) -> None:
-        self._open.pop()
-        if tag == "class":
-            self._report.add(self._name, self._lines)
-            self._lines = {}
-        elif tag == "source":
-            self._parser.CharacterDataHandler = None
-            self._report.roots.append("".join(self._text).strip())
-            self._text.clear()
+def _read(path: Path) -> Report:
+    opening = _opening(path)
+    if _LCOV.match(opening):
+        return _read_lcov(path)
+    if _JACOCO.match(opening):
+        return JaCoCo().read(path)
+    return (Clover() if _CLOVER.match(opening) else Cobertura()).read(path)
 
 
 def _records(path: Path) -> Iterator[str]:

@@ -36,3 +36,5 @@ class Cause:
     kind: Kind = "error"
     #: Different failures print this same line, so seeing it in two logs proves nothing.
     generic: bool = False
+    #: Which of the test's subtests failed, such as "(opset=13)", in the order of the log.
+    subtests: tuple[str, ...] = ()

@@ -22,6 +22,14 @@ class Sign(Rule):
     #: The test runner's own words, which count even among the output of its tests.
     runner: bool = False
 
+    @property
+    def reach(self) -> int:
+        """How many lines may part it from the failed command that it led to."""
+        if self.weight < LIKELY:
+            return 15
+        followed_by_notes_or_a_stack = self.kind in ("build", "crash", "timeout")
+        return 300 if followed_by_notes_or_a_stack else 60
+
 
 def _sign(kind: Kind, weight: float, *parts: str, cue: str | None = None, **how: bool) -> Sign:
     return Sign("|".join(parts), cue, kind, weight, **how)
@@ -67,6 +75,19 @@ LAST_WORDS = Sign("", None, "error", WRAPPER, generic=True)
 #: The same, where the exit status tells of `timeout` or of a signal.
 TIMED_OUT = Sign("", None, "timeout", CLEAR, generic=True)
 KILLED = Sign("", None, "crash", CLEAR, generic=True)
+#: Ninja heads a failed command's output with this, and stops once the running commands end.
+FAILED_TARGET = Sign(r"^\s*FAILED: \S", BAD, "build", LIKELY, cascade=True, generic=True)
+#: A script ran the real command, and says no more than that it failed.
+RELAYED = _sign(
+    "error",
+    WRAPPER + 0.25,
+    r"^\s*[\w.]*(?:RuntimeError|Exception): .{0,120} failed[.!]?$",
+    r"^\s*[\w.]*(?:ChildFailed|\.Compile|\.Link|DistutilsExec|SKBuild|Subprocess)Error\b",
+    r"^\s*RuntimeError: Error (?:compiling objects for|building) extension",
+    r"^\s*[\w.]*(?:Error|Exception): (?:Failed|Unable|Could not) (?:to )?(?:build|compile)\b",
+    r"^\s*[\w.]*DistutilsError: Setup script exited|^\s*[\w.]*ProcessExitedException: ",
+    generic=True,
+)
 
 SIGNS = [
     _sign(
@@ -167,7 +188,8 @@ SIGNS = [
     _sign(
         "cancelled",
         CLEAR + 0.5,
-        r"^The operation was cancell?ed|^!+ KeyboardInterrupt|received SIG(?:INT|TERM)$",
+        r"^The (?:operation|job|run|strategy configuration) was cancell?ed",
+        r"^!+ KeyboardInterrupt|received SIG(?:INT|TERM)$",
         cue="! KeyboardInterrupt",
         generic=True,
         runner=True,
@@ -251,7 +273,7 @@ SIGNS = [
         r"|\.(?:go|pyx):\d+:\d+: ",
         cascade=True,
     ),
-    _sign("build", LIKELY, r"^\s*FAILED: \S", cue=BAD, cascade=True, generic=True),
+    FAILED_TARGET,
     _sign(
         "dependency",
         CLEAR,
@@ -269,14 +291,7 @@ SIGNS = [
         cascade=True,
     ),
     EXCEPTION,
-    # A script that ran the real command, and says no more than that it failed.
-    _sign(
-        "error",
-        WRAPPER + 0.25,
-        r"^[\w.]*(?:RuntimeError|Exception): .{0,120} failed[.!]?$",
-        r"^[\w.]*(?:ChildFailed|\.Compile|DistutilsExec)Error\b",
-        generic=True,
-    ),
+    RELAYED,
     _sign(
         "error",
         LIKELY,

@@ -41,7 +41,8 @@ def explain_log(
         candidates = [[one for one in some if _likeness(one) not in usual] for some in candidates]
     tests: dict[int, list[Cause]] = {}
     for failure in sorted(log.failures.by_name.values(), key=attrgetter("in_fixture", "number")):
-        tests.setdefault(-1 if failure.recovered else failure.step, []).append(failure.cause())
+        cause = failure.cause(log.failures.subtests.get(failure.test, ()))
+        tests.setdefault(-1 if failure.recovered else failure.step, []).append(cause)
     passed_later = tests.pop(-1, [])
     explained, silent = [], []
     for step, symptoms in zip(log.steps, candidates, strict=True):
@@ -61,13 +62,21 @@ def explain_log(
 
 
 def _in_order(explained: list[tuple[Step, list[Cause]]]) -> list[Cause]:
-    """The first failed step leads, unless the job went on to run tests that do not depend on it."""
+    """All steps' causes. The first failed step leads, with two exceptions.
+
+    The job may have gone on to run tests that do not depend on that step. And in the log of a
+    whole run, a job that was cancelled follows the one whose failure cancelled it.
+    """
+    cancelled = {step.job for step, own in explained if any(x.kind == "cancelled" for x in own)}
     tests = [own[0].test for _, own in explained if own[0].test]
     unrelated = {"lint", "error"} if tests else set()
     if any("::" in test for test in tests):  # their modules could be imported
         unrelated.add("dependency")
-    explained.sort(key=lambda one: (one[0].tolerated, one[1][0].kind in unrelated))
-    return [cause for _, own in explained for cause in own]
+    ordered = sorted(
+        explained,
+        key=lambda one: (one[0].job in cancelled, one[0].tolerated, one[1][0].kind in unrelated),
+    )
+    return [cause for _, own in ordered for cause in own]
 
 
 def _once_each(causes: list[Cause]) -> Iterator[Cause]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 from pipelines.results.logs.cause import Cause
 from pipelines.results.logs.lines import Line, shorten
@@ -49,15 +50,18 @@ class Failure:
     recovered: bool = False
     #: Its failures with other errors: in subtests, in teardown, or in another run.
     others: tuple[Failure, ...] = ()
+    #: The subtest that this mention is about.
+    subtest: str = ""
 
-    def cause(self) -> Cause:
+    def cause(self, subtests: Iterable[str] = ()) -> Cause:
         shown = (self, *self.others[:_MAX_OTHERS])
         errors = [one.error for one in shown if one.error]
         error = "; then ".join(errors)
         if len(self.others) > _MAX_OTHERS or any(text.endswith("...") for text in errors):
             error = error.removesuffix("...") + "..."
         context = "\n\n".join(one._excerpt() for one in shown)
-        return Cause(self.number, self.text, self.test, context, error or None, "test")
+        cause = Cause(self.number, self.text, self.test, context, error or None, "test")
+        return replace(cause, subtests=tuple(subtests))
 
     def _excerpt(self) -> str:
         if self.around is None:
@@ -80,6 +84,8 @@ def _merged(known: Failure, new: Failure) -> Failure:
 class Failures:
     def __init__(self) -> None:
         self.by_name: dict[str, Failure] = {}
+        #: Each test's failed subtests, as an ordered set.
+        self.subtests: dict[str, dict[str, None]] = {}
         #: Signs that more tests failed than are named.
         self.gaps: dict[str, Cause] = {}
         #: The step being read.
@@ -103,6 +109,8 @@ class Failures:
             self.overflow(failure.number)
         else:
             self.by_name[failure.test] = _merged(known, failure) if known else failure
+            if failure.subtest:
+                self.subtests.setdefault(failure.test, {})[bounded_name(failure.subtest)] = None
 
     def forget_listed(self, test: str) -> None:
         """A report is about to give this test a longer name."""

@@ -41,6 +41,7 @@ _prefixes = re.compile("\n" + _PREFIX, re.MULTILINE).sub
 _BOUNDARY = re.compile(r"[=-]{5}|=== |_+ \S.* _+$|travis_|##\[(?:end)?group|Post job cleanup")
 _piece = re.compile(rb"[^\r\n]+").search
 _indented: Any = re.compile(rb"(?:\r?\n(?:[\d:.T-]++Z )?  [^\r\n]*+)*+").match
+_job_column = re.compile(rb"([^\t]{1,200})\t[^\t]{1,200}\t").match
 _line_break = re.compile(rb"[\r\n]").search
 
 
@@ -97,6 +98,11 @@ class Line:
             if text := clean(buffer[start : min(end, start + _MAX_LINE)]):
                 yield Line(number, text, buffer, start, end)
             end = start - 1
+
+    def job_name(self) -> str:
+        """The job that `gh run view --log` names at the start of each line, or nothing."""
+        named = _job_column(self.buffer, self.start, self.end)
+        return named[1].decode(errors="replace") if named else ""
 
     def after(self, count: int) -> list[str]:
         return [line.text for line in islice(self.following(), count)]

@@ -69,6 +69,7 @@ _OUTCOME = re.compile(
 )
 _WORKER_CRASH = re.compile(r"crashed while running ['\"](.+)['\"]")
 _SUBTEST = re.compile(r"(?: \[.*\])?(?: \(.*\))?$")
+_SUBFAIL = re.compile("SUBFAIL(?:ED)?")
 _ERROR = re.compile(r"^_* ?ERROR |\S ERROR(?: +\[|$)|\] ERROR ")
 _PLACE = re.compile(rb"\.py(?:\x1b\[\d*m)?:\d+:(?:\d+:)? ")
 _EXCEPTION = re.compile(r"\w+Error\b")
@@ -265,7 +266,10 @@ class PytestOutput:
     def _summary(self, line: Line) -> None:
         lead = _SUMMARY_LEAD.match(line.text)
         node, message = _split_node(line.text[lead.end() if lead else 0 :])
-        self._session.summary.append(self._named(node, line, message, detail=2))
+        failure = self._named(node, line, message, detail=2)
+        if lead and "SUBFAIL" in lead[0]:
+            failure.subtest = _SUBFAIL.sub("", lead[0], count=1).strip()
+        self._session.summary.append(failure)
 
     def _progress(self, line: Line) -> None:
         text = line.text
@@ -297,6 +301,7 @@ class PytestOutput:
         for report, file in session.reports:
             title = report.test if report.test in owners else _SUBTEST.sub("", report.test, 1)
             if queue := owners.get(title):
+                report.subtest = report.test[len(title) :].strip()
                 _assign(report, queue.pop() if len(queue) > 1 else queue[0], unreported)
             else:
                 strays.append((report, file))

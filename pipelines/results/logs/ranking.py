@@ -6,7 +6,7 @@ A symptom's score starts at its rule's weight. Its place in the step then moves 
 from __future__ import annotations
 
 import re
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 from pipelines.results.logs.cause import Cause
 from pipelines.results.logs.errors import (
@@ -14,6 +14,7 @@ from pipelines.results.logs.errors import (
     COMMAND_FAILED,
     CUSTOM,
     EXCEPTION,
+    FAILED_TARGET,
     HINT,
     LAST_WORDS,
     LIKELY,
@@ -37,13 +38,16 @@ _STALE_PENALTY = 1.75
 _NEAR_ABORT = 4
 #: Dividing by these keeps the order of the weights within one level.
 _ORDER_AMONG_RECOVERED, _ORDER_BEFORE_ABORT = 20, 5
-#: How many lines may part an error from the stop that it led to. Notes or a stack follow the wordy.
-_REACH_OF_HINT, _REACH, _REACH_OF_WORDY = 15, 60, 300
-_WORDY = ("build", "crash", "timeout")
+#: An error that this many lines of notes and warnings follow is no passing probe.
+_CHATTER_SEEN = 12
 _CONTEXT_LINES = 11
 
 _ABORTED = re.compile(r"Abort trap|Aborted +(?:\(core|$)")
 _BARE_STATUS = re.compile(r"(?i)^\W*(?:\w+ ){0,4}exit(?: code| status)? \d+\.?$")
+_CHATTER = re.compile(
+    r"\b(?:note|warning|error)\b[ \w]*:|^\s*\d* +\| |^\s*[~^]+ *$|required (?:from|by|for)"
+    r"|In (?:file included|instantiation|substitution|(?:member )?function)|^\s+from \S+:\d"
+)
 _SEQUEL = re.compile(r"\s*(?:--> |╰─▶|├─▶|[Cc]aused? ?(?:by)?: )")
 _RUNNING_TEST = re.compile(
     r"\[ RUN +\] (\S+)|(\S+\.py::[^\s\[]+(?:\[.*?\])?)(?: |$)|(test\w*) \(([\w.]+)\) \.\.\."
@@ -109,24 +113,39 @@ class _Ranking:
 
 def _stale(symptoms: list[Symptom], stops: list[int]) -> set[int]:
     """Lines that the step went on after: neither a stop nor more of their cascade follows soon."""
-    stale = set()
+    in_order = sorted(symptoms, key=lambda one: one.line.number)
+    stale, of_failed_targets = set(), _of_failed_targets(in_order)
     next_fatal: dict[int, int] = {}
-    for symptom in sorted(symptoms, key=lambda one: -one.line.number):
+    for symptom in reversed(in_order):
         sign, number = symptom.sign, symptom.line.number
         leads_to = lines_until(number, stops)
         if sign.cascade and id(sign) in next_fatal:
-            leads_to = min(leads_to, next_fatal[id(sign)] - number)
-        if sign is CUSTOM or leads_to <= _reach(sign):
+            leads_to = min(leads_to, next_fatal[id(sign)] - max(number, symptom.until))
+        at_any_distance = sign is CUSTOM or number in of_failed_targets
+        if at_any_distance or leads_to <= sign.reach or _compiler_goes_on(symptom):
             next_fatal[id(sign)] = number
         else:
             stale.add(number)
     return stale
 
 
-def _reach(sign: Sign) -> int:
-    if sign.weight < LIKELY:
-        return _REACH_OF_HINT
-    return _REACH_OF_WORDY if sign.kind in _WORDY else _REACH
+def _of_failed_targets(in_order: list[Symptom]) -> set[int]:
+    """The line of the first error under each heading of a failed target."""
+    builds = [one for one in in_order if one.sign.kind == "build"]
+    return {
+        error.line.number
+        for heading, error in pairwise(builds)
+        if heading.sign is FAILED_TARGET and error.sign is not FAILED_TARGET
+    }
+
+
+def _compiler_goes_on(symptom: Symptom) -> bool:
+    """Whether a build error is followed by nothing but more of the compiler's account."""
+    if symptom.sign.kind != "build":
+        return False
+    # A few very long lines can be all that is in view, and then the last of them is cut.
+    after = symptom.line.after(_CHATTER_SEEN)[:-1]
+    return len(after) > 1 and all(map(_CHATTER.search, after))
 
 
 def _distinct(ranked: list[Symptom]) -> list[Symptom]:

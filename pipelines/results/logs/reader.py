@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pipelines.results.logs import (
     errors,
+    lit_output,
     pytest_output,
     runners,
     steps,
@@ -26,12 +27,13 @@ MAX_FAILED_STEPS = 20
 #: Lines with a cue, which a log of 2 GB has a tenth of.
 MAX_LINES_READ = 3_000_000
 _ANNOTATED = "##[error]"
+_ENDS_OF_LIT_REPORT = (*lit_output.RULES, steps.BEGINS, steps.FAILS)
 _ECHOED = b"\x1b[36;1m"
 
 
 @cache
 def _rules() -> RuleSet[Rule]:
-    tests = [*unittest_output.RULES, *pytest_output.RULES, *runners.RUNNERS]
+    tests = [*lit_output.RULES, *unittest_output.RULES, *pytest_output.RULES, *runners.RUNNERS]
     return RuleSet([*steps.RULES, *tests, *errors.SIGNS])
 
 
@@ -55,6 +57,11 @@ class Reader:
         #: What a wrapper puts before each line of the running pytest.
         self._margin = ""
         self._exit_line = -1
+        self._jobs_ended, self._job_name = 0, ""
+        #: Inside lit's report on one test, all of which that test printed.
+        self._in_lit_report = False
+        #: The latest exception only relayed a command's failure.
+        self._relayed = False
         scanner = Scanner(path, _rules().cues)
         for count, line in enumerate(scanner):
             if count == MAX_LINES_READ:
@@ -70,12 +77,14 @@ class Reader:
             line.text = line.text[len(_ANNOTATED) :]
             if self._extends_last_step(line):
                 return None
-            self._step.annotation = line.number
+            self._step.annotation, self._job_name = line.number, line.job_name()
         elif _is_echo(line):
             return None
         if self._margin:
             line.text = line.text.removeprefix(self._margin)
         for rule in _rules().matching(line.text):
+            if self._in_lit_report and rule not in _ENDS_OF_LIT_REPORT:
+                continue
             if isinstance(rule, Sign):
                 weak = annotated and rule.weight < errors.LIKELY and rule.weight != errors.WRAPPER
                 return self._sign(self._annotation() if weak else rule, line, annotated)
@@ -105,10 +114,11 @@ class Reader:
         if rule is steps.BEGINS:
             self._finish(line, None)
             self._step.skip_header(line)
+            self._jobs_ended += line.text.startswith(steps.JOB_ENDS)
+        elif rule in lit_output.RULES:
+            self._lit_line(rule, line)
         elif rule is steps.FAILS or rule is steps.PASSES:
-            self._finish(line, rule is steps.FAILS)
-            if self.steps and self.steps[-1].index == self._step.index - 1:
-                self._exit_line = line.number
+            self._exit_status(line, failed=rule is steps.FAILS)
         elif rule is steps.TOTALS:
             if self._outside_pytest:
                 self._unittest.end(line)
@@ -122,6 +132,16 @@ class Reader:
             (self.steps[-1] if just_failed else self._step).tolerated = True
         else:
             self._pytest_line(rule, line)
+
+    def _exit_status(self, line: Line, failed: bool) -> None:
+        self._finish(line, failed)
+        if self.steps and self.steps[-1].index == self._step.index - 1:
+            self._exit_line = line.number
+
+    def _lit_line(self, rule: Rule, line: Line) -> None:
+        self._in_lit_report = rule is lit_output.REPORT
+        if self._in_lit_report and not self._pytest.reporting:
+            self._add(lit_output.failure_of(line, self.failures))
 
     def _pytest_line(self, rule: Rule, line: Line) -> None:
         self._pytest.read(rule, line)
@@ -181,14 +201,21 @@ class Reader:
             self._pytest.exception(line, tracebacks.message_of(line))
             if self._unittest.exception(line, heading):
                 return
-            specific = sign_of(line)
-            if tracebacks.is_harmless(heading):
-                sign = errors.ECHO
-            elif specific and (specific.kind != "error" or specific.generic):
-                sign = specific
+            sign = self._sign_of_exception(heading, line)
         elif not (annotated or sign.cue or sign.weight >= errors.CLEAR):
             return
         self._step.add(line, sign, self._pytest.reporting and not annotated)
+
+    def _sign_of_exception(self, heading: Line, exception: Line) -> Sign:
+        sign = sign_of(exception)
+        if tracebacks.is_harmless(heading):
+            return errors.ECHO
+        if not sign or (sign.kind == "error" and not sign.generic):
+            # Whatever is raised on catching a command's failure only relays that too.
+            relays = self._relayed and tracebacks.is_chained(heading)
+            sign = errors.RELAYED if relays else errors.EXCEPTION
+        self._relayed = errors.WRAPPER <= sign.weight < errors.HINT
+        return sign
 
     def _finish(self, line: Line, failed: bool | None) -> None:
         step = self._step
@@ -199,7 +226,7 @@ class Reader:
             # An action fails with an annotation alone. In a script, a problem matcher may add
             # one to any line.
             failed = not step.script or line.number - step.annotation <= 3 or None
-        step.failed = failed
+        step.failed, step.job = failed, (self._jobs_ended, self._job_name)
         last = failed is None and not line.text and not self.steps
         if failed or last:
             self._unfinished_tests()
@@ -208,7 +235,7 @@ class Reader:
                 self.steps.append(step)
             else:
                 self.failures.gap(line.number, f"Only {MAX_FAILED_STEPS} failed steps are listed.")
-        self._margin = ""
+        self._margin, self._in_lit_report = "", False
         self.failures.step += 1
         self.failures.run += 1
         self._step = Step(self.failures.step, line.number)

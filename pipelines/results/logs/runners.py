@@ -66,6 +66,13 @@ RUNNERS = [
         r" \((?:Failed|SEGFAULT|Timeout|Not Run|ILLEGAL|BAD_|Subprocess|Child|Exit c|NUMER|OTHER_)",
         detail=0,
     ),
+    # LLVM's lit. With -v, `lit_output` reads the report that follows.
+    Runner(
+        r"(?:^|\. +)(?P<error>FAIL|UNRESOLVED|TIMEOUT|XPASS): (?P<test>\S.* :: .+)"
+        r" \(\d+ of \d+(?:, \d+ of \d+ attempts)?\)$",
+        f"{BAD}|TIMEOUT|UNRESOLVED: |XPASS: ",
+        detail=0,
+    ),
     # Meson, Bazel, Automake and TAP
     Runner(
         r"^ *\d+/\d+ (?P<test>\S.*?) +(?P<error>FAIL|ERROR|TIMEOUT) +[\d.]+ ?s",

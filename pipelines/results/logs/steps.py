@@ -18,6 +18,7 @@ BEGINS = Rule(
     r"##\[group\]Run |Post job cleanup|Cleaning up orphan|##\[section\]St"
     r"|travis_fold:end:(?:before_|install|git)|Running after_script",
 )
+JOB_ENDS = "Cleaning up orphan processes"
 FAILS = Rule(
     r"^(?:Process completed with exit code [^0]|(?:Bash|Cmd\.exe|PowerShell) exited with code"
     r"|ERROR: Job failed|Exited with code)"
@@ -30,9 +31,9 @@ PASSES = Rule(r"\" exited with 0\.$|^Done\. Your build exited with 0", r"exited 
 TOTALS = Rule(
     r"^Ran:? \d+ tests? in |^\[=+\] \d+ tests? from .* ran|^test result: |^\d+% tests passed"
     r"|^Tests: .*\d+ total|^\d+ examples?, \d+ failure|^\s+\d+ passing \("
-    r"|^=+ tests finished: |^  Ran \d+ tests with ",
+    r"|^Testing Time: [\d.]+s$|^=+ tests finished: |^  Ran \d+ tests with ",
     r"Ran:? \d+ test| ran\. \(|test result: |% tests passed|Tests: {2}"
-    r"|\d examples?, |\d passing|= tests finished",
+    r"|\d examples?, |\d passing|= tests finished|Testing Time: ",
 )
 #: The errors before it were got over: the tool succeeded after all, or it is tried again.
 RECOVERS = Rule(
@@ -56,6 +57,8 @@ class Symptom:
     sign: Sign
     #: Printed by a test, in a run that went on after it.
     in_tests: bool = False
+    #: Its cascade goes on to this line, through lines that were too many to keep.
+    until: int = 0
 
     @property
     def typical_of_tests(self) -> bool:
@@ -70,6 +73,8 @@ class Step:
     first_line: int
     #: Where it ended, with a long view back; only for a step that did or may have failed.
     end: Line | None = None
+    #: Tells the jobs apart in the log of a whole run.
+    job: tuple[int, str] = (0, "")
     #: None where the log does not say.
     failed: bool | None = None
     #: It runs a script, and so fails with an exit code.
@@ -112,10 +117,13 @@ class Step:
         first = self._first.setdefault(id(sign), [])
         if len(first) < _KEPT:
             first.append(symptom)
-        elif id(sign) in self._last:
-            self._last[id(sign)].append(symptom)
-        else:
-            self._last[id(sign)] = deque([symptom], _KEPT)
+            return
+        last = self._last.setdefault(id(sign), deque(maxlen=_KEPT))
+        if len(last) == _KEPT:
+            bridge, dropped = first[-1], last[0].line.number
+            if dropped - max(bridge.until, bridge.line.number) <= sign.reach:
+                bridge.until = dropped
+        last.append(symptom)
 
     def symptoms(self) -> Iterator[Symptom]:
         for kept in (*self._first.values(), *self._last.values()):

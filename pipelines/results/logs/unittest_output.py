@@ -29,6 +29,7 @@ GREEN = Runner(r"^(?:Error|Failure) in (?P<test>\w+\.[\w.]+\.test\w*)", r"(?:Err
 RULES = [UNITTEST, TRIAL, HEADED, GREEN]
 
 _BAD_COUNT = re.compile(r"(?<!expected )(?:failures|errors)=(\d{1,9})")
+_SUBTEST = re.compile(r"^[^(]*\([\w.<>]+\) ([(\[].*)")
 _DOTTED = re.compile(r"\w+(?:\.\w+)+")
 
 
@@ -51,6 +52,8 @@ class UnittestOutput:
         self._named += len(names)
         for failure in self.open:
             failure.around = self._failures.keep(line)
+            if rule is UNITTEST and (subtest := _SUBTEST.search(line.text)):
+                failure.subtest = subtest[1]
         if rule is GREEN and (exception := tracebacks.exception_of(line)):
             self.exception(exception, line)
         return True

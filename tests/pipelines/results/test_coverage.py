@@ -12,7 +12,7 @@ from pipelines.results.coverage import (
     added_lines,
     compare_coverage,
     is_coverage_report,
-    readers,
+    report,
 )
 
 
@@ -173,12 +173,12 @@ def test_an_unreadable_report_withholds_the_figure_and_says_why(upload, text, re
 
 @pytest.mark.parametrize("form", [cobertura, lcov])
 def test_too_many_lines_are_refused(upload, monkeypatch, form):
-    monkeypatch.setattr(readers, "MAX_LINES", 5)
+    monkeypatch.setattr(report, "MAX_LINES", 5)
     assert "more than 5 lines" in compare_coverage(upload(form(SAMPLE))).withheld[0]
 
 
 @pytest.mark.parametrize(
-    "text", ["<testsuite name='coverage'/>", '<coverage generated="1"><project/>', "a log line"]
+    "text", ["<testsuite name='coverage'/>", '<report name="lint"><file/>', "a log line"]
 )
 def test_other_files_are_not_reports(upload, text):
     assert not is_coverage_report(upload(text)["unit"][0])
@@ -233,3 +233,75 @@ def test_a_damaged_report_never_raises(upload, form, at, cut, noise):
     text = form(SAMPLE)
     comparison = compare_coverage(upload(text[:at] + noise + text[at + cut :]), files=SAMPLE)
     assert bool(comparison.withheld) != bool(comparison.head)
+
+
+def lines_of(comparison):
+    totals = comparison.head
+    return totals.files, totals.hits, totals.partials, totals.misses
+
+
+@pytest.mark.parametrize(
+    ("roots", "files"),
+    [
+        (["/w/repo/a", "/w/repo/b"], 2),
+        (["/w/repo/a/src", "/w/repo/b/src"], 2),
+        (["/home/runner/work/p/p/a", "D:\\a\\p\\p\\b"], 2),
+        (["/home/runner/work/p/p/a", "D:\\a\\p\\p\\a"], 1),
+        (["/tmp/bot-k3j2h1g0/tree/a", "/tmp/bot-z9y8x7w6/tree/a"], 1),
+        (["/home/runner/work/p/p/src/a", "/opt/env/lib/python3.12/site-packages/a"], 1),
+        (["/home/me/p", "/Users/me/p"], 1),
+    ],
+)
+def test_one_name_under_two_roots(upload, roots, files):
+    reports = [cobertura({"util.py": {1: hits}}, [root]) for hits, root in enumerate(roots)]
+    assert lines_of(compare_coverage(upload(*reports))) == (files, 1, 0, files - 1)
+    absolute = [lcov({f"{root}/util.py": {1: hits}}) for hits, root in enumerate(roots)]
+    assert compare_coverage(upload(*absolute)).head.files == files
+
+
+JACOCO = """<?xml version="1.0"?>
+<!DOCTYPE report PUBLIC "-//JACOCO//DTD Report 1.1//EN" "report.dtd">
+<report name="x"><sessioninfo id="a"/><package name="ai/onnx"><class name="ai/onnx/A"/>
+<sourcefile name="A.java"><line nr="1" mi="0" ci="3" mb="0" cb="0"/>
+<line nr="2" mi="0" ci="2" mb="1" cb="1"/><line nr="3" mi="4" ci="0" mb="0" cb="0"/>
+</sourcefile></package></report>"""
+CLOVER = """<coverage generated="1"><project><file name="a.js" path="/p/a.js">
+<line num="1" count="2" type="stmt"/><line num="2" type="cond" {}/>
+<line num="2" count="2" type="stmt"/><line num="3" count="0" type="stmt"/>
+</file></project></coverage>"""
+METHODS = """<coverage><packages><package><classes><class filename="a.cs"><methods><method><lines>
+<line number="1" hits="1"/><line number="2" hits="1"/><line number="3" hits="0"/></lines></method>
+</methods><lines><line number="2" hits="1" condition-coverage="50% (1/2)"/></lines>
+</class></classes></package></packages></coverage>"""
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        JACOCO,
+        CLOVER.format('truecount="7" falsecount="0"'),
+        CLOVER.format('count="2" truecount="1" falsecount="1"'),
+        METHODS,
+    ],
+    ids=["jacoco", "clover", "istanbul", "methods"],
+)
+def test_other_xml_formats(upload, text):
+    reports = upload(text)
+    assert is_coverage_report(reports["unit"][0])
+    assert lines_of(compare_coverage(reports)) == (1, 1, 1, 1)
+
+
+def test_a_report_with_only_totals_is_said_not_to_be_read(upload):
+    totals = '<report name="x"><counter type="LINE" missed="1" covered="2"/></report>'
+    assert "cannot be read: it covers no line" in compare_coverage(upload(totals)).withheld[0]
+
+
+def test_what_fell_comes_first_with_files_that_came_and_went(upload):
+    def lines(hits, misses):
+        return dict(enumerate([1] * hits + [0] * misses, 1))
+
+    base = {"rose.py": lines(1, 3), "fell.py": lines(4, 0), "gone.py": lines(9, 0)}
+    head = {"rose.py": lines(2, 2), "fell.py": lines(1, 3), "new.py": lines(0, 9)}
+    files = compare_coverage(upload(lcov(head)), upload(lcov(base))).files
+    assert [file.path for file in files] == ["new.py", "fell.py", "gone.py", "rose.py"]
+    assert (files[0].base, files[1].lost, files[2].head.lines) == (None, [2, 3, 4], 0)

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import pytest
 
 from pipelines.results.folder import read_results
@@ -67,3 +71,74 @@ def test_a_failed_setup_can_be_the_machine_s_fault(tmp_path):
     log = "OSError: [Errno 28] No space left on device\n"
     job = read(write_job(tmp_path / "unit", log=log, problem="its setup failed"))
     assert job.faults[""][0].kind == "infrastructure"
+
+
+@pytest.mark.parametrize(("status", "gaps"), [("passed", 0), ("failed", 1)])
+def test_other_xml_counts_only_if_it_shows_further_failures(tmp_path, status, gaps):
+    folder = write_job(tmp_path / "unit", {"a": PASS})
+    (folder / "Test.xml").write_text(f'<Site><Testing><Test Status="{status}"/></Testing></Site>')
+    (folder / "lint.xml").write_text('<checkstyle><file name="a"/></checkstyle>')
+    assert len(read(folder).gaps) == gaps
+
+
+SUBTESTS = """
+import unittest
+
+class TestOps(unittest.TestCase):
+    def test_each(self):
+        print("what it printed")
+        for opset in (11, 12, 13):
+            with self.subTest("conv", opset=opset):
+                self.assertTrue(opset == 12)
+
+    def test_plain(self):
+        print("what it printed")
+        self.fail()
+"""
+
+
+@pytest.mark.parametrize(
+    "command", ["unittest", "pytest", "pytest --tb=no", "pytest --junitxml=j.xml"]
+)
+def test_a_failure_names_its_subtests(tmp_path, command):
+    folder = write_job(tmp_path / "unit")
+    (folder / "test_ops.py").write_text(SUBTESTS)
+    env = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    with (folder / "job.log").open("w") as log:
+        run = [sys.executable, "-m", *command.split()]
+        subprocess.run(run, cwd=folder, env=env, stdout=log, stderr=log, check=False)
+    faults = {test.rpartition("_")[2]: own for test, own in read(folder).faults.items()}
+    assert "; ".join(f.subtest for f in faults["each"]) == "[conv] (opset=11); [conv] (opset=13)"
+    assert faults["plain"][0].subtest == ""
+    if command == "pytest":
+        assert faults["plain"][0].output == "what it printed"
+
+
+def lit_log(*failed):
+    stars, lines = "*" * 20, ["-- Testing: 3 tests, 1 workers --"]
+    for number, name in enumerate(failed, 1):
+        lines += [
+            f"FAIL: Onnx.Mlir :: conv/{name} ({number} of 3)",
+            f"{stars} TEST 'Onnx.Mlir :: conv/{name}' FAILED {stars}",
+            "Exit Code: 1",
+            f"# executed command: FileCheck {name}",
+            f"# | {name}:3:11: error: CHECK: expected string not found in input",
+            "[  FAILED  ] Inner.Unit (0 ms)",
+            "# error: command failed with exit status: 1",
+            stars,
+        ]
+    summary = [f"Failed Tests ({len(failed)}):", *(f"  Onnx.Mlir :: conv/{x}" for x in failed)]
+    return "\n".join([*lines, stars, *summary, "", "Testing Time: 0.10s", ""])
+
+
+def test_lit_s_tests_have_names_and_their_own_reports(tmp_path):
+    job = read(write_job(tmp_path / "unit", log=lit_log("a.mlir", "b.mlir")))
+    assert list(job.faults) == ["Onnx.Mlir :: conv/a.mlir", "Onnx.Mlir :: conv/b.mlir"]
+    [fault] = job.faults["Onnx.Mlir :: conv/b.mlir"]
+    assert fault.message == "b.mlir:3:11: error: CHECK: expected string not found in input"
+    assert fault.text.startswith("Exit Code: 1") and fault.text.endswith("exit status: 1")
+
+
+def test_lit_s_log_does_not_repeat_its_report(tmp_path):
+    cases = {"Onnx-Mlir.conv::a.mlir": fail("m")}
+    assert list(read(write_job(tmp_path / "unit", cases, lit_log("a.mlir"))).faults) == list(cases)

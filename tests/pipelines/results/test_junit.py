@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipelines.results import junit as reader
+from pipelines.results import xml_text
 from pipelines.results.junit import UnreadableReport, read_junit
 from tests.support.results import PASS, SKIP, fail, junit
 
@@ -51,8 +52,8 @@ def test_an_expected_failure_is_skipped(read):
 def test_the_status_attribute_counts(read):
     statuses = ("run", "notrun", "disabled", "FAILED")
     result = read(suite("".join(f'<testcase name="{s}" status="{s}"/>' for s in statuses)))
-    assert (result.passed, result.skipped) == ({"::run"}, {"::notrun", "::disabled"})
-    assert list(result.faults) == ["::FAILED"]
+    assert (result.passed, result.skipped) == ({"s::run"}, {"s::notrun", "s::disabled"})
+    assert list(result.faults) == ["s::FAILED"]
 
 
 def test_surefire_s_retries(read):
@@ -64,7 +65,7 @@ def test_surefire_s_retries(read):
 
 def test_an_error_of_the_suite_is_not_blamed_on_the_test_before_it(read):
     result = read(suite('<testcase name="a"/>' + fail("hook", tag="error")))
-    assert (result.passed, list(result.faults)) == ({"::a"}, ["s::(suite)"])
+    assert (result.passed, list(result.faults)) == ({"s::a"}, ["s::(suite)"])
 
 
 def test_output_explains_only_a_failure_with_no_text(read):
@@ -73,6 +74,7 @@ def test_output_explains_only_a_failure_with_no_text(read):
         junit({"m::a": fail("") + output, "m::b": output, "m::c": fail("", "t") + output})
     )
     assert [faults[0].text for faults in result.faults.values()] == ["no kernel", "t"]
+    assert [faults[0].output for faults in result.faults.values()] == ["no kernel"] * 2
 
 
 def test_nested_suites_count_their_time_once(read):
@@ -172,3 +174,95 @@ def test_damage_is_read_or_refused(read, position, inserted, removed):
     whole = junit({"a": PASS, "b": fail("m", "t")}).encode()
     with contextlib.suppress(UnreadableReport):
         assert read(whole[:position] + inserted + whole[position + removed :]).runs.total() <= 2
+
+
+@pytest.mark.parametrize("escape", ["\x1b", "&#27;", "&#x1b;", "&#x001B;", "#x1B"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("chunk", [4, 1 << 20])
+def test_escape_characters_are_read_and_colours_dropped(read, monkeypatch, escape, encoding, chunk):
+    monkeypatch.setattr(xml_text, "_CHUNK_BYTES", chunk)
+    body = f'<failure message="{escape}[1mno&#10;way">{escape}[31mred{escape}[0m</failure>'
+    [fault] = read(junit({"m::a": body}).encode(encoding)).faults["m::a"]
+    assert (fault.message, fault.text) == ("no\nway", "red")
+
+
+def test_names_that_differ_in_a_control_character_stay_different(read):
+    assert len(read(suite('<testcase name="a&#1;"/><testcase name="a\x02"/>')).passed) == 2
+
+
+def test_only_a_case_with_no_name_at_all_shows_an_interruption(read):
+    assert not read(suite('<testcase classname="" name=""/>')).gaps
+    assert read(suite('<testcase time="0.1"/>')).gaps
+
+
+def test_tests_with_no_class_are_told_apart_by_their_suites(read):
+    case = '<testcase name="t"/>'
+    inner = f'<testsuite name="inner">{case}</testsuite>'
+    result = read(
+        f'<testsuites>{suite(inner + case)}<testsuite name="b">{inner}</testsuite></testsuites>'
+    )
+    assert result.passed == {"s.inner::t", "s::t", "b.inner::t"}
+
+
+def test_a_module_keeps_its_name_in_a_suite_of_any_name(read):
+    broken = (
+        f'<testcase classname="" name="a.b">{fail("collection failure", tag="error")}</testcase>'
+    )
+    skipped = '<testcase classname="" name="a.c"><skipped message="collection skipped"/></testcase>'
+    result = read(suite(broken + skipped))
+    assert (list(result.faults), result.skipped) == (["::a.b"], {"::a.c"})
+    assert (result.uncollected, result.passed) == ({"a.b", "a.c"}, set())
+
+
+def test_a_test_that_ctest_could_not_start_has_failed(read):
+    case = (
+        '<testcase name="{0}" classname="{0}" status="notrun"><skipped message="{1}"/></testcase>'
+    )
+    result = read(
+        suite(
+            case.format("a", "Unable to find executable") + case.format("b", "SKIP_RETURN_CODE=7")
+        )
+    )
+    assert [fault.message for fault in result.faults["a::a"]] == ["Unable to find executable"]
+    assert (result.skipped, +result.runs) == ({"b::b"}, {"failed": 1, "skipped": 1})
+
+
+def test_an_old_googletest_s_skip_is_no_pass(read):
+    assert not read(suite('<testcase name="a" status="run" result="skipped"/>')).passed
+
+
+def attempt(body="", attributes="", name="t"):
+    return f'<testcase classname="m" name="{name}" {attributes}>{body}</testcase>'
+
+
+def test_a_later_pass_in_the_same_suite_is_a_retry(read):
+    result = read(suite(attempt(fail("x"), 'time="1"') + attempt(name="u") + attempt()))
+    assert (result.faults, result.passed) == ({}, {"m::t", "m::u"})
+    assert [(fault.message, fault.retry_inferred) for fault in result.flaky["m::t"]] == [
+        ("x", True)
+    ]
+
+
+DEVICE = '<properties><property name="device" value="{}"/></properties>'.format
+FAILED = attempt(fail("x"))
+
+
+@pytest.mark.parametrize(
+    "report",
+    [
+        suite(attempt() + FAILED),
+        suite(attempt() + FAILED + attempt()),
+        suite(FAILED + attempt() + FAILED),
+        suite(FAILED + attempt(SKIP)),
+        suite(FAILED + attempt() + attempt()),
+        suite(FAILED + attempt(name="u") + attempt() + attempt(name="u")),
+        suite(attempt(fail("x"), 'line="1"') + attempt("", 'line="9"')),
+        suite(attempt(DEVICE("cuda") + fail("x")) + attempt(DEVICE("cpu"))),
+        f"<testsuites>{suite(FAILED)}{suite(attempt())}</testsuites>",
+        f'<testsuites name="jest tests">{suite(FAILED + attempt())}</testsuites>',
+    ],
+    ids=range(10),
+)
+def test_no_other_pass_is_a_retry(read, report):
+    result = read(report)
+    assert (list(result.faults), result.flaky) == (["m::t"], {})

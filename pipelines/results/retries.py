@@ -1,0 +1,52 @@
+"""Finds the retries in a report that lists each attempt as a test case of its own.
+
+Two tests can share a name, and one test can run in two settings. Taking either for a retry would
+hide a failure, so anything that speaks against a retry leaves the failure standing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Container, Mapping
+from typing import NamedTuple
+
+from pipelines.results.model import JobResult
+
+#: These write only a test's last attempt, so there a repeated name is another test's.
+_NEVER_LIST_ATTEMPTS = ("jest tests", "vitest tests", "mocha tests", "pytest tests")
+_DIFFER_BY_ATTEMPT = ("time", "timestamp", "status", "result", "assertions")
+
+
+class Case(NamedTuple):
+    """One <testcase>."""
+
+    number: int
+    #: Counts the <testsuite> elements. Reports of several commands are merged suite by suite.
+    suite: int
+    #: Its attributes and properties.
+    details: dict[str, str]
+
+    @property
+    def setting(self) -> tuple[int, dict[str, str]]:
+        details = self.details.items()
+        return self.suite, {key: text for key, text in details if key not in _DIFFER_BY_ATTEMPT}
+
+
+def settle_retries(
+    report: JobResult, cases: Mapping[str, list[Case]], failed: Container[int], title: str
+) -> None:
+    """Make flaky each test that failed and then passed, once and last, in one setting.
+
+    `cases` starts at each test's first failure, and `failed` holds the failed cases' numbers.
+    """
+    if report.shared_names or title.lower() in _NEVER_LIST_ATTEMPTS:
+        return
+    for test, (*earlier, last) in cases.items():
+        passed_last = last.number not in failed and test not in report.skipped
+        is_named = bool(last.details.get("name"))
+        if not (passed_last and is_named and test in report.faults):
+            continue
+        if all(case.number in failed and case.setting == last.setting for case in earlier):
+            faults = report.faults.pop(test)
+            for fault in faults:
+                fault.retry_inferred = True
+            report.flaky.setdefault(test, []).extend(faults)
