@@ -1,0 +1,253 @@
+"""What each step of a log says it tested: every run of a test runner, and whether it finished."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from pipelines.results.logs.lines import MARGIN, blocks, clean_block
+
+Runner = Literal["pytest", "unittest", "ctest", "googletest", "lit"]
+
+_MAX_SESSIONS = 10_000
+_MARK = re.compile(
+    r"""\n(?:
+    \#\#\[group\]Run\ (?P<step>.*(?:\n(?!\#\#\[).*){0,2000})
+    | \#\#\[error\]Process\ completed\ with\ exit\ code\ (?P<exit>-?\d{1,12})
+    | (?P<pytest>=+\ test\ session\ starts\ =+)
+    | (?P<pytest_report>=+\ (?:FAILURES|ERRORS)\ =+)
+    | (?:collecting\ \.\.\.\ )?(?P<pytest_count>(?:collected\ |\d+\ workers?\ \[)\d+\ items?.*)
+    | (?P<stop>!{3,}\ (?:stopping|.*(?:Interrupt|Exit|Failed:)).*\ !{3,}
+      |INTERNALERROR>|=*\ ?xdist:\ (?:maximum|worker))
+    | (?P<gate>FAIL\ Required\ test\ coverage|ERROR:\ Coverage\ failure)
+    | (?:=+\ )?(?P<pytest_end>(?:\d+\ [a-z][a-z\ ]{1,30}?,?\ ){1,12}|no\ tests\ ran\ )
+      in\ [\d.]+(?:s|\ seconds)\b
+    | Ran\ (?P<unittest_end>\d+\ tests?\ in\ .*\n+(?:OK|FAILED|NO\ TESTS\ RAN).*)
+    | (?P<ctest>Test\ project\ )
+    | \ *(?P<ctest_count>\d+/\d+)\ Test\ +\#
+    | (?P<ctest_end>\d+%\ tests\ passed.*|No\ tests\ were\ found!!!)
+    | \[=+\]\ Running\ (?P<googletest>\d+)\ tests?\ from
+    | \[=+\]\ (?P<googletest_end>\d+\ tests?\ from\ .*\ ran\..*(?:\n\[\ .*){0,2})
+    | --\ Testing:\ (?P<lit>\d+)(?:\ of\ \d+)?\ tests
+    | Testing\ Time:\ .*(?P<lit_end>(?:\n(?:Total\ Discovered.*|\ \ [A-Z][\w\ ]+:\ +\d+.*|)$){0,20})
+    | (?P<command>[\w.,-]+:?\ (?:commands(?:_pre|_post)?\[\d+\]>|run-test:\ commands\[\d+\]\ \|)\ .*
+      |nox\ >\ .*)
+    | (?P<command_failed>[\w.,-]+:\ exit\ -?[1-9]\d*\ \(|ERROR:\ InvocationError)
+    | (?P<pytest_progress>[.FEsxXRu,]+\ +\[100%\])
+    )""",
+    re.VERBOSE | re.MULTILINE,
+)
+#: Each runner's words for a test's outcome. Any other word is not an outcome.
+_OUTCOMES = {
+    "passed": ("passed", "xpassed", "passed with retry"),
+    "failed": ("failed", "error", "errors", "unresolved", "timed out", "unexpectedly passed"),
+    "skipped": ("skipped", "xfailed", "unsupported", "expectedly failed"),
+}
+
+
+@dataclass
+class Session:
+    """One run of a test runner. A run that one of its tests started is not counted."""
+
+    runner: Runner
+    passed: int = 0
+    failed: int = 0
+    skipped: int = 0
+    #: It printed its totals.
+    counted: bool = False
+    #: It said that it stopped early, or its totals fall short of what it set out to run.
+    stopped: bool = False
+    #: Something besides its tests failed it, such as a coverage gate.
+    gated: bool = False
+    #: The last command that tox or nox announced before it.
+    command: str = ""
+    planned: int = 0
+    reporting: bool = False
+
+    @property
+    def finished(self) -> bool:
+        return self.counted and not self.stopped
+
+
+@dataclass
+class StepLog:
+    """One step of GitHub Actions, or the whole of any other log."""
+
+    #: The action's name, or the first line of the script.
+    title: str = ""
+    #: The script, inputs and environment that Actions shows first.
+    header: str = ""
+    #: Only a script that failed has one.
+    exit_status: int | None = None
+    sessions: list[Session] = field(default_factory=list)
+    #: The commands that tox or nox announced, and how many of them failed.
+    commands: list[str] = field(default_factory=list)
+    failed_commands: int = 0
+
+    @property
+    def script(self) -> str:
+        script, found, _ = self.header.rpartition("\nshell: ")
+        return script if found else self.title
+
+
+def read_steps(log: Path) -> list[StepLog]:
+    reader = _Reader()
+    for kind, text in _marks(log):
+        reader.read(kind, text)
+    return reader.steps
+
+
+def _marks(log: Path) -> Iterator[tuple[str, str]]:
+    text = "\n"
+    for block in blocks(log):
+        text += clean_block(block)
+        # A mark can run over several lines, so those near the end wait for the next block.
+        done = max(len(text) - MARGIN, 0)
+        for mark in _MARK.finditer(text):
+            if mark.start() >= done:
+                break
+            done = max(done, mark.end())
+            yield str(mark.lastgroup), mark[str(mark.lastgroup)]
+        text = text[done:]
+    for mark in _MARK.finditer(text):
+        yield str(mark.lastgroup), mark[str(mark.lastgroup)]
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.steps = [StepLog()]
+        #: The sessions that have begun and not ended, outermost first.
+        self._open: list[Session] = []
+
+    def read(self, kind: str, text: str) -> None:
+        if kind == "step":
+            title, _, header = text.partition("\n")
+            self.steps.append(StepLog(title.strip(), header))
+            self._open.clear()
+        elif kind == "exit":
+            self.steps[-1].exit_status = int(text)
+        elif kind.startswith("command"):
+            self._command(text, failed=kind == "command_failed")
+        elif kind in ("stop", "gate"):
+            session = self._open[-1] if self._open else self._begin("pytest")
+            session.stopped |= kind == "stop"
+            session.gated |= kind == "gate"
+        elif runner := _RUNNERS.get(kind.partition("_")[0]):
+            self._of_runner(runner, kind.partition("_")[2], text)
+
+    def _command(self, text: str, *, failed: bool) -> None:
+        step = self.steps[-1]
+        if self._open:
+            return
+        if failed or re.match(r"nox > Command .* failed with exit code", text):
+            step.failed_commands += 1
+        elif not re.match(r"nox > (Session|Ran \w+ sessions|\*|Creating|Re-?using)", text):
+            step.commands.append(text)
+
+    def _of_runner(self, runner: Runner, event: str, text: str) -> None:
+        innermost = self._open[-1] if self._open else None
+        own = innermost if innermost and innermost.runner == runner else None
+        if event == "end":
+            self._end(runner, text)
+        elif event == "count":
+            if own:
+                _plan(own, text)
+        elif event == "report":
+            (own or self._begin(runner)).reporting = True
+        elif event != "progress" or not own or own.reporting:  # `pytest -q` prints no heading
+            self._begin(runner).planned = int(text) if text.isdigit() else 0
+
+    def _begin(self, runner: Runner) -> Session:
+        step = self.steps[-1]
+        session = Session(runner, command=step.commands[-1] if step.commands else "")
+        if not self._open and len(step.sessions) < _MAX_SESSIONS:
+            step.sessions.append(session)
+        self._open[_MAX_SESSIONS:] = []
+        self._open.append(session)
+        return session
+
+    def _end(self, runner: Runner, text: str) -> None:
+        if not self._open:
+            self._begin(runner)
+        # Runs inside this one may have crashed before their totals.
+        for depth in range(len(self._open) - 1, -1, -1)[:10]:
+            if self._open[depth].runner == runner:
+                _count(self._open[depth], text)
+                del self._open[depth:]
+                return
+
+
+_RUNNERS: dict[str, Runner] = {
+    "pytest": "pytest",
+    "unittest": "unittest",
+    "ctest": "ctest",
+    "googletest": "googletest",
+    "lit": "lit",
+}
+
+
+def _plan(session: Session, text: str) -> None:
+    if session.runner == "ctest":
+        done, _, planned = text.partition("/")
+        session.stopped = int(done) < int(planned)
+    else:
+        selected = re.search(r"(\d+) selected", text) or re.search(r"(\d+) item", text)
+        session.planned = int(selected[1]) if selected else 0
+
+
+def _count(session: Session, totals: str) -> None:
+    counts = _COUNTERS[session.runner](totals)
+    session.passed, session.failed, session.skipped = (
+        sum(counts[word] for word in words) for words in _OUTCOMES.values()
+    )
+    session.counted = True
+    session.stopped |= session.passed + session.failed + session.skipped < session.planned
+
+
+def _of_pytest(totals: str) -> Counter[str]:
+    return Counter({word: int(n) for n, word in re.findall(r"(\d+) ([a-z ]*[a-z])", totals)})
+
+
+def _of_unittest(totals: str) -> Counter[str]:
+    said = Counter({word: int(n) for word, n in re.findall(r"([a-z][a-z ]+)=(\d+)", totals)})
+    failed = said["failures"] + said["errors"] + said["unexpected successes"]
+    skipped = said["skipped"] + said["expected failures"]
+    # Subtests count as failures and not as tests, so this can only be too low.
+    passed = max(int(totals.split()[0]) - failed - skipped, 0)
+    return Counter(passed=passed, failed=failed, skipped=skipped)
+
+
+def _of_ctest(totals: str) -> Counter[str]:
+    failed, ran = _number(r"(\d+) tests? failed", totals), _number(r"out of (\d+)", totals)
+    return Counter(passed=ran - failed, failed=failed)
+
+
+def _of_googletest(totals: str) -> Counter[str]:
+    ran = int(totals.split()[0])
+    passed, skipped = _number(r"PASSED +\] (\d+)", totals), _number(r"SKIPPED \] (\d+)", totals)
+    return Counter(passed=passed, skipped=skipped, failed=ran - passed - skipped)
+
+
+def _of_lit(totals: str) -> Counter[str]:
+    rows = re.findall(r"^  ([A-Z][\w ]*?) *: +(\d+)", totals, re.MULTILINE)
+    counts = Counter({word.lower(): int(number) for word, number in rows})
+    del counts["skipped"]  # lit's word for the tests that an early stop left out
+    return counts
+
+
+def _number(pattern: str, text: str) -> int:
+    found = re.search(pattern, text)
+    return int(found[1]) if found else 0
+
+
+_COUNTERS = {
+    "pytest": _of_pytest,
+    "unittest": _of_unittest,
+    "ctest": _of_ctest,
+    "googletest": _of_googletest,
+    "lit": _of_lit,
+}
