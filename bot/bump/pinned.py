@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -56,12 +57,21 @@ class Pinned:
         """Whether some pin can only hold a published version."""
         return any(pin.kind != "commit" and not pin.upstream for pin in self.selection.moving)
 
-    def newest(self) -> Revision | None:
+    def newest(self, skip: Sequence[str] = ()) -> Revision | None:
         needs_commit = any(pin.kind == "commit" or pin.upstream for pin in self.selection.moving)
         found = self.upstream.newest(
-            self.current, needs_wheel=self.by_version, needs_commit=needs_commit
+            self.current, needs_wheel=self.by_version, needs_commit=needs_commit, skip=skip
         )
         return found and self._as_pinned(found)
+
+    def past(self, target: Revision, refused: Sequence[str]) -> Revision:
+        """The next target after all the refused ones. If there is none, the last of those."""
+        if not refused:
+            return target
+        if beyond := self.newest(refused):
+            return beyond
+        last = next((name for name in refused if not self.newest([name])), target.name)
+        return target if last == target.name else self._as_pinned(self.upstream.resolve(last))
 
     def resolve(self, ref: str) -> Revision:
         return self._as_pinned(self.upstream.resolve(ref))
@@ -100,6 +110,7 @@ class Pinned:
 
         submodules = [pin.path for pin in self.selection.moving if pin.form == submodule.NAME]
         revision = revision or self.current
+        revision = self.upstream.installable(revision)
         if submodules or not self.by_version:
             revision = self.upstream.complete(revision)
         if not self.by_version and revision.commit and revision.kind == "release":

@@ -23,12 +23,16 @@ _OPTIONS = (
     click.option("--local", is_flag=True, help="Stop at a local branch; implied with no token."),
     click.option("--dry-run", is_flag=True, help="Write nothing, and run no job."),
     click.option("--no-test", is_flag=True, help="Run no job."),
+    click.option("--rerun", is_flag=True, help="Run the jobs on the new pin again, though cached."),
     click.option("--refresh", is_flag=True, help="Rebuild the branch on today's base."),
     click.option(
         "--blocked-by",
         metavar="COMMIT",
         multiple=True,
         help="With --to: stay there, and name this upstream commit as what is in the way.",
+    ),
+    click.option(
+        "--skip", metavar="REF", multiple=True, help="Go only past this, which was turned down."
     ),
     click.option(
         "--prepare", type=_FOLDER, metavar="DIR", help="Like --local, and save it in DIR."

@@ -13,7 +13,7 @@ from bot.upstream.commits import Commit
 from bot.upstream.requirements import Floor
 from bot.upstream.spec import Operator
 
-_COMMIT_MESSAGE_LIMIT = 30_000
+_MOST_COMMITS_IN_A_MESSAGE = 25
 #: Room for a list's heading, its fold and its "left out" line.
 _FRAME = 200
 _ROW = 40
@@ -43,7 +43,15 @@ def plain(changes: Changes, *, commits: bool = True) -> str:
 
 
 def commit_body(changes: Changes) -> str:
-    return _render(changes, CommitMessage(changes.web_url), _COMMIT_MESSAGE_LIMIT)
+    """A few lines, with the commits only if they are few. The pull request has the rest."""
+    style, commits = CommitMessage(changes.web_url), changes.commits
+    parts = [_headline(changes, style), *_warnings(changes, style), _pins(changes, style)]
+    if len(commits) > _MOST_COMMITS_IN_A_MESSAGE:
+        parts.append(f"It includes {plural(len(commits), 'commit')}; `bot changes` lists them.")
+    elif commits:
+        lines = list(map(style.commit, commits))
+        parts.append(style.section("Included changes:", lines, folded=False))
+    return "\n\n".join(filter(None, parts))
 
 
 def _render(changes: Changes, style: Plain, limit: int, *, commits: bool = True) -> str:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bot.bump import branch, handover
+from bot.bump.pinned import Pinned
 from bot.bump.plan import Plan
 from bot.bump.proposal import Proposal
 from bot.bump.publish import Held, Publisher
@@ -35,8 +37,19 @@ class Delivery:
         publisher = Publisher(checkout, config, dependency, origin) if origin else None
         return cls(checkout, config, publisher)
 
-    def check(self, proposal: Proposal) -> None:
+    def refused(self, base: Pinned) -> list[str]:
+        """The targets that were closed unmerged, or merged and then reverted."""
+        old, past = (
+            base.current.name,
+            latest_bump(self.checkout, base.tree.commit, base.dependency.name),
+        )
+        reverted = [past.new] if past and past.old == old != past.new else []
+        return reverted + (self.publisher.refused(old) if self.publisher else [])
+
+    def check(self, proposal: Proposal, skip: Collection[str]) -> None:
         """Raise Held for an update that is not wanted, before any work is spent on it."""
+        if proposal.new in skip and not proposal.requested:
+            raise Held(f"This update was turned down. Pass --to {proposal.new} to insist.")
         past = latest_bump(self.checkout, proposal.base, proposal.dependency)
         if past and past.new == proposal.new and not proposal.requested:
             raise Held(

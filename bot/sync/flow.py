@@ -31,10 +31,12 @@ def bump(checkout: Checkout, config: Config, request: Request) -> Outcome:
     from bot.upstream.changes import compare
 
     delivery = Delivery.to(origin, checkout, config, dependency.name)
+    if not request.insists:
+        target = base.past(target, [*request.skip, *delivery.refused(base)])
     changes = compare(base.upstream, base.current, target, base.tree)
     heading = outcome.heading(request, base, changes)
     try:
-        delivery.check(heading)
+        delivery.check(heading, request.skip)
         plan = plan_update(base, changes, request.blocked_by)
         if request.dry_run:
             return outcome.of_plan(request, plan)
@@ -46,7 +48,7 @@ def bump(checkout: Checkout, config: Config, request: Request) -> Outcome:
         from bot.bump.trial import run_trial
         from bot.sync.retreat import retreat
 
-        trial = run_trial(config, update, rerun=True)
+        trial = run_trial(config, update, rerun=request.rerun or request.refresh)
         if dependency.retreat and not request.to:
             trial = retreat(config, trial)
         return delivery.deliver(outcome.of_trial(request, trial), trial.update.plan)

@@ -25,6 +25,9 @@ class Request:
     test: bool = True
     refresh: bool = False
     blocked_by: Sequence[str] = ()
+    #: Targets that people turned down, where this run has no token to find that out.
+    skip: Sequence[str] = ()
+    rerun: bool = False
 
     @property
     def insists(self) -> bool:

@@ -7,6 +7,8 @@ import re
 import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 
@@ -20,6 +22,7 @@ from bot.upstream.target import newest_revision
 from bot.upstream.urls import is_onnx, web_address
 from bot.upstream.versions import parse_version, weekly_date
 from pipelines.errors import UserError
+from pipelines.progress import note
 from pipelines.revision import Revision
 from pipelines.secrets import without_credentials
 
@@ -34,6 +37,7 @@ class Upstream:
     def __init__(self, dependency: Dependency, url: str | None) -> None:
         self.dependency, self.url = dependency, url
         self.package = re.sub(r"[-_]weekly$", "", dependency.package)
+        self._listed: dict[str, str | None] = {}
         self._entries: dict[str, dict[str, Entry]] = {}
 
     @cached_property
@@ -128,12 +132,36 @@ class Upstream:
         version = parse_version(text)
         if version is None or version in self.releases:
             return self.releases[version] if version else None
-        weekly = weekly_date(version) is not None
-        package = f"{self.package}-weekly" if weekly else self.package
-        listed = newest_on_index(package, f"=={version}", prereleases=True)
-        return (
-            self.complete(Revision("weekly" if weekly else "release", listed)) if listed else None
-        )
+        midnight = weekly_date(version)
+        revision = Revision("weekly" if midnight else "release", str(version))
+        if listed := self._listed_as(revision):
+            return self.complete(replace(revision, version=listed))
+        # The index keeps a weekly for some months. After that its date still names a commit.
+        gone = self.complete(revision) if midnight and midnight < datetime.now(UTC) else None
+        return gone if gone and gone.commit else None
+
+    def _listed_as(self, revision: Revision) -> str | None:
+        """The version as the index spells it, if it has a wheel that the jobs can install."""
+        requirement = self.requirement(revision)
+        if requirement not in self._listed:
+            package, _, version = requirement.partition("==")
+            self._listed[requirement] = newest_on_index(package, f"=={version}", prereleases=True)
+        return self._listed[requirement]
+
+    def has_vanished(self, revision: Revision) -> bool:
+        """Whether it is a weekly that the index no longer has."""
+        try:
+            return revision.kind == "weekly" and not self._listed_as(revision)
+        except UserError:  # the index is out of reach, and the wheel may be in the cache
+            return False
+
+    def installable(self, revision: Revision) -> Revision:
+        """The revision itself, or the commit of a weekly that has left the index."""
+        commit = self.has_vanished(revision) and self.complete(revision).commit
+        if not commit:
+            return revision
+        note(f"{self.requirement(revision)} has left the index, so {commit[:10]} stands for it.")
+        return Revision("commit", commit=commit)
 
     def _weekly_commit(self, version: Version) -> str | None:
         """No wheel records its commit: it is the last one before the version's date began."""

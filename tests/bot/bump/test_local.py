@@ -31,7 +31,8 @@ def test_a_release_bump_tells_the_new_failure_from_the_old_one(world):
     tip, again = repo.git("rev-parse", BRANCH), bump(repo)
     assert repo.git("rev-parse", BRANCH) == tip
     assert "Reusing the results of unit with onnx 1.1.0" in again.stderr
-    assert "Running unit with onnx 1.2.0" in again.stderr
+    assert "Running" not in again.stderr
+    assert "Running unit with onnx 1.2.0" in bump(repo, "--rerun").stderr
     answer = again.json
     assert (answer["status"], answer["from"], answer["to"]) == ("updated", "1.1.0", "1.2.0")
     assert answer["title"] == "Automatic update of onnx to 1.2.0"
@@ -112,6 +113,38 @@ def test_commits_on_the_local_branch_are_kept(world):
     assert answer["status"] == "held"
     assert "not the bot's" in answer["reason"]
     assert repo.git("rev-parse", BRANCH) == mine
+
+
+@pytest.mark.parametrize("elsewhere", [False, True])
+def test_a_branch_under_rebase_is_not_moved(world, tmp_path, elsewhere):
+    repo = world.project()
+    tip = bump(repo, "--no-test").json["commit"]
+    if elsewhere:
+        repo.git("worktree", "add", "-q", tmp_path / "other", BRANCH)
+    rebasing = Repo(tmp_path / "other") if elsewhere else repo
+    stop_at_once = "sequence.editor=sed -i 1ibreak"
+    rebasing.git("-c", stop_at_once, "rebase", "-i", "main", BRANCH)
+    world.upstream.release("1.3.0", world.index)
+    assert "being rebased" in bump(repo, "--no-test").json["reason"]
+    assert repo.git("rev-parse", BRANCH) == tip
+
+
+def test_a_sha256_repository_is_refused_by_name(world, monkeypatch):
+    monkeypatch.setenv("GIT_DEFAULT_HASH", "sha256")
+    assert "names its commits by sha256" in bump(world.project(), status=2).json["error"]
+
+
+def test_a_weekly_that_left_the_index_is_built_from_its_commit(world):
+    gone, listed = "1.0.0.dev20200105", "1.0.0.dev20200201"
+    world.index.add("onnx-weekly", listed, world.upstream.package_files())
+    repo = world.project({"requirements.txt": f"onnx-weekly=={gone}\n"})
+    answer = bump(repo).json
+    assert (answer["from"], answer["to"]) == (gone, listed)
+    assert answer["triage"]["base"]["pin"] == world.harmless
+    assert categories(answer["triage"])["test_types"] == "new"
+    assert fork_bot("changes", gone, listed, "--json", cwd=repo).json["commits"]
+    tested = fork_bot("test", "--onnx", gone, "--json", cwd=repo, status=1).json
+    assert tested["head"]["tests"]["passed"] == 2
 
 
 def test_a_reverted_bump_is_not_proposed_again(world):
@@ -210,7 +243,12 @@ def test_a_cache_that_cannot_be_used_says_what_to_do(world, tmp_path):
 def test_a_long_range_prints_its_findings_and_points_to_its_commits(world):
     for number in range(30):
         world.upstream.commit(f"Tidy {number}")
-    printed = fork_bot("bump-onnx", "--dry-run", cwd=world.submodule_project()).stdout
+    repo = world.submodule_project()
+    printed = fork_bot("bump-onnx", "--dry-run", cwd=repo).stdout
     assert "onnx.mapping was removed" in printed
     assert f"33 commits. To list them: bot changes {world.old} " in printed
     assert "Tidy" not in printed
+    bump(repo, "--no-test")
+    message = repo.git("log", "-1", "--format=%B", BRANCH)
+    assert "It includes 33 commits" in message
+    assert len(message.splitlines()) < 15

@@ -1,7 +1,10 @@
 import json
+from dataclasses import replace
 
 import pytest
 
+from bot.bump import handover
+from bot.git.checkout import Checkout
 from tests.support.ci import pytest_log
 from tests.support.forked import fork_bot
 from tests.support.repos import Repo
@@ -102,6 +105,17 @@ def test_a_closed_bump_is_not_proposed_again_and_the_next_mentions_it(world, git
     assert "#1, was closed" in github.pulls[1].body
 
 
+def test_a_target_is_never_at_or_behind_a_refused_one(world, github):
+    repo = github.publish(world.submodule_project(settings="max_commits = 1"))
+    bump(repo, "--to", world.culprit)
+    github.pulls[0].set_state("closed", "maintainer")
+    assert bump(repo)["to"] == world.new
+    github.pulls[1].set_state("closed", "maintainer")
+    assert "closed in #2" in bump(repo)["reason"]
+    assert bump(repo, "--skip", world.culprit, env=NO_TOKEN)["to"] == world.new
+    assert bump(repo, "--skip", world.new, env=NO_TOKEN)["status"] == "held"
+
+
 def test_a_bump_that_another_system_landed_counts_as_merged(world, github, repo):
     bump(repo)
     landed = repo.commit("Imported", {"requirements.txt": "onnx==1.2.0  # keep\n"})
@@ -149,7 +163,7 @@ def test_publish_takes_over_on_another_machine(github, repo, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "damage", [{"version": 2}, {"commit": "--force"}, {"base": "0" * 40}, {"files": 3}]
+    "damage", [{"version": 2}, {"commit": "--force"}, {"base": "0" * 40}, {"files": [3]}]
 )
 def test_a_damaged_handover_is_refused(github, repo, tmp_path, damage):
     bump(repo, "--prepare", tmp_path / "handover")
@@ -157,6 +171,19 @@ def test_a_damaged_handover_is_refused(github, repo, tmp_path, damage):
     path.write_text(json.dumps(json.loads(path.read_text()) | damage))
     fork_bot("bump-onnx", "--publish", path.parent, cwd=repo, status=2)
     assert github.writes == []
+
+
+def test_a_handover_may_hold_a_line_of_commits_but_no_merge(github, repo, tmp_path):
+    folder = tmp_path / "handover"
+    bump(repo, "--prepare", folder)
+    checkout = Checkout(repo.path)
+    prepared = handover.load(checkout, folder)
+    repaired = checkout.commit(prepared.commit, {"fix.py": b"pass\n"}, "Repair\n")
+    merge = repo.git("commit-tree", f"{repaired}^{{tree}}", "-p", repaired, "-p", "main", "-m", "M")
+    for commit, status in ((merge, 2), (repaired, 0)):
+        handover.save(replace(prepared, commit=commit), checkout, folder)
+        fork_bot("bump-onnx", "--publish", folder, cwd=repo, status=status)
+    assert github.head(BRANCH) == repaired
 
 
 def test_any_fault_heals_on_the_next_run(world, github, tmp_path):
