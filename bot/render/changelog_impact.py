@@ -8,13 +8,16 @@ from bot.render.changelog_style import Plain
 from bot.text import plural
 from bot.upstream.impact.finding import Impact
 
-_SENTENCES = 3
+_PLACES = 3
+#: Each use of a name needs an edit, so all are shown, short of flooding the page.
+_PLACES_OF_A_NAME = 200
 _CHANGES = {
     "removed": "was removed",
     "deprecated": "was deprecated",
     "signature changed": "changed its signature",
     "changed in place": "changed upstream",
     "new version": "is a new version",
+    "uses a removed name": "uses the removed",
     "floor raised": "must now be",
     "ahead of onnxruntime": "is the new default for models, but",
     "new operators": "gains tests of the new operators",
@@ -22,6 +25,7 @@ _CHANGES = {
 }
 _VERBS = {
     "api": "you use it",
+    "package": "you need it",
     "path": "you name it",
     "requirement": "you allow or pin another version",
     "runtime": "you pin it",
@@ -31,22 +35,7 @@ _VERBS = {
 
 
 def impact_lines(impacts: Sequence[Impact], style: Plain) -> list[str]:
-    """New versions come last and share a line: a model keeps the version that its opset names."""
-    lines = [_sentence(impact, style) for impact in impacts if impact.change != "new version"]
-    # Several new versions of one operator are used in the same places: the last stands for all.
-    latest = {i.what.rpartition("-")[0]: i for i in impacts if i.change == "new version"}
-    emitted = sorted((i for i in latest.values() if i.lowerings), key=lambda i: -len(i.lowerings))
-    for impact in emitted[:_SENTENCES]:
-        name, _, version = impact.what.rpartition("-")
-        reach = _reach(impact, style)
-        lines.append(f"{style.code(name)} changed upstream (new version {version}); {reach}")
-    if others := [f"{style.code(i.what)} ({len(i.lowerings)})" for i in emitted[_SENTENCES:]]:
-        lines.append(f"Other new versions, with how many lowerings emit each: {', '.join(others)}")
-    rest = [i for i in latest.values() if i.places and i not in emitted[:_SENTENCES]]
-    named = [f"{style.code(i.what)} ({style.code(i.used_at[0])})" for i in rest]
-    if named:
-        lines.append(f"Operators that you use have a new version: {_some(named, len(named), 8)}")
-    return lines
+    return [_sentence(impact, style) for impact in impacts]
 
 
 def _sentence(impact: Impact, style: Plain) -> str:
@@ -55,13 +44,17 @@ def _sentence(impact: Impact, style: Plain) -> str:
     notes = [style.sha(impact.commit)] if impact.commit else []
     if impact.kind == "requirement":
         text += f" {style.code(impact.detail)}"
-    elif impact.kind in ("runtime", "tests"):
+    elif impact.kind in ("runtime", "tests", "package"):
         text += f" {style.text(impact.detail, 400)}"
     elif impact.detail:
         notes.append(style.text(impact.detail, 200))
     if notes:
         text += f" ({': '.join(notes)})"
-    return f"{text}; {_reach(impact, style)}"
+    offers = [
+        f"; upstream offers {style.code(new)}" + (f" for {style.code(old)}" * (old != impact.what))
+        for old, new in impact.replacements.items()
+    ]
+    return f"{text}; {_reach(impact, style)}{''.join(offers)}"
 
 
 def _reach(impact: Impact, style: Plain) -> str:
@@ -69,7 +62,8 @@ def _reach(impact: Impact, style: Plain) -> str:
     if count := len(impact.lowerings):
         parts.append(f"{plural(count, 'lowering emits', 'lowerings emit')} it")
     if impact.places:
-        places = _some([style.code(place) for place in impact.used_at], len(impact.places), 3)
+        shown = _PLACES_OF_A_NAME if impact.kind == "api" else _PLACES
+        places = _some(list(map(style.code, impact.used_at[:shown])), len(impact.places), shown)
         parts.append(f"{_VERBS[impact.kind]} at {places}")
     return ", and ".join(parts)
 

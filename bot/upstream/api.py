@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ast
+import copy
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from bot.upstream.snapshot import Snapshot
 
@@ -23,6 +25,16 @@ class Definition:
     star_imports: list[str] = field(default_factory=list)
     #: It may have members that its source does not show.
     is_open: bool = False
+    node: ast.stmt | None = None
+
+
+class Imported(NamedTuple):
+    alias: ast.alias
+    #: What is imported; for a star, the module.
+    dotted: str
+    #: The name that this binds, and what that name stands for.
+    name: str
+    target: str
 
 
 @dataclass(frozen=True)
@@ -35,6 +47,27 @@ class Lookup:
     definition: Definition | None
     #: The next part is absent from something that may have members that cannot be seen.
     is_open: bool = False
+
+
+class Origin(NamedTuple):
+    """A module, or with `name` a top-level name of it."""
+
+    module: str
+    name: str
+    #: How many more parts the dotted name has, which lead into that definition.
+    further: int = 0
+
+    @property
+    def dotted(self) -> str:
+        return f"{self.module}.{self.name}" if self.name else self.module
+
+    @property
+    def is_private(self) -> bool:
+        return is_private(self.dotted)
+
+
+def is_private(dotted: str) -> bool:
+    return any(part.startswith("_") and not part.endswith("__") for part in dotted.split("."))
 
 
 def parse(source: str | bytes) -> ast.Module | None:
@@ -50,7 +83,7 @@ def read_module(source: bytes, module: str, *, is_package: bool) -> Definition:
     tree = parse(source)
     if tree is None:
         return Definition({}, is_open=True)
-    return _scope(tree.body, module, module if is_package else module.rpartition(".")[0])
+    return _scope(tree.body, module if is_package else module.rpartition(".")[0])
 
 
 def _statements(body: Iterable[ast.AST]) -> Iterator[ast.AST]:
@@ -63,45 +96,74 @@ def _statements(body: Iterable[ast.AST]) -> Iterator[ast.AST]:
             yield node
 
 
-def _scope(body: list[ast.stmt], module: str, package: str) -> Definition:
+def imported_by(node: ast.AST, package: str = "") -> Iterator[Imported]:
+    """Each name of an import statement. A relative one starts from `package`."""
+    if isinstance(node, ast.Import):
+        for item in node.names:
+            target = item.name if item.asname else item.name.partition(".")[0]
+            yield Imported(item, item.name, item.asname or target, target)
+    elif isinstance(node, ast.ImportFrom) and (package or not node.level):
+        anchor = package.rsplit(".", node.level - 1)[0] if node.level else None
+        origin = ".".join(filter(None, [anchor, node.module]))
+        for item in node.names:
+            dotted = f"{origin}.{item.name}".removesuffix(".*")
+            yield Imported(item, dotted, item.asname or item.name, dotted)
+
+
+def _scope(body: list[ast.stmt], package: str) -> Definition:
     members: dict[str, Definition] = {}
     scope = Definition(members)
     for node in _statements(body):
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-            if isinstance(node, ast.ClassDef):
-                found = _scope(node.body, module, package)
-                found.is_open |= bool(node.bases)
-            else:
-                found = Definition(arguments=node.args)
-            found.deprecated = any("deprecated" in ast.unparse(d) for d in node.decorator_list)
-            members[node.name] = found
-        elif isinstance(node, ast.Import):
-            for item in node.names:
-                target = item.name if item.asname else item.name.partition(".")[0]
-                members[item.asname or target] = Definition(alias_of=target)
-        elif isinstance(node, ast.ImportFrom):
-            anchor = package.rsplit(".", node.level - 1)[0] if node.level else None
-            origin = ".".join(filter(None, [anchor, node.module]))
-            for item in node.names:
-                if item.name == "*":
-                    scope.star_imports.append(origin)
-                else:
-                    members[item.asname or item.name] = Definition(alias_of=f"{origin}.{item.name}")
+            members[node.name] = _defined(node, package)
         elif isinstance(node, ast.Assign | ast.AnnAssign):
             same = members.get(node.value.id) if isinstance(node.value, ast.Name) else None
-            for assigned in node.targets if isinstance(node, ast.Assign) else [node.target]:
-                names = (name.id for name in ast.walk(assigned) if isinstance(name, ast.Name))
-                if not isinstance(assigned, ast.Attribute | ast.Subscript):
-                    members.update(dict.fromkeys(names, same or Definition()))
+            members.update(dict.fromkeys(_assigned(node), same or Definition(node=node)))
+        for item in imported_by(node, package):
+            if item.name == "*":
+                scope.star_imports.append(item.dotted)
+            else:
+                members[item.name] = Definition(alias_of=item.target)
     scope.is_open |= "__getattr__" in members
     return scope
+
+
+def _defined(
+    node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef, package: str
+) -> Definition:
+    if isinstance(node, ast.ClassDef):
+        found = _scope(node.body, package)
+        found.is_open |= bool(node.bases)
+        start = (found.members or {}).get("__init__")
+        if start and start.arguments:
+            found.arguments = _without_self(start.arguments)
+    else:
+        found = Definition(arguments=node.args)
+    found.node = node
+    found.deprecated = any("deprecated" in ast.unparse(d) for d in node.decorator_list)
+    return found
+
+
+def _without_self(arguments: ast.arguments) -> ast.arguments:
+    rest = copy.copy(arguments)
+    if rest.posonlyargs:
+        rest.posonlyargs = rest.posonlyargs[1:]
+    else:
+        rest.args = rest.args[1:]
+    return rest
+
+
+def _assigned(node: ast.Assign | ast.AnnAssign) -> Iterator[str]:
+    for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+        if not isinstance(target, ast.Attribute | ast.Subscript):
+            yield from (name.id for name in ast.walk(target) if isinstance(name, ast.Name))
 
 
 class Api:
     """One snapshot's package. A module is parsed when a lookup first has to look inside it."""
 
     def __init__(self, snapshot: Snapshot, package: str) -> None:
-        self.snapshot, self.paths = snapshot, {}
+        self.snapshot, self.package, self.paths = snapshot, package, {}
         for path in snapshot.listing:
             stem = path.removeprefix("src/").removesuffix(".py").removesuffix("/__init__")
             if path.endswith(".py") and stem.partition("/")[0] == package:
@@ -114,6 +176,41 @@ class Api:
     def load(self, paths: Iterable[str]) -> None:
         self._sources.update(self.snapshot.read(paths))
         self.wanted.clear()
+
+    def source(self, module: str) -> bytes:
+        if self.paths[module] not in self._sources:
+            self.load([self.paths[module]])
+        return self._sources[self.paths[module]]
+
+    def members(self, module: str) -> dict[str, Definition]:
+        self.source(module)
+        return self._module(module).members or {}
+
+    def find(self, dotted: str) -> Lookup | None:
+        """`look_up`, with whatever it is short of loaded on the way."""
+        found = self.look_up(dotted)
+        while self.wanted:
+            self.load(self.wanted)
+            found = self.look_up(dotted)
+        return found
+
+    def has(self, dotted: str) -> bool:
+        """Whether the name is seen to be there, as far as its top-level definition."""
+        found = self.find(dotted)
+        return bool(found and found.definition)
+
+    def origin(self, dotted: str, hops: int = _MAX_REEXPORTS) -> Origin:
+        """Where the name is defined, with re-exports followed."""
+        module = self.module_of(dotted)
+        if module is None or module == dotted:
+            return Origin(dotted, "", 0)
+        name, *rest = dotted.removeprefix(f"{module}.").split(".")
+        member = self.members(module).get(name)
+        if member and member.alias_of and hops:
+            there = self.origin(".".join([member.alias_of, *rest]), hops - 1)
+            if there.module in self.paths and there.further <= len(rest):
+                return there
+        return Origin(module, name, len(rest))
 
     def _module(self, module: str) -> Definition:
         path = self.paths[module]

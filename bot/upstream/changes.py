@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from bot.git.checkout import Tree
 from bot.git.log import cancel_reverts
@@ -26,6 +27,9 @@ from bot.upstream.versions import parse_version
 from pipelines.errors import UserError
 from pipelines.revision import Revision
 
+if TYPE_CHECKING:
+    from bot.upstream.impact.python_api import ApiDiff
+
 
 @dataclass
 class Changes:
@@ -47,6 +51,8 @@ class Changes:
     spec_unavailable: str | None = None
     requirements: list[Floor] = field(default_factory=list)
     impact: list[Impact] = field(default_factory=list)
+    #: The Python names of both sides, where impact could compare them.
+    api: ApiDiff | None = None
 
     def with_lowerings(self, lowerings: Mapping[str, Sequence[str]]) -> Changes:
         """A copy that also knows which lowerings emit each operator type."""

@@ -57,6 +57,8 @@ class SpecDiff:
     removed: list[Operator] = field(default_factory=list)
     #: Changed in place in types, attributes or deprecation, with a phrase for each change.
     altered: dict[Operator, list[str]] = field(default_factory=dict)
+    #: For each new version, a phrase for each way in which it differs from the one before.
+    revised: dict[Operator, list[str]] = field(default_factory=dict)
     prose_only: list[Operator] = field(default_factory=list)
     #: Added or given a new version, and in no release yet.
     unreleased: list[Operator] = field(default_factory=list)
@@ -125,11 +127,14 @@ def spec_of_wheel(folder: Path) -> Spec:
 def diff_specs(old: Spec, new: Spec) -> SpecDiff:
     diff = SpecDiff((old.opset, new.opset), (old.ir_version, new.ir_version))
     known = {operator[:2] for operator in old.schemas}
+    previous: dict[tuple[str, str], str] = {}
     for operator, text in sorted(new.schemas.items()):
         before = old.schemas.get(operator)
         if before is None:
             (diff.new_version if operator[:2] in known else diff.added).append(operator)
             known.add(operator[:2])
+            if operator[:2] in previous:
+                diff.revised[operator] = _alterations(previous[operator[:2]], text, True)
         elif before != text:
             # A wheel and the changelog word one schema differently.
             comparable = old.from_wheel == new.from_wheel
@@ -137,6 +142,7 @@ def diff_specs(old: Spec, new: Spec) -> SpecDiff:
                 diff.altered[operator] = how
             elif comparable and _words(before) != _words(text):
                 diff.prose_only.append(operator)
+        previous[operator[:2]] = text
     diff.removed = sorted(old.schemas.keys() - new.schemas.keys())
     return diff
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,24 +10,27 @@ from typing import TYPE_CHECKING
 
 from bot.git.checkout import Tree
 from bot.pins.finding import read_sources
+from bot.pins.source import Source
 from bot.text import plural
-from bot.upstream.api import Api
+from bot.upstream.impact.dependants import broken_dependants
 from bot.upstream.impact.finding import Impact, Place, in_order
-from bot.upstream.impact.operators import operator_changes, operator_mentions
+from bot.upstream.impact.operators import operator_impact
 from bot.upstream.impact.paths import PathMentions, blame_path, removed_paths
-from bot.upstream.impact.python_api import api_impact, blame_name
+from bot.upstream.impact.python_api import ApiDiff, api_impact, blame_name
 from bot.upstream.impact.python_use import rough_uses
+from bot.upstream.impact.search import paths_holding
 from bot.upstream.requirements import REQUIREMENT_FILES, changed_floors, declared_in
 from bot.upstream.snapshot import GitSnapshot, Snapshot
 from bot.upstream.source import Upstream
 from bot.upstream.spec_history import spec_steps
-from pipelines.git import GitError
 
 if TYPE_CHECKING:
     from bot.upstream.changes import Changes
 
 _PROSE_OR_DATA = re.compile(
-    r"\.(?:md|rst|html|svg|csv|log|lock|ipynb|patch|diff|expect)$|(?:^|/)node_modules/", re.I
+    r"\.(?:md|rst|html|svg|csv|log|lock|ipynb|patch|diff|expect)$"
+    r"|(?:^|/)node_modules/|spell|typos|word_?list|\.dic$",
+    re.I,
 )
 _BACKEND_TESTS = "onnx.backend.test.BackendTest"
 _TEST_DATA = re.compile(r"onnx/backend/test/data/\w+/test_\w+")
@@ -41,39 +43,38 @@ def assess(
     # A checkout lacks the generated files of a wheel, and a wheel lacks most of a checkout.
     alike = isinstance(old, GitSnapshot) == isinstance(new, GitSnapshot)
     gone = removed_paths(old.listing, new.listing) if alike else set()
-    paths, operators = PathMentions(package, gone, tree.entries), operator_changes(changes.spec)
-    names = {operator.name for operator in operators}
-    path_places: dict[str, list[Place]] = defaultdict(list)
-    operator_places: dict[str, list[Place]] = defaultdict(list)
-    used: dict[str, set[str]] = {}
-    suites: list[Place] = []
-    for source in read_sources(tree, _files_mentioning(tree, package)):
-        for path, line in paths.find(source):
-            path_places[path].append((source.path, line))
-        for name, line in operator_mentions(source, names):
-            operator_places[name].append((source.path, line))
-        if source.path.endswith(".py"):
-            uses = rough_uses(source.plain, package)
-            used[source.path] = {use.dotted for use in uses}
-            suites += [(source.path, use.line) for use in uses if use.dotted == _BACKEND_TESTS]
+    sources = list(read_sources(tree, _files_mentioning(tree, package)))
+    commits = [commit for commit in changes.commits if not commit.cancelled_by]
 
     impacts: list[Impact] = []
-    commits = [commit for commit in changes.commits if not commit.cancelled_by]
-    if any(used.values()) and (alike or isinstance(old, GitSnapshot)):
+    if alike or isinstance(old, GitSnapshot):
+        changes.api = ApiDiff(old, new, package)
+        python = ((s.path, s.encode(s.text)) for s in sources if s.path.endswith(".py"))
         blame = partial(blame_name, upstream.mirror, commits) if commits else lambda *_: None
-        impacts += api_impact(tree, package, used, (Api(old, package), Api(new, package)), blame)
-    for path, places in sorted(path_places.items()):
-        commit = blame_path(commits, path)
-        impacts.append(Impact("path", path, "removed", in_order(places), commit=commit))
+        impacts += api_impact(changes.api, changes.api.affected(python), blame)
+        impacts += [dependant.impact for dependant in broken_dependants(tree, changes.api)]
+    for path, places in _path_places(PathMentions(package, gone, tree.entries), sources):
+        impacts.append(Impact("path", path, "removed", places, commit=blame_path(commits, path)))
     impacts += _pinned(upstream, changes, tree)
-    if suites:
-        impacts += _backend_tests(changes, gone, in_order(suites))
-    for operator, impact in operators.items():
-        if operator.name in operator_places:
-            impact.places = in_order(operator_places[operator.name])
-            impacts.append(impact)
+    if suites := _backend_suites(sources):
+        impacts += _backend_tests(changes, gone, suites)
+    impacts += operator_impact(changes.spec, sources)
     _blame_spec(upstream, changes, impacts)
     return impacts
+
+
+def _path_places(paths: PathMentions, sources: list[Source]) -> list[tuple[str, list[Place]]]:
+    found: dict[str, list[Place]] = defaultdict(list)
+    for source in sources:
+        for path, line in paths.find(source):
+            found[path].append((source.path, line))
+    return [(path, in_order(places)) for path, places in sorted(found.items())]
+
+
+def _backend_suites(sources: list[Source]) -> list[Place]:
+    python = (s for s in sources if s.path.endswith(".py") and "BackendTest" in s.text)
+    uses = ((s.path, use) for s in python for use in rough_uses(s.plain, "onnx"))
+    return in_order((path, use.line) for path, use in uses if use.dotted == _BACKEND_TESTS)
 
 
 def _backend_tests(changes: Changes, gone: set[str], places: list[Place]) -> Iterator[Impact]:
@@ -85,15 +86,7 @@ def _backend_tests(changes: Changes, gone: set[str], places: list[Place]) -> Ite
 
 
 def _files_mentioning(tree: Tree, package: str) -> list[str]:
-    options = ("-l", "-z", "-I", "-F", "--no-color", "--no-recurse-submodules", "--full-name")
-    spellings = (f"-e{word}" for word in {package, package.upper()})
-    try:
-        listing = os.fsdecode(tree.git.raw("grep", *options, *spellings, tree.commit, "--", ":/"))
-    except GitError as error:
-        if error.stderr:
-            raise
-        listing = ""  # nothing matched
-    found = {row.removeprefix(f"{tree.commit}:") for row in listing.split("\0")}
+    found = set(paths_holding(tree, package, package.upper()))
     # In a folder such as torch/onnx, a file can emit operators without naming ONNX.
     found |= {path for path in tree.entries if f"{package}/" in path and path.endswith(".py")}
     return sorted(path for path in found if not _PROSE_OR_DATA.search(path))

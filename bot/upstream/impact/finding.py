@@ -4,8 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
-_MAX_PLACES = 50
-
 Place = tuple[str, int]
 
 
@@ -13,17 +11,19 @@ Place = tuple[str, int]
 class Impact:
     """One upstream change, and the places in this repository that it reaches."""
 
-    kind: Literal["api", "path", "requirement", "runtime", "operator", "tests"]
+    kind: Literal["api", "package", "path", "requirement", "runtime", "operator", "tests"]
     what: str
     change: str
     places: list[Place] = field(default_factory=list)
     detail: str = ""
     commit: str | None = None
     lowerings: list[str] = field(default_factory=list)
+    #: What upstream offers instead, by the name that it replaces.
+    replacements: dict[str, str] = field(default_factory=dict)
 
     @property
     def used_at(self) -> list[str]:
-        return [f"{path}:{line}" for path, line in self.places[:_MAX_PLACES]]
+        return [f"{path}:{line}" for path, line in self.places]
 
     def to_json(self) -> dict[str, object]:
         return {
@@ -35,6 +35,7 @@ class Impact:
             "detail": self.detail,
             "commit": self.commit,
             "lowerings": self.lowerings,
+            "replacements": self.replacements,
         }
 
 

@@ -3,41 +3,93 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
-from bot.git.checkout import Tree
-from bot.pins.finding import read_sources
 from bot.upstream.api import Api, Definition, Lookup, read_module
 from bot.upstream.commits import Commit
+from bot.upstream.impact.fallbacks import is_needed
 from bot.upstream.impact.finding import Impact, in_order
-from bot.upstream.impact.python_use import exact_uses
+from bot.upstream.impact.python_use import PythonFile, Use, names_used, rough_uses
+from bot.upstream.impact.replacements import Replacements
 from bot.upstream.mirror import Mirror
-from bot.upstream.snapshot import prefetch
+from bot.upstream.snapshot import Snapshot, prefetch
 
 Pair = tuple[Lookup, Lookup]
 
 
+class Break(NamedTuple):
+    """One use that a change reaches."""
+
+    use: Use
+    what: str
+    change: str
+    detail: str
+    before: Lookup
+    after: Lookup
+
+
+class ApiDiff:
+    """A package's Python names before and after, read only as far as somebody uses them."""
+
+    def __init__(self, old: Snapshot, new: Snapshot, package: str) -> None:
+        self.old, self.new, self.package = Api(old, package), Api(new, package), package
+        self.replacements = Replacements(self.old, self.new)
+        self._pairs: dict[str, Pair | None] = {}
+
+    def affected(self, files: Iterable[tuple[str, bytes]]) -> dict[str, bytes]:
+        """The files that may use a changed name. Few of the others are parsed."""
+        used = [(path, content, names_used(content, self.package)) for path, content in files]
+        changed = self._compare({name for *_, names in used for name in names})
+        return {path: content for path, content, names in used if names & changed}
+
+    def breaks(self, file: PythonFile, content: bytes) -> list[Break]:
+        # A file for a newer Python than the bot's has no tree.
+        text = "" if file.tree else content.decode(errors="replace")
+        uses = file.uses or rough_uses(text, self.package)
+        self._compare({use.dotted for use in uses})
+        found = []
+        for use in uses:
+            pair = self._pairs[use.dotted]
+            verdict = pair and _judge(use.dotted, *pair, file.call_of(use))
+            if pair and verdict and is_needed(use, file, self.old, self.new):
+                found.append(Break(use, *verdict, *pair))
+        return found
+
+    def is_removed(self, dotted: str) -> bool:
+        self._compare({dotted})
+        pair = self._pairs[dotted]
+        return bool(pair and pair[1].definition is None)
+
+    def _compare(self, names: set[str]) -> set[str]:
+        if fresh := names - self._pairs.keys():
+            self._pairs |= dict.fromkeys(fresh) | _changed((self.old, self.new), fresh)
+        return {name for name in names if self._pairs[name]}
+
+
 def api_impact(
-    tree: Tree,
-    package: str,
-    used: dict[str, set[str]],
-    apis: tuple[Api, Api],
-    blame: Callable[[Lookup, Lookup], str | None],
+    diff: ApiDiff, files: Mapping[str, bytes], blame: Callable[[Lookup, Lookup], str | None]
 ) -> list[Impact]:
-    """`used` has each file's dotted names, roughly. Only files with a changed one are parsed."""
-    changed = _changed(apis, {dotted for names in used.values() for dotted in names})
     impacts: dict[tuple[str, str, str], Impact] = {}
-    for source in read_sources(tree, [path for path in used if used[path] & changed.keys()]):
-        for dotted, line, call in exact_uses(source.plain, package):
-            if dotted in changed and (key := _judge(dotted, *changed[dotted], call)):
-                if key not in impacts:
-                    commit = blame(*changed[dotted])
-                    impacts[key] = Impact("api", key[0], key[1], detail=key[2], commit=commit)
-                impacts[key].places.append((source.path, line))
+    for path, content in files.items():
+        for found in diff.breaks(PythonFile(content, diff.package), content):
+            key = (found.what, found.change, found.detail)
+            if key not in impacts:
+                commit = blame(found.before, found.after)
+                impacts[key] = Impact("api", *key[:2], detail=found.detail, commit=commit)
+            impacts[key].places.append((path, found.use.line))
+            if found.change != "signature changed":
+                _add_replacement(impacts[key], diff, found.use.dotted)
     for impact in impacts.values():
         impact.places = in_order(impact.places)
     return sorted(impacts.values(), key=lambda impact: (impact.change != "removed", impact.what))
+
+
+def _add_replacement(impact: Impact, diff: ApiDiff, dotted: str) -> None:
+    origin = diff.old.origin(dotted)
+    if replacement := diff.replacements.of(origin):
+        impact.replacements[origin.dotted] = replacement.dotted
 
 
 def _changed(apis: tuple[Api, Api], names: Iterable[str]) -> dict[str, Pair]:
@@ -90,9 +142,9 @@ def _shape(definition: Definition | None) -> object:
 
 
 def _required(arguments: ast.arguments) -> list[str]:
-    positional = [*arguments.posonlyargs, *arguments.args]
+    places = [*arguments.posonlyargs, *arguments.args]
     keywords = zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)
-    required = positional[: len(positional) - len(arguments.defaults)]
+    required = places[: len(places) - len(arguments.defaults)]
     return [a.arg for a in required] + [a.arg for a, default in keywords if default is None]
 
 
@@ -104,26 +156,42 @@ def _judge(
     if new is None or old is None:
         return ".".join(parts[: after.depth + 1]), "removed", ""
     what = ".".join(parts[: after.depth])
-    if call and old.arguments and new.arguments:
-        known = set(_misfits(call, old.arguments))
-        if problems := [p for p in _misfits(call, new.arguments) if p not in known]:
+    if call and old.arguments and new.arguments and after.depth == len(parts):
+        known = set(misfits(call, old.arguments))
+        problems = [problem for problem in misfits(call, new.arguments) if problem not in known]
+        if problems := problems or list(_displaced(call, old.arguments, new.arguments)):
             return what, "signature changed", problems[0]
     return (what, "deprecated", "") if new.deprecated and not old.deprecated else None
 
 
-def _misfits(call: ast.Call, arguments: ast.arguments) -> Iterator[str]:
-    positional = [argument.arg for argument in (*arguments.posonlyargs, *arguments.args)]
-    by_name = {argument.arg for argument in (*arguments.args, *arguments.kwonlyargs)}
+def positional(arguments: ast.arguments) -> list[str]:
+    return [argument.arg for argument in (*arguments.posonlyargs, *arguments.args)]
+
+
+def by_keyword(arguments: ast.arguments) -> set[str]:
+    return {argument.arg for argument in (*arguments.args, *arguments.kwonlyargs)}
+
+
+def misfits(call: ast.Call, arguments: ast.arguments) -> Iterator[str]:
+    """Why the call would raise a TypeError."""
+    places, by_name = positional(arguments), by_keyword(arguments)
     keywords = [keyword.arg for keyword in call.keywords]
     if not arguments.kwarg:
         yield from (f"no parameter {name}" for name in keywords if name and name not in by_name)
     if any(isinstance(argument, ast.Starred) for argument in call.args):
         return
-    if len(call.args) > len(positional) and not arguments.vararg:
-        yield f"at most {len(positional)} positional arguments"
-    given = {*positional[: len(call.args)], *keywords}
+    if len(call.args) > len(places) and not arguments.vararg:
+        yield f"at most {len(places)} positional arguments"
+    given = {*places[: len(call.args)], *keywords}
     if None not in keywords:
         yield from (f"{name} is required" for name in _required(arguments) if name not in given)
+
+
+def _displaced(call: ast.Call, old: ast.arguments, new: ast.arguments) -> Iterator[str]:
+    """Positional arguments that still fit, but now reach another parameter."""
+    for was, now, _ in zip(positional(old), positional(new), call.args, strict=False):
+        if was != now and (was in by_keyword(new) or now in by_keyword(old)):
+            yield f"{now} has taken the place of {was}"
 
 
 def blame_name(

@@ -1,104 +1,229 @@
-"""Which of a package's names a Python file uses."""
+"""Which of a package's names a Python file uses, under whatever alias."""
 
 from __future__ import annotations
 
 import ast
+import io
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
+import tokenize
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
-from bot.upstream.api import parse
+from bot.upstream.api import imported_by, parse
 
-_CAUGHT = re.compile(r"ImportError|ModuleNotFoundError|AttributeError")
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_SCOPES = (*_FUNCTIONS, *_COMPREHENSIONS, ast.ClassDef)
 
 
-class Use(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Binding:
+    """A name in the file, the dotted name that it stands for, and the statement that binds it."""
+
+    name: str
+    dotted: str
+    statement: ast.stmt | None = None
+    alias: ast.alias | None = None
+
+
+Names = Mapping[str, list[Binding]]
+
+
+@dataclass(frozen=True, eq=False)
+class Use:
     dotted: str
     line: int
-    call: ast.Call | None = None
+    #: One name of an import, or a whole chain of attributes. None where the file was not parsed.
+    node: ast.alias | ast.expr | None = None
+    #: What that import makes, or what the chain starts from.
+    binding: Binding | None = None
+    visible: Names = field(default_factory=dict)
 
 
 def rough_uses(text: str, package: str) -> list[Use]:
     """Found by pattern, comments and strings included: a tenth of the cost of parsing the file."""
     statement = re.compile(
         rf"(?:from[ \t]+{package}\b[\w.]*[ \t]+import\b|import[ \t]+(?=[\w., \t]*\b{package}\b))"
-        r"(?:[ \t]*\([^()]*\)|(?:\\\n|[^\n;#])*)"
+        r"(?:[ \t]*\([^()]*\)|(?:\\ ?\n|[^\n;#])*)"
     )
-    uses: list[Use] = []
+    found: list[tuple[int, str]] = []
     aliases: dict[str, str] = {}
     for match in statement.finditer(text):
-        tree = parse(match[0])
-        for dotted, name, target, _ in _imports(tree.body[0], package) if tree else ():
-            uses.append(Use(dotted, match.start()))
-            aliases[name] = target
+        tree = parse(match[0].replace("\\ \n", " "))
+        for item in imported_by(tree.body[0]) if tree else ():
+            if is_within(item.dotted, package):
+                found.append((match.start(), item.dotted))
+                aliases[item.name] = item.target
     for name, target in aliases.items():
         for match in re.finditer(rf"{re.escape(name)}((?:\.\w+)+)", text):
             before = text[match.start() - 1 : match.start()]
             if not (before.isalnum() or before in ("_", ".")):
-                uses.append(Use(target + match[1], match.start()))
-    line, counted, numbered = 1, 0, []
-    for dotted, offset, _ in sorted(uses, key=lambda use: use.line):
+                found.append((match.start(), target + match[1]))
+    line, counted, uses = 1, 0, []
+    for offset, dotted in sorted(found):
         line, counted = line + text.count("\n", counted, offset), offset
-        numbered.append(Use(dotted, line))
-    return numbered
-
-
-def _imports(node: ast.AST, package: str) -> Iterator[tuple[str, str, str, int]]:
-    """What is imported, the name that this binds, what that name stands for, and the line."""
-    if isinstance(node, ast.Import):
-        for item in node.names:
-            if item.name.partition(".")[0] == package:
-                target = item.name if item.asname else package
-                yield item.name, item.asname or package, target, item.lineno
-    elif isinstance(node, ast.ImportFrom) and not node.level:
-        for item in node.names if (node.module or "").partition(".")[0] == package else ():
-            dotted = f"{node.module}.{item.name}".removesuffix(".*")
-            yield dotted, item.asname or item.name, dotted, item.lineno
-
-
-def exact_uses(text: str, package: str) -> list[Use]:
-    """Real uses only, less those that the file is prepared to do without."""
-    tree = parse(text.lstrip(" "))  # a blanked BOM is no indent
-    if tree is None:  # written for a newer Python than the bot's
-        return rough_uses(text, package)
-    nodes = list(_unguarded(tree))
-    uses: list[Use] = []
-    aliases = {package: package}
-    for node in nodes:
-        for dotted, name, target, line in _imports(node, package):
-            uses.append(Use(dotted, line))
-            aliases[name] = target
-    calls = {node.func: node for node in nodes if isinstance(node, ast.Call)}
-    inner = {node.value for node in nodes if isinstance(node, ast.Attribute)}
-    for node in nodes:
-        if isinstance(node, ast.Name | ast.Attribute) and node not in inner:
-            root, attributes = node, ""
-            while isinstance(root, ast.Attribute):
-                root, attributes = root.value, f".{root.attr}{attributes}"  # type: ignore[assignment]
-            if isinstance(root, ast.Name) and root.id in aliases and (attributes or node in calls):
-                uses.append(Use(aliases[root.id] + attributes, node.lineno, calls.get(node)))
+        uses.append(Use(dotted, line))
     return uses
 
 
-def _unguarded(tree: ast.AST) -> Iterator[ast.AST]:
-    waiting = [tree]
-    while waiting:
-        node = waiting.pop()
-        yield node
-        if isinstance(node, ast.Try) and any(map(_falls_back, node.handlers)):
-            waiting += [*node.handlers, *node.finalbody]
-        elif isinstance(node, ast.If | ast.IfExp) and "hasattr(" in ast.unparse(node.test):
-            waiting.append(node.test)
-        else:
-            waiting += ast.iter_child_nodes(node)
+def is_within(dotted: str, outer: str) -> bool:
+    return f"{dotted}.".startswith(f"{outer}.")
 
 
-def _falls_back(handler: ast.ExceptHandler) -> bool:
-    """Only another import or definition shows that the file gets by; `onnx = None` does not."""
-    if not (handler.type and _CAUGHT.search(ast.unparse(handler.type))):
-        return False
-    return any(
-        isinstance(node, ast.Import | ast.ImportFrom | ast.FunctionDef)
-        or (isinstance(node, ast.Assign) and not isinstance(node.value, ast.Constant))
-        for node in handler.body
-    )
+class PythonFile:
+    """A parsed file. `tree` is None if it is no Python that the bot can read.
+
+    With `module`, the file is that module of the package itself: then its own top-level names and
+    its imports of other packages count too.
+    """
+
+    def __init__(
+        self, content: bytes, package: str, module: str = "", *, is_package: bool = False
+    ) -> None:
+        self.package, self.module = package, module
+        self._anchor = module if is_package else module.rpartition(".")[0]
+        self.tree = parse(content)
+        self.parents: dict[ast.AST, ast.AST] = {}
+        self.uses: list[Use] = []
+        self.encoding, self.text = "utf-8", ""
+        if self.tree:
+            self.encoding = tokenize.detect_encoding(io.BytesIO(content).readline)[0]
+            self.text = content.decode(self.encoding, "surrogateescape")
+            self._read_scope(self.tree, {package: [Binding(package, package)]})
+
+    def ancestors(self, node: ast.AST) -> Iterator[tuple[ast.AST, ast.AST]]:
+        """Each node above this one, with the child that leads down to it."""
+        while parent := self.parents.get(node):
+            yield parent, node
+            node = parent
+
+    def call_of(self, use: Use) -> ast.Call | None:
+        parent = self.parents.get(use.node) if use.node else None
+        return parent if isinstance(parent, ast.Call) and parent.func is use.node else None
+
+    def _read_scope(self, scope: ast.AST, outer: Names) -> None:
+        nodes = list(self._nodes_of(scope))
+        visible = self._bind(scope, nodes, outer)
+        for node in nodes:
+            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+                for binding in _standing_for(node.id, visible):
+                    chain, attributes = self._chain(node)
+                    dotted = binding.dotted + attributes
+                    self.uses.append(Use(dotted, node.lineno, chain, binding, visible))
+            elif isinstance(node, _SCOPES):
+                self._read_scope(node, outer if isinstance(scope, ast.ClassDef) else visible)
+
+    def _nodes_of(self, scope: ast.AST) -> Iterator[ast.AST]:
+        """The nodes that are evaluated in this scope, in the order of the text."""
+        waiting = [(node, scope) for node in reversed(_children(scope, inside=True))]
+        while waiting:
+            node, parent = waiting.pop()
+            self.parents[node] = parent
+            yield node
+            waiting += [(child, node) for child in reversed(_children(node, inside=False))]
+
+    def _bind(self, scope: ast.AST, nodes: list[ast.AST], outer: Names) -> Names:
+        bound = _bound_names(scope, nodes)
+        ours: dict[str, list[Binding]] = defaultdict(list)
+        visible = {name: [] if name in bound else found for name, found in outer.items()}
+        for node in nodes:
+            for binding in self._bindings_in(node, visible, bound):
+                ours[binding.name].append(binding)
+                visible[binding.name] = ours[binding.name]
+        if self.module and scope is self.tree:
+            for name in bound.keys() - ours.keys():
+                visible[name] = [Binding(name, f"{self.module}.{name}")]
+        if "*" in visible:  # so that these are not taken for names that a star brought
+            visible |= {name: [] for name in bound if name not in visible}
+        return visible
+
+    def _bindings_in(
+        self, node: ast.AST, visible: Names, bound: Mapping[str, int]
+    ) -> list[Binding]:
+        found = []
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            for item in imported_by(node, self._anchor):
+                if self.module or is_within(item.dotted, self.package):
+                    found.append(Binding(item.name, item.target, node, item.alias))
+                    use = Use(item.dotted, item.alias.lineno, item.alias, found[-1], visible)
+                    self.uses.append(use)
+        elif isinstance(node, ast.Assign) and not self.module:
+            target, (root, *attributes) = node.targets[0], _dotted(node.value)
+            if isinstance(target, ast.Name) and bound.get(target.id) == 1:
+                for origin in visible.get(root, ())[:1]:
+                    found.append(Binding(target.id, ".".join([origin.dotted, *attributes]), node))
+        return found
+
+    def _chain(self, node: ast.expr) -> tuple[ast.expr, str]:
+        attributes = ""
+        while True:
+            parent = self.parents[node]
+            if isinstance(parent, ast.Attribute):
+                node, attributes = parent, f"{attributes}.{parent.attr}"
+            elif isinstance(parent, ast.Call) and (name := _got_attribute(parent, node)):
+                node, attributes = parent, f"{attributes}.{name}"
+            else:
+                return node, attributes
+
+
+def _standing_for(name: str, visible: Names) -> list[Binding]:
+    """One binding for each thing that the name may be."""
+    if name in visible:
+        return list({binding.dotted: binding for binding in reversed(visible[name])}.values())
+    stars = visible.get("*", ())
+    return [Binding(name, f"{star.dotted}.{name}", star.statement, star.alias) for star in stars]
+
+
+def _got_attribute(call: ast.Call, owner: ast.expr) -> str | None:
+    """The name in `getattr(owner, "name")`."""
+    match call:
+        case ast.Call(ast.Name("getattr"), [first, ast.Constant(str(name))]) if first is owner:
+            return name
+    return None
+
+
+def _dotted(node: ast.expr) -> list[str]:
+    if isinstance(node, ast.Attribute):
+        return [*_dotted(node.value), node.attr]
+    return [node.id if isinstance(node, ast.Name) else ""]
+
+
+def _children(node: ast.AST, *, inside: bool) -> list[ast.AST]:
+    """Of a scope, the children evaluated inside it or those evaluated outside it."""
+    children = list(ast.iter_child_nodes(node))
+    if not isinstance(node, _SCOPES):
+        return children
+    if isinstance(node, _COMPREHENSIONS):
+        return children if inside else []
+    body: list = node.body if isinstance(node.body, list) else [node.body]
+    return body if inside else [child for child in children if child not in set(body)]
+
+
+def _bound_names(scope: ast.AST, nodes: list[ast.AST]) -> dict[str, int]:
+    """How often each name is bound in the scope."""
+    counts: dict[str, int] = defaultdict(int)
+    if isinstance(scope, _FUNCTIONS):
+        counts.update({a.arg: 1 for a in ast.walk(scope.args) if isinstance(a, ast.arg)})
+    for node in nodes:
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            counts[node.id] += 1
+        elif isinstance(node, ast.alias):
+            counts[node.asname or node.name.partition(".")[0]] += 1
+        elif isinstance(name := getattr(node, "name", None), str):
+            counts[name] += 1
+    shared = {
+        n for node in nodes if isinstance(node, ast.Global | ast.Nonlocal) for n in node.names
+    }
+    return {name: count for name, count in counts.items() if name not in shared and name != "*"}
+
+
+def names_used(content: bytes, package: str) -> set[str]:
+    """Every dotted name that the file may use. It is parsed only if patterns could miss one."""
+    text = content.decode(errors="replace").replace("\r", " ")
+    names = {use.dotted for use in rough_uses(text, package)}
+    last = "|".join({package, *(re.escape(name.rpartition(".")[2]) for name in names)})
+    indirect = rf"import \*|(?:= |getattr\()(?:\w+\.)*(?:{last})(?:,| *$| +#)"
+    if names and re.search(indirect, text, re.MULTILINE):
+        names |= {use.dotted for use in PythonFile(content, package).uses}
+    return names

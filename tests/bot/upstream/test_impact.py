@@ -89,12 +89,14 @@ def test_a_removed_path(onnx, changes_of):
 
 def test_changed_operators_and_their_lowerings(onnx, changes_of):
     sha = onnx.change_spec("Fix a typo", {"Div-7": schema(deprecated=True)})
-    wider = schema(types=["float", "double", "int8"])
-    onnx.change_spec("More", {"Resize-11": schema(), "Clip-6": wider, "Inverse-11": schema()})
+    wider, narrower = schema(types=["float", "double", "int8"]), schema(types=["float"])
+    onnx.change_spec("More", {"Resize-11": narrower, "Clip-6": wider, "Inverse-11": schema()})
     project = {
         "a.py": "import onnx.backend.test\nmake_node('Div'); make_node('Clip')\n"
         "onnx.backend.test.BackendTest(backend)\n",
-        "src/onnx/ops.py": "op.Resize(x)\nop.ResizeLike(x)\n",
+        "src/onnx/ops.py": "op.Resize(x)\nop.ResizeLike(x)\nonnx_opset_version()\n",
+        "fixed.py": "import onnx\nmake_node('Resize')\nmake_model(graph, opset_imports=ten)\n",
+        ".github/spelling.toml": 'words = ["onnx", "Div"]',
     }
     changes = changes_of(project=project)
     assert findings(changes) == [
@@ -104,7 +106,7 @@ def test_changed_operators_and_their_lowerings(onnx, changes_of):
     ]
     lowerings = {"Resize": [f"upsample{n}" for n in range(14)], "Relu": ["relu"]}
     text = changelog.plain(changes.with_lowerings(lowerings))
-    assert "Resize changed upstream (new version 11); 14 lowerings emit it" in text
+    assert "Resize-11 is a new version (T loses double); 14 lowerings emit it" in text
     assert "Relu" not in text
     assert "lowerings" not in changelog.plain(changes)
 
@@ -156,11 +158,29 @@ def test_raised_floors(onnx, changes_of):
     assert "ml-dtypes (new)\n  numpy>=1.22 (was >=1.20)" in changelog.plain(changes)
 
 
-def test_an_operator_with_several_new_versions_is_named_once(onnx, changes_of):
-    names = ["Resize", "Clip", "Div", "Pad"]
-    onnx.change_spec("Many", {f"{name}-{n}": schema() for name in names for n in (11, 12)})
-    lowerings = {name: list("abcd"[index:]) for index, name in enumerate(names)}
-    text = changelog.plain(changes_of(project={"a.py": ""}).with_lowerings(lowerings))
-    assert text.count("changed upstream (new version 12)") == 3
-    assert "(new version 11)" not in text
-    assert "how many lowerings emit each: Pad-12 (1)" in text
+def test_a_new_version_that_only_adds_types_reaches_nobody(onnx, changes_of):
+    onnx.change_spec("Widen", {"Resize-11": schema(types=["float", "double", "int8"])})
+    changes = changes_of(project={"a.py": "import onnx\nmake_model(make_node('Resize'))\n"})
+    assert changes.with_lowerings({"Resize": ["upsample"]}).impact == []
+
+
+def test_every_place_and_the_replacement_are_shown(onnx, changes_of):
+    onnx.commit("Rename", {"onnx/helper.py": HELPER.replace("split_complex", "to_pairs")})
+    source = "import onnx\n" + "onnx.helper.split_complex([])\n" * 60
+    text = changelog.plain(changes_of(project={"a.py": source}))
+    assert "a.py:60, a.py:61; upstream offers onnx.helper.to_pairs" in " ".join(text.split())
+
+
+def test_scopes_aliases_and_fallbacks_decide_what_is_a_use(onnx, changes_of):
+    onnx.commit("Tidy", {"onnx/mapping.py": None, "onnx/helper.py": WITHOUT_SPLIT})
+    attempt = "try:\n    from onnx.helper import {}\nexcept ImportError:\n    from onnx.{}\n"
+    project = {
+        "shadowed.py": "from onnx import helper\ndef f(helper):\n    helper.split_complex([])\n",
+        "assigned.py": "import onnx\nh = onnx.helper\nh.split_complex([])\n",
+        "star.py": "from onnx.helper import *\nsplit_complex([])\n",
+        "by_name.py": "from onnx import helper\ngetattr(helper, 'split_complex')\n",
+        "unreached.py": attempt.format("make_node", "helper import split_complex"),
+        "no_way_out.py": attempt.format("split_complex", "helper import long_gone"),
+    }
+    (impact,) = changes_of(project=project).impact
+    assert impact.used_at == ["assigned.py:3", "by_name.py:2", "no_way_out.py:2", "star.py:2"]
