@@ -14,6 +14,7 @@ failed = []
 for name, *arguments in (
     ("bump", sys.argv[1]),
     ("changes", sys.argv[1]),
+    ("spec", sys.argv[1]),
     ("triage",),
     ("logs",),
     ("actions",),

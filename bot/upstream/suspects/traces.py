@@ -106,12 +106,16 @@ def _of_patch(commit: Commit, hunks: list[Hunk]) -> Iterator[Trace]:
         yield from _of_file(path, scopes, focus)
     for name in defined[0] - defined[1]:
         yield ("removed", name), 1
-    for phrase in said[0].keys() | said[1].keys():
-        if said[0][phrase] != said[1][phrase]:
-            yield ("message", phrase), 1 if not said[0][phrase] else 0.7
-    for name in names[0].keys() | names[1].keys():
-        if names[0][name] != names[1][name]:
-            yield ("name", name), focus * (0.5 if names[0][name] and names[1][name] else 1)
+    for phrase, before_count, _ in _differences(*said):
+        yield ("message", phrase), 0.7 if before_count else 1
+    for name, before_count, after_count in _differences(*names):
+        yield ("name", name), focus * (0.5 if before_count and after_count else 1)
+
+
+def _differences(before: Counter[str], after: Counter[str]) -> list[tuple[str, int, int]]:
+    """Each word that is used more or less often, with its two counts."""
+    counts = ((word, before[word], after[word]) for word in before.keys() | after.keys())
+    return [(word, old, new) for word, old, new in counts if old != new]
 
 
 def _of_file(path: str, scopes: dict[str, float], focus: float) -> Iterator[Trace]:
