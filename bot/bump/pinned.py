@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from bot.config import Dependency
 from bot.git.checkout import Checkout, Edits, Tree
-from bot.pins import Selection, find_pins, move_pins, refresh, select_pins
+from bot.pins import Selection, find_usage, move_pins, refresh, select_pins
 from bot.pins.forms import submodule
 from bot.upstream import Upstream, upstream_url
 from pipelines.errors import UserError
@@ -30,9 +30,10 @@ class Pinned:
         cls, checkout: Checkout, commit: str, dependency: Dependency, url: str | None = None
     ) -> Pinned:
         tree = checkout.tree(commit)
-        pins = find_pins(tree, dependency)
+        usage = find_usage(tree, dependency)
+        pins = usage.pins
         upstream = Upstream(dependency, upstream_url(dependency, url, [p.upstream for p in pins]))
-        selection = select_pins(pins, dependency, upstream)
+        selection = select_pins(usage, upstream)
         branch = next(filter(None, (pin.branch for pin in selection.moving)), None)
         if branch and not dependency.track and branch in upstream.refs.branches:
             upstream.dependency = replace(dependency, track=branch)
@@ -41,7 +42,7 @@ class Pinned:
     def at(self, commit: str) -> Pinned:
         """The pins of another commit. What is known of upstream is not asked again."""
         tree, dependency = self.checkout.tree(commit), self.dependency
-        selection = select_pins(find_pins(tree, dependency), dependency, self.upstream)
+        selection = select_pins(find_usage(tree, dependency), self.upstream)
         return replace(self, tree=tree, selection=selection)
 
     @property
@@ -90,7 +91,7 @@ class Pinned:
 
     def commit_moved_to(self, target: Revision) -> str:
         """A scratch commit, on no branch, with the pins alone moved."""
-        edits = move_pins(self.tree, self.selection, target, self.dependency)
+        edits = move_pins(self.selection, target)
         return self.commit_edits(edits, target, f"Try {target.name}\n")
 
     def commit_edits(self, edits: Edits, target: Revision, message: str) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from bot.bump.pinned import Pinned
 from bot.git.checkout import Edits
-from bot.pins import move_pins, other_mentions
+from bot.pins.plan import plan_move
 from bot.upstream.changes import Changes
 
 #: A place in the project, such as "setup.py:12", and what there is to say about it.
@@ -27,9 +27,8 @@ class Plan:
 
 
 def plan_update(base: Pinned, changes: Changes, blocked_by: Sequence[str] = ()) -> Plan:
-    edits = move_pins(base.tree, base.selection, changes.new, base.dependency)
-    left = [(left.pin.place, left.reason) for left in base.selection.left_alone]
-    why = f"mentions {base.current.short_name}"
-    left += [(place, why) for place in other_mentions(base.tree, base.selection)]
+    formats = (changes.spec.opset[1], changes.spec.ir_version[1])
+    move = plan_move(base.selection, changes.new, formats=formats)
+    edits, left = move.edits, move.left
     blockers = [base.upstream.resolve(ref).commit or ref for ref in blocked_by]
     return Plan(base, changes, edits, left, blockers)

@@ -5,19 +5,24 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from bot.config import CONFIG_PATH, Dependency
 from bot.git.checkout import SUBMODULE_MODE, Tree
-from bot.pins.forms import FORMS, lock, pattern, submodule, whole_file
+from bot.pins.context import ranges_in, with_context
+from bot.pins.forms import FORMS, inline_script, lock, pattern, submodule, whole_file
 from bot.pins.pin import Pin
+from bot.pins.ranges import Range
 from bot.pins.source import Form, Source
 from bot.pins.subject import Subject
 from pipelines.errors import UserError
 
 _MAX_FILE_BYTES = 32 << 20
 _BATCH_BYTES = 16 << 20
-_NOT_OURS = re.compile(
+#: A shell script may have no extension.
+_NO_EXTENSION = r"[^.]+"
+NOT_OURS = re.compile(
     r"(?:^|/)(?:node_modules|site-packages|issue_template)/"
     r"|(?:^|/)(?:change(?:log|s)|history|news|readme|release[-_]?notes)[^/]*$"
 )
@@ -28,7 +33,9 @@ _NEEDS_HINT = {
         r"(?:\.?ci|\.github|docker|scripts?|tools|utils)/(?:[^/]+/)?[^/]+"
         r"|(?:setup|noxfile|conanfile|install|build|dep|requirements|_?version|const)[^/]*)$"
     ),
-    (".txt", ".in"): re.compile(r"req|constraint|dep|pin|pip|lock|freeze|packages|cmakelists"),
+    (".txt", ".in"): re.compile(
+        r"req|constraint|dep|pin|pip|lock|freeze|packages|cmakelists|conanfile"
+    ),
 }
 
 
@@ -36,20 +43,52 @@ class NoPin(UserError):
     """The commit does not pin the dependency at all."""
 
 
+@dataclass
+class Found:
+    pins: list[Pin] = field(default_factory=list)
+    ranges: list[Range] = field(default_factory=list)
+    #: Each file that could not be parsed, and why.
+    unread: list[tuple[str, str]] = field(default_factory=list)
+
+    def read(self, source: Source, subject: Subject, forms: Iterable[Form]) -> None:
+        self.pins += with_context(source, subject, _pins_in(source, subject, forms))
+        self.ranges += ranges_in(source, subject)
+        if source.problem:
+            self.unread.append((source.path, source.problem))
+
+    def look_at(self, source: Source, subject: Subject) -> None:
+        """Read a file that nobody chose, if it names the dependency."""
+        text = f"{source.path} {source.text}".lower()
+        if any(needle in text for needle in subject.needles):
+            self.read(source, subject, _forms_for(source))
+
+
 def find_pins(tree: Tree, dependency: Dependency) -> list[Pin]:
-    """Every pin of the dependency in the commit. Raises UserError if there is none."""
-    subject = Subject(dependency)
+    """Every pin of the dependency in the commit. Raises NoPin if there is none."""
+    found = scan(tree, dependency)
+    if not found.pins:
+        raise no_pin(tree, dependency, found)
+    return found.pins
+
+
+def scan(tree: Tree, dependency: Dependency) -> Found:
+    """The dependency's pins and ranges, in the configured files or else wherever they may be."""
+    subject, found = Subject(dependency), Found()
     if dependency.files:
-        found = [pin for name in dependency.files for pin in _configured(tree, name, subject)]
-    else:
-        usual = set(_candidates(tree.entries, subject))
-        found = []
-        for source in read_sources(tree, sorted(usual | _for_patterns(tree, subject))):
-            known = source.path in usual
-            found += _discovered(source, subject) if known else pattern.find(source, subject)
-    if not found:
-        raise _no_pin(tree, dependency, subject)
-    return list(dict.fromkeys(found)) if dependency.files else found
+        for name in dependency.files:
+            more = _configured(tree, name, subject)
+            found.pins += [pin for pin in more.pins if pin not in found.pins]
+            found.ranges += more.ranges
+            found.unread += more.unread
+        return found
+    usual = set(candidates(tree.entries, subject))
+    scripts = files_with(tree, [inline_script.OPENING], "*.py") - usual
+    for source in read_sources(tree, sorted(usual | scripts | _for_patterns(tree, subject))):
+        if source.path in usual:
+            found.look_at(source, subject)
+        else:
+            found.pins += _pins_in(source, subject, [inline_script.FORM, pattern.FORM])
+    return found
 
 
 def read_sources(tree: Tree, paths: Iterable[str], *, configured: bool = False) -> Iterator[Source]:
@@ -78,35 +117,33 @@ def read_sources(tree: Tree, paths: Iterable[str], *, configured: bool = False) 
         yield from (Source(tree, p, contents[ids[p]], configured=configured) for p in batch)
 
 
-def _candidates(paths: Iterable[str], subject: Subject) -> Iterator[str]:
-    known = re.compile("|".join({form.files for form in FORMS})).fullmatch
+def candidates(paths: Iterable[str], subject: Subject) -> Iterator[str]:
+    known = re.compile("|".join({_NO_EXTENSION, *(form.files for form in FORMS)})).fullmatch
     named = re.compile("|".join(map(re.escape, subject.needles))).search
     for path in paths:
         lower = path.lower()
-        if named(lower) and whole_file.is_named_for(lower, subject):
+        name = lower.rpartition("/")[2]
+        if named(lower) and (whole_file.is_named_for(lower, subject) or name.endswith(".rb")):
             yield path
-        elif known(lower.rpartition("/")[2]) and path != CONFIG_PATH:
+        elif known(name) and path != CONFIG_PATH and not name.endswith(".rb"):
             hints = (hint for ends, hint in _NEEDS_HINT.items() if lower.endswith(ends))
-            if all(hint.search(lower) for hint in hints) and not _NOT_OURS.search(lower):
+            if all(hint.search(lower) for hint in hints) and not NOT_OURS.search(lower):
                 yield path
+
+
+def files_with(tree: Tree, texts: Iterable[str], *globs: str) -> set[str]:
+    """The text files that hold any of these texts, in any case."""
+    words = [f"-e{text}" for text in texts]
+    listing = tree.git.attempt("grep", "-lziIF", "--no-color", *words, tree.commit, "--", *globs)
+    return {row.removeprefix(f"{tree.commit}:") for row in (listing or "").split("\0") if row}
 
 
 def _for_patterns(tree: Tree, subject: Subject) -> set[str]:
     """A configured pattern may be meant for any file that names the dependency."""
     if not subject.patterns:
         return set()
-    words = [f"-e{needle}" for needle in subject.needles]
-    listing = tree.git.attempt("grep", "-lziIF", "--no-color", *words, tree.commit, "--") or ""
-    paths = {row.removeprefix(f"{tree.commit}:") for row in listing.split("\0")}
-    paths |= {p for p in tree.entries if any(needle in p.lower() for needle in subject.needles)}
-    return paths - {CONFIG_PATH}
-
-
-def _discovered(source: Source, subject: Subject) -> list[Pin]:
-    text = f"{source.path} {source.text}".lower()
-    if not any(needle in text for needle in subject.needles):
-        return []
-    return _pins_in(source, subject, _forms_for(source))
+    paths = {p for p in tree.entries if any(needle in p.lower() for needle in subject.needles)}
+    return (paths | files_with(tree, subject.needles)) - {CONFIG_PATH}
 
 
 def _forms_for(source: Source) -> list[Form]:
@@ -128,17 +165,15 @@ def _pins_in(source: Source, subject: Subject, forms: Iterable[Form]) -> list[Pi
     return sorted(pins, key=lambda pin: pin.line)
 
 
-def _configured(tree: Tree, name: str, subject: Subject) -> list[Pin]:
-    """The pins in one entry of `files`: a file, a submodule, a folder or a glob."""
-    path = posixpath.normpath(name.strip().replace("\\", "/")).lstrip("/")
+def _configured(tree: Tree, name: str, subject: Subject) -> Found:
+    """What one entry of `files` holds: a file, a submodule, a folder or a glob."""
+    path, found = posixpath.normpath(name.strip().replace("\\", "/")).lstrip("/"), Found()
     if entry := tree.entries.get(path):
         if entry.mode == SUBMODULE_MODE:
-            return list(submodule.at_path(tree, path))
-        pins = []
+            return Found(list(submodule.at_path(tree, path)))
         for source in read_sources(tree, [path], configured=True):
-            pins += _pins_in(source, subject, _forms_for(source)) or _pins_in(
-                source, subject, FORMS
-            )
+            usual = _forms_for(source)
+            found.read(source, subject, usual if _pins_in(source, subject, usual) else FORMS)
     else:
         paths = [p for p in tree.entries if fnmatchcase(p, path) or p.startswith(f"{path}/")]
         if not paths:
@@ -146,53 +181,52 @@ def _configured(tree: Tree, name: str, subject: Subject) -> list[Pin]:
                 f"{CONFIG_PATH} lists {name} in `files`, but commit {tree.commit[:10]} has no "
                 "such file. Commit it, or correct the path."
             )
-        pins = [pin for source in read_sources(tree, paths) for pin in _discovered(source, subject)]
-    if not pins:
+        for source in read_sources(tree, paths):
+            found.look_at(source, subject)
+    if not found.pins and not found.ranges:
+        advice = _unread(found) or (
+            "Require it there, or add a regular expression for the pin to `patterns`."
+        )
         raise UserError(
             f"{CONFIG_PATH} lists {name} in `files`, but it holds no pin of {subject.package}. "
-            f"Pin it there, as in `{subject.package}==VERSION`, or add a regular expression for "
-            "the pin to `patterns`."
+            f"{advice}"
         )
-    return pins
+    return found
 
 
-def _no_pin(tree: Tree, dependency: Dependency, subject: Subject) -> UserError:
-    package = subject.package
-    advice = _near_miss(tree, subject) or (
-        f"Commit a pin, or name yours with `files` and `patterns` under "
+def no_pin(tree: Tree, dependency: Dependency, found: Found) -> NoPin:
+    subject = Subject(dependency)
+    start = f"Found no pin of {subject.package} in commit {tree.commit[:10]}"
+    if found.ranges:
+        return NoPin(f"{start}, only `{found.ranges[0].written}` at {found.ranges[0].place}.")
+    advice = (
+        _unread(found)
+        or _uncommitted(tree, subject)
+        or "If the project does depend on it, name the place with `files` and `patterns` under "
         f"[dependency.{dependency.name}] in {CONFIG_PATH}."
     )
     return NoPin(
-        f"Found no pin of {package} in commit {tree.commit[:10]}: no submodule, `{package}==` "
-        f"requirement, lock file entry, git or archive URL, or file holding its commit. {advice}"
+        f"{start}: no requirement, submodule, lock file entry, CI matrix, git or archive URL, or "
+        f"file holding its commit. {advice}"
     )
 
 
-def _near_miss(tree: Tree, subject: Subject) -> str | None:
+def _unread(found: Found) -> str:
+    return " ".join(f"{path} names it, but {problem}." for path, problem in found.unread[:3])
+
+
+def _uncommitted(tree: Tree, subject: Subject) -> str | None:
     changed = tree.git.attempt("diff-index", "--name-only", "-z", tree.commit) or ""
     untracked = tree.git.attempt("ls-files", "-z", "--others", "--exclude-standard") or ""
-    uncommitted = set(f"{changed}\0{untracked}".split("\0"))
-    for path in _candidates(sorted(uncommitted), subject):
-        file = tree.git.path / path
-        if file.is_file():
-            with file.open("rb") as stream:
-                source = Source(tree, path, stream.read(_MAX_FILE_BYTES))
-            named = path == submodule.MANIFEST and subject.package in source.text.lower()
-            if named or (path != submodule.MANIFEST and _discovered(source, subject)):
-                return f"{path} has one that is not committed. Commit it first."
-    loose = re.compile(
-        rf"""(?m)(?:^[ \t-]*|["']){subject.package_pattern}"""
-        r"""(?:\[[\w, ]*\])? *(?:(?:[<>~!]=?|==(?=[\d.]+\*)|= *"[\^~>*])[^\s"';]*|$|(?=["'],))"""
-    )
-    listed = (
-        p for p in _candidates(tree.entries, subject) if not p.endswith((".yml", ".yaml", ".sh"))
-    )
-    for source in read_sources(tree, listed):
-        if subject.package in source.text.lower() and (match := loose.search(source.code)):
-            written = source.code[match.start("name") : match.end()].strip()
-            return (
-                f"{source.path}:{source.line_at(match.start('name'))} has `{written}`, which "
-                f"allows many versions. Change it to `{subject.package}==VERSION`, or commit a "
-                "lock file."
-            )
+    for path in candidates(sorted({*f"{changed}\0{untracked}".split("\0")}), subject):
+        file, found = tree.git.path / path, Found()
+        if not file.is_file():
+            continue
+        with file.open("rb") as stream:
+            source = Source(tree, path, stream.read(_MAX_FILE_BYTES))
+        is_submodule = path == submodule.MANIFEST and subject.package in source.text.lower()
+        if path != submodule.MANIFEST:
+            found.look_at(source, subject)
+        if is_submodule or found.pins or found.ranges:
+            return f"{path} has one that is not committed. Commit it first."
     return None

@@ -3,65 +3,69 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from os.path import commonprefix
+from collections.abc import Iterable, Sequence
 
 from bot.config import CONFIG_PATH, Dependency
 from bot.git.checkout import Submodule, Tree
+from bot.pins.caps import caps_in_the_way, raised
 from bot.pins.finding import read_sources
 from bot.pins.forms import lock, submodule
-from bot.pins.pin import CannotMove, Pin, Span, commit_of, published_version
+from bot.pins.pin import CannotMove, Change, Pin, commit_of, published_version
 from bot.pins.selection import Selection
-from bot.pins.source import Source
+from bot.pins.splice import spliced
 from pipelines.errors import UserError
 from pipelines.revision import Revision
 
+PinEdits = dict[str, bytes | Submodule]
 
-def move_pins(
-    tree: Tree, selection: Selection, target: Revision, dependency: Dependency
-) -> dict[str, bytes | Submodule]:
-    """Edits that move every chosen pin, or UserError.
 
-    A lock file is returned unchanged, which tells `refresh` to run its tool.
-    """
-    edits: dict[str, bytes | Submodule] = {}
-    changes: dict[str, list[tuple[Span, str]]] = defaultdict(list)
-    locks = {pin.path for pin in selection.moving if pin.form == lock.NAME}
+def move_pins(selection: Selection, target: Revision) -> PinEdits:
+    """Edits that move every chosen pin and raise the caps in their way, or UserError."""
+    changes = changes_for(selection.moving, target, selection.dependency)
+    for each in caps_in_the_way(selection, target):
+        changes += raised(each, target.version or "")
+    return edits_for(selection.usage.tree, selection.moving, target, changes)
+
+
+def changes_for(pins: Sequence[Pin], target: Revision, dependency: Dependency) -> list[Change]:
+    """What the pins' slots write for the target."""
+    changes = []
     # A pin that cannot move should say so before anything is downloaded for another.
     for downloads in (False, True):
-        for pin in selection.moving:
+        for pin in pins:
             try:
-                if pin.form == submodule.NAME:
-                    edits[pin.path] = Submodule(commit_of(target))
-                if pin.form == lock.NAME:
-                    published_version(target)
-                for slot in pin.slots:
-                    if slot.downloads == downloads:
-                        changes[slot.path].append((slot.span, slot.write(target)))
+                _check(pin, target)
+                slots = (slot for slot in pin.slots if slot.downloads == downloads)
+                changes += [Change(slot.path, slot.span, slot.write(target)) for slot in slots]
             except CannotMove as reason:
                 raise _refusal(pin, reason, target, dependency) from reason
-    for source in read_sources(tree, sorted({*changes, *locks})):
-        text = _spliced(source, changes[source.path])
-        if text != source.text or source.path in locks:
-            edits[source.path] = source.encode(text)
-    return edits
+    return changes
 
 
-def _spliced(source: Source, changes: list[tuple[Span, str]]) -> str:
-    # Without what stays the same, pins that share `v1.17.0` and its `1.17.0` ask for one change.
-    smallest = set()
-    for (start, end), new in changes:
-        same = len(commonprefix([source.text[start:end], new]))  # noqa: RUF071 (not paths)
-        smallest.add((start + same, end, new[same:]))
-    parts, position = [], -1
-    for start, end, new in sorted(smallest):
-        if start <= position:
-            raise UserError(
-                f"Two pins share the value at {source.path}:{source.line_at(start)} and need it "
-                "changed in different ways, so nothing moved. Give each its own value."
-            )
-        parts += [source.text[max(position, 0) : start], new]
-        position = end
-    return "".join(parts) + source.text[max(position, 0) :]
+def _check(pin: Pin, target: Revision) -> None:
+    """Submodules and lock files have no slot that could refuse."""
+    if pin.form == submodule.NAME:
+        commit_of(target)
+    if pin.form == lock.NAME:
+        published_version(target)
+
+
+def edits_for(
+    tree: Tree, pins: Sequence[Pin], target: Revision, changes: Iterable[Change]
+) -> PinEdits:
+    """A lock file is returned unchanged, which tells `refresh` to run its tool."""
+    locks = tree.read(pin.path for pin in pins if pin.form == lock.NAME)
+    moved = {pin.path: Submodule(commit_of(target)) for pin in pins if pin.form == submodule.NAME}
+    return {**locks, **moved, **contents_after(tree, changes)}
+
+
+def contents_after(tree: Tree, changes: Iterable[Change]) -> dict[str, bytes]:
+    """The new contents of each file that the changes alter."""
+    by_path = defaultdict(list)
+    for change in changes:
+        by_path[change.path].append(change)
+    texts = ((each, spliced(each, by_path[each.path])) for each in read_sources(tree, by_path))
+    return {source.path: source.encode(text) for source, text in texts if text != source.text}
 
 
 def _refusal(pin: Pin, reason: CannotMove, target: Revision, dependency: Dependency) -> UserError:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from pipelines.revision import Kind, Revision
 
@@ -21,6 +22,14 @@ class CannotMove(Exception):
     """The pin has no way to name the target. The message completes "it cannot move: ..."."""
 
 
+class Change(NamedTuple):
+    """New text for some characters of a file."""
+
+    path: str
+    span: Span
+    text: str
+
+
 @dataclass(frozen=True)
 class Slot:
     """Characters of a file, and what to put there for a target."""
@@ -29,6 +38,40 @@ class Slot:
     span: Span
     write: Writer
     downloads: bool = False
+
+
+class Cell(NamedTuple):
+    """Another package that a row installs, and where its versions are written."""
+
+    package: str
+    span: Span
+    #: Whether other rows use it too.
+    is_shared: bool = False
+
+
+class Piece(NamedTuple):
+    """Text that belongs to one row, and what goes between it and a copy of it."""
+
+    span: Span
+    separator: str
+
+
+@dataclass(frozen=True)
+class Row:
+    """One environment that CI tests: a row of a matrix, a tox factor or a nox parameter."""
+
+    #: Rows of one matrix share it. Empty for an environment that stands alone.
+    series: str = ""
+    pythons: tuple[str, ...] = ()
+    cells: tuple[Cell, ...] = ()
+    #: What to copy to add a row like it. Empty if that cannot be done.
+    pieces: tuple[Piece, ...] = ()
+    #: Its name, where that spells the version.
+    label: str = ""
+    #: Whether other files call it by that name.
+    is_called: bool = False
+    #: Gives the edit that keeps some Pythons from a version, where the matrix can do that.
+    exclude: Callable[[list[str], str], Change] | None = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +84,12 @@ class Pin:
     upstream: str | None = None
     branch: str | None = None
     slots: tuple[Slot, ...] = field(default=(), compare=False, repr=False)
+    #: Where its value is written.
+    offset: int = field(default=0, repr=False)
+    marker: str = field(default="", compare=False, repr=False)
+    row: Row | None = field(default=None, compare=False, repr=False)
+    #: It is there to test an old version, as in requirements-min.txt.
+    keeps_old: bool = field(default=False, compare=False, repr=False)
 
     @property
     def place(self) -> str:

@@ -14,6 +14,21 @@ SCRIPTS = (
 )
 INSTALLERS = f"{_REQUIREMENTS}|{_PROJECT_FILES}|{SCRIPTS}"
 
+_EXAMPLE = re.compile(
+    r"(?:^|[/_-])(?:docs?|documentation|examples?|samples?|demos?|tutorials?|notebooks?|website)/"
+    r"|^\.github/workflows/(?:.*[_-])?(?:docs?|pages)\.|(?:^|/)\.readthedocs"
+    r"|(?:^|[/_-])(?:docs?|examples?)(?:[_-]requirements)?\.(?:txt|in)$",
+    re.IGNORECASE,
+)
+_CENTRAL = re.compile(
+    r"[^/]+$|(?:\.\w[^/]*|[^/]*(?:requirements|docker|pipelines|constraints|script|build)[^/]*"
+    r"|ci|qa|tests?|tools|utils|dev|envs?|environments?|conda|recipe|packaging)/",
+    re.IGNORECASE,
+)
+_OLDEST = re.compile(
+    r"(?<![a-z])(?:min|minimum|min(?:deps|vers\w*)|lowest|oldest|floor)(?![a-z])", re.IGNORECASE
+)
+_PROSE_KEYS = {"body", "description", "displayname", "keywords", "name", "summary", "title"}
 _LOOK_BACK = 2000
 _INSTALLER = re.compile(r"(?:\b|_)(?:install|add|create|download|wheel)\b|--with\b")
 _MESSAGE = re.compile(
@@ -27,9 +42,30 @@ _SENTENCE = re.compile(r"[\w.-]+==[\w.]+,? (?:is|was|has|does|and|or|for|to|must
 _LIST_START = re.compile(r"\s*+(?:- +)?(?:[\w{},!.-]++ *[:=] *)?(?:[\w.\[\]-]++[=<>~]\S++ +)*+")
 
 
+def is_example(path: str) -> bool:
+    """Whether the file belongs to documentation or examples, which are often out of date."""
+    return bool(_EXAMPLE.search(path))
+
+
+def is_central(path: str) -> bool:
+    """Whether the file is at the project's root, or in a folder for its CI, tests or build."""
+    return bool(_CENTRAL.match(path))
+
+
+def names_oldest(text: str) -> bool:
+    """Whether a name says that it is for the oldest versions, as requirements-min.txt does."""
+    return bool(_OLDEST.search(text))
+
+
 def text_before(source: Source, offset: int) -> str:
     """The part of the statement that comes before this offset."""
     return source.code[max(source.statement_at(offset)[0], offset - _LOOK_BACK) : offset]
+
+
+def shows_text(line: str) -> bool:
+    """Whether all that the line does is to show text to people, or to comment."""
+    is_one_command = not re.search(_SEPARATOR, line)
+    return line.lstrip().startswith("#") or (is_one_command and bool(_MESSAGE.search(line)))
 
 
 def is_message(source: Source, offset: int) -> bool:
@@ -45,7 +81,10 @@ def is_installed(source: Source, offset: int) -> bool:
     before = text_before(source, offset)
     if is_message(source, offset) or _SENTENCE.match(source.code, offset):
         return False
-    if before.endswith(("'", '"')):
+    node = source.node_at(offset)
+    if node and node.path and node.path[-1].lower() in _PROSE_KEYS:
+        return False
+    if before.endswith(("'", '"')) or (node and node.span[0] == offset):
         return True
     if source.name.endswith(".py"):
         # A string that starts its line is more often the rest of an error message than a command.

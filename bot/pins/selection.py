@@ -11,12 +11,16 @@ from packaging.version import InvalidVersion, Version
 from bot.config import Dependency
 from bot.pins.forms import constant, lock
 from bot.pins.pin import Pin
+from bot.pins.usage import Track, Usage, track_of
 from pipelines.errors import UserError
 from pipelines.revision import Revision
 
 # A lock file follows what people pinned, and a constant may mean something else. They decide
 # which state is the newest only where nothing better does.
 _FOLLOWERS = {lock.NAME: 1, constant.NAME: 2}
+_ZERO = Version("0")
+#: Where a bump records the version that it tested, in a project that pins none.
+RECORD = ".github/onnx-version.txt"
 
 
 class History(Protocol):
@@ -33,30 +37,74 @@ class LeftAlone:
 
 @dataclass(frozen=True)
 class Selection:
-    dependency: Dependency
+    usage: Usage
     current: Revision
     moving: tuple[Pin, ...]
     left_alone: tuple[LeftAlone, ...]
+    track: Track = "release"
+
+    @property
+    def dependency(self) -> Dependency:
+        return self.usage.dependency
 
 
-def select_pins(pins: Sequence[Pin], dependency: Dependency, upstream: History) -> Selection:
-    if not pins:
-        raise UserError(f"There is no pin of {dependency.package} to move.")
-    states = _states(pins, upstream)
+def select_pins(
+    usage: Usage, upstream: History, *, track: Track | None = None, old: Revision | None = None
+) -> Selection:
+    """The pins of one track that are at its newest state. `old` is then taken as that state."""
+    track = track if track and track in usage.tracks else usage.tracks[0]
+    pins = [pin for pin in usage.pins if track_of(pin) == track]
+    anchors = [pin for pin in usage.anchors if track_of(pin) == track]
+    states = _states(pins, upstream) if pins else {}
+    leading = {pin: states[pin] for pin in anchors if pin in states}
+    pinned = _leading_states(leading, usage.dependency, upstream)
+    if not (current := old or next(iter(pinned), None)):
+        raise UserError(f"No pin says which {usage.dependency.package} works now. Pass --from.")
+    wanted = set(map(_identity, pinned))
+    at_state = [pin for pin in states if _identity(states[pin]) in wanted]
+    moving = [pin for pin in at_state if pin in leading or not pin.keeps_old]
+    current = old or _merged([s for s in states.values() if _identity(s) == _identity(current)])
+    left = [
+        LeftAlone(pin, _reason(usage, pin, pin in states, current))
+        for pin in _worth_listing([pin for pin in pins if pin not in set(moving)], pins)
+    ]
+    return Selection(usage, current, tuple(moving), tuple(left), track)
+
+
+def _leading_states(
+    states: dict[Pin, Revision], dependency: Dependency, upstream: History
+) -> list[Revision]:
+    """The newest state. If only the bot's record is there, also the newest that people pinned."""
+    if not states:
+        return []
     standing = {pin: 0 if dependency.files else _FOLLOWERS.get(pin.form, 0) for pin in states}
     best = min(standing.values())
-    leaders = [pin for pin in states if standing[pin] == best]
-    current, *others = dict.fromkeys(states[pin] for pin in leaders)
+    newest = _newest([states[pin] for pin in states if standing[pin] == best], upstream)
+    theirs = [states[pin] for pin in states if pin.path != RECORD and standing[pin] < 2]
+    is_recorded = any(pin.path == RECORD for pin in states)
+    return [newest, _newest(theirs, upstream)] if is_recorded and theirs else [newest]
+
+
+def _newest(states: list[Revision], upstream: History) -> Revision:
+    newest, *others = dict.fromkeys(states)
     for state in others:
-        if _identity(state) != _identity(current) and _is_newer(state, current, upstream):
-            current = state
-    moving = [pin for pin in pins if pin in states and _identity(states[pin]) == _identity(current)]
-    current = _merged([states[pin] for pin in moving])
-    chosen = set(moving)
-    left = [
-        LeftAlone(pin, _reason(pin, pin in states, current)) for pin in pins if pin not in chosen
-    ]
-    return Selection(dependency, current, tuple(moving), tuple(left))
+        if _identity(state) != _identity(newest) and _is_newer(state, newest, upstream):
+            newest = state
+    return newest
+
+
+def _worth_listing(staying: list[Pin], pins: list[Pin]) -> list[Pin]:
+    """All but those that are old on purpose, such as the older rows of a matrix."""
+    newest: dict[str, Version] = {}
+    for pin in pins:
+        if pin.row and pin.row.series and pin.version:
+            known = newest.get(pin.row.series, _ZERO)
+            newest[pin.row.series] = max(known, Version(pin.version))
+
+    def is_older_row(pin: Pin) -> bool:
+        return Version(pin.version or "0") < newest.get(pin.row.series if pin.row else "", _ZERO)
+
+    return [pin for pin in staying if not pin.keeps_old and not is_older_row(pin)]
 
 
 def _states(pins: Sequence[Pin], upstream: History) -> dict[Pin, Revision]:
@@ -124,8 +172,8 @@ def _merged(states: list[Revision]) -> Revision:
     return replace(fullest, kind=kind)
 
 
-def _reason(pin: Pin, known: bool, current: Revision) -> str:
+def _reason(usage: Usage, pin: Pin, known: bool, current: Revision) -> str:
     if not known:
         return f"upstream has no commit {pin.value[:10]}"
-    shown = pin.version or pin.value[:10]
-    return f"pinned at {shown}, and only the pins at {current.short_name} move"
+    why = usage.why_aside(pin) or f"and only the pins at {current.short_name} move"
+    return f"pinned at {pin.version or pin.value[:10]}, {why}"

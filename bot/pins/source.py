@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from bot.git.checkout import Tree
+from bot.pins.documents import Node, Unreadable, read_toml, read_yaml
 from bot.pins.pin import Pin, Slot, Span, Writer, is_commit
 from bot.pins.subject import Subject
 from pipelines.revision import Kind
@@ -33,8 +34,12 @@ class Source:
     def __init__(self, tree: Tree, path: str, content: bytes, *, configured: bool = False) -> None:
         self.tree, self.path, self.configured = tree, path, configured
         self.name = path.rpartition("/")[2].lower()
+        if "." not in self.name and content.removeprefix(codecs.BOM_UTF8).startswith(b"#!"):
+            self.name += ".py" if b"python" in content[:80].partition(b"\n")[0] else ".sh"
         self._encoding = _WIDE_ENCODINGS.get(content[:2], "utf-8")
         self._errors = "surrogateescape" if self._encoding == "utf-8" else "replace"
+        #: Why `document` is empty, if it was asked for and the file does not parse.
+        self.problem: str | None = None
         self.text = content.decode(self._encoding, self._errors)
 
     def encode(self, text: str) -> bytes:
@@ -43,7 +48,33 @@ class Source:
     @cached_property
     def plain(self) -> str:
         """The text with LF line ends and no BOM, each character still at its offset."""
-        return self.text.replace("\r\n", " \n").replace("\r", "\n").replace("\ufeff", " ")
+        text = self.text.replace("\r\n", " \n").replace("\r", "\n")
+        return text.replace("\ufeff", " ").replace("\xa0", " ")
+
+    @cached_property
+    def document(self) -> Node:
+        """The parsed file, if it is YAML, JSON or TOML."""
+        try:
+            if self.name.endswith((".toml", "pipfile")):
+                return read_toml(self.plain)
+            if self.name.endswith(".json"):
+                return read_yaml(self.plain.replace("\t", " "))
+            if self.name.endswith((".yml", ".yaml")):
+                # A BOM must not count as an indent.
+                return read_yaml(self.plain, has_bom=self.text.startswith("\ufeff"))
+        except Unreadable as error:
+            self.problem = str(error)
+        return Node("scalar")
+
+    @cached_property
+    def _scalars(self) -> list[Node]:
+        return sorted((node for node in self.document.walk() if node.text), key=lambda n: n.span)
+
+    def node_at(self, offset: int) -> Node | None:
+        """The document's scalar that has this offset in it."""
+        index = bisect_right(self._scalars, offset, key=lambda node: node.span[0])
+        node = self._scalars[index - 1] if index else None
+        return node if node and offset < node.span[1] else None
 
     @cached_property
     def code(self) -> str:
@@ -70,6 +101,15 @@ class Source:
     def line_at(self, offset: int) -> int:
         return bisect_right(self._line_starts, offset)
 
+    @property
+    def line_end(self) -> str:
+        return "\r\n" if "\r\n" in self.text else "\n"
+
+    def end_of_line(self, offset: int) -> int:
+        """Where the line at this offset ends, before its CR or LF."""
+        match = re.compile(r"[\r\n]|\Z").search(self.text, offset)
+        return match.start() if match else offset
+
     def statement_at(self, offset: int) -> Span:
         """The line at this offset, with the lines that continuation marks join to it."""
         index = bisect_right(self._statement_starts, offset)
@@ -85,7 +125,7 @@ class Source:
         line = self.line_at(offset)
         if upstream:  # a password in it must not reach a report
             upstream = without_credentials(upstream)
-        return Pin(self.path, line, form, kind, value, upstream, slots=tuple(slots))
+        return Pin(self.path, line, form, kind, value, upstream, slots=tuple(slots), offset=offset)
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,7 @@ def _sentence(impact: Impact, style: Plain) -> str:
         f"; upstream offers {style.code(new)}" + (f" for {style.code(old)}" * (old != impact.what))
         for old, new in impact.replacements.items()
     ]
-    return f"{text}; {_reach(impact, style)}{''.join(offers)}"
+    return "; ".join(filter(None, [text, _reach(impact, style)])) + "".join(offers)
 
 
 def _reach(impact: Impact, style: Plain) -> str:

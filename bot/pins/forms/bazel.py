@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import ast
 import re
-import warnings
 from collections.abc import Iterator
-from itertools import accumulate
 
 from bot.pins.archives import archive_pin
 from bot.pins.pin import Pin
+from bot.pins.python_source import PythonSource
 from bot.pins.source import Form, Source
 from bot.pins.subject import Subject
 from bot.pins.variables import Text, definition, git_pin
@@ -44,31 +43,21 @@ class _Reader:
     """Starlark is close enough to Python for Python's parser."""
 
     def __init__(self, source: Source) -> None:
-        self._source = source
-        self._line_starts = [0, *accumulate(len(row) + 1 for row in source.plain.split("\n"))]
+        self._source, self._python = source, PythonSource(source)
 
     def calls(self) -> list[ast.Call]:
-        # Columns count bytes, so each character must be one. A form feed is not an indent.
-        text = re.sub(r"\A ", "\f", self._source.plain).replace("\\ \n", " \\\n")
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                module = ast.parse(text.encode("ascii", "replace"))
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
-            return []
-        return [node for node in ast.walk(module) if isinstance(node, ast.Call)]
+        return [node for node in ast.walk(self._python.module) if isinstance(node, ast.Call)]
 
     def offset(self, node: ast.expr) -> int:
-        return self._line_starts[node.lineno - 1] + node.col_offset
+        return self._python.span(node)[0]
 
     def texts(self, nodes: dict[str | None, ast.expr], *keys: str) -> list[Text]:
         return [self._text(item) for key in keys if key in nodes for item in _items(nodes[key])]
 
     def _text(self, node: ast.expr) -> Text:
         match node:
-            case ast.Constant(str(value)):
-                start = self.offset(node) + 1
-                if self._source.plain.startswith(value, start):
-                    return Text.at(self._source, (start, start + len(value)))
+            case ast.Constant() if span := self._python.string_span(node):
+                return Text.at(self._source, span)
             case ast.Name(name):
                 if span := definition(self._source, name, self.offset(node)):
                     return Text.at(self._source, span)

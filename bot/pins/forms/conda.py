@@ -11,7 +11,7 @@ from bot.pins.source import Form, Source
 from bot.pins.subject import Subject
 from pipelines.revision import Revision
 
-_LIST_ITEM = re.compile(r"""\s*-\s+["']?(?:[\w/-]+::)?""")
+_CHANNEL = re.compile(r"(?:[\w/-]+::)?")
 _COMMAND = re.compile(r"(?:conda|mamba) +(?:install|create)\b[^;&|]*$")
 
 
@@ -23,17 +23,24 @@ def find(source: Source, subject: Subject) -> Iterator[Pin]:
     for match in re.finditer(spec, source.code):
         before, operator = places.text_before(source, match.start()), match["operator"].strip()
         if source.name in ("meta.yaml", "recipe.yaml"):
-            is_spec = bool(_LIST_ITEM.fullmatch(before))
+            is_spec = _is_item(source, match.start())
         elif _COMMAND.search(before):
             is_spec = bool(operator) and not places.is_message(source, match.start())
         else:
             # A bare `==` may as well be pip's, which the requirement form reads.
             condas_own = operator == "=" or match["build"] or before.endswith("::")
-            listed = _LIST_ITEM.fullmatch(before) if source.name.endswith("ml") else not before
+            listed = _is_item(source, match.start()) if source.name.endswith("ml") else not before
             is_spec = bool(condas_own and listed and source.name.endswith(("ml", ".txt")))
         if is_spec:
             slot = source.slot(match.span("version"), _refuse if match["build"] else release_of)
             yield source.pin("conda", match["version"], match.start(), [slot])
+
+
+def _is_item(source: Source, offset: int) -> bool:
+    node = source.node_at(offset)
+    if node is None or node.parent is None or node.parent.kind != "list":
+        return False
+    return bool(_CHANNEL.fullmatch(source.plain, node.span[0], offset))
 
 
 def _refuse(_: Revision) -> str:

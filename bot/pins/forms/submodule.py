@@ -8,9 +8,10 @@ from collections.abc import Iterator
 
 from bot.git.checkout import SUBMODULE_MODE, Tree
 from bot.git.repository import read_submodules
-from bot.pins.pin import VERSION, Pin, Slot, tag_writer
+from bot.pins.pin import VERSION, Pin, Slot, commit_of, is_commit, tag_writer
 from bot.pins.source import Form, Source
 from bot.pins.subject import Subject
+from pipelines.revision import Revision
 from pipelines.secrets import without_credentials
 
 NAME = "submodule"
@@ -42,17 +43,25 @@ def _pin(manifest: Source, path: str, name: str, settings: dict[str, str]) -> It
     entry = manifest.tree.entries.get(path)
     if entry and entry.mode == SUBMODULE_MODE:
         url, branch = _absolute(manifest.tree, settings.get("url")), settings.get("branch")
-        slots = tuple(_tag_as_branch(manifest, name))
+        slots = tuple(_ref_as_branch(manifest, name))
         followed = None if branch == "." else branch
         yield Pin(path, 0, NAME, "commit", entry.object_id, url, followed, slots)
 
 
-def _tag_as_branch(manifest: Source, name: str) -> Iterator[Slot]:
-    """`branch = v1.16.0` names the pinned release, so it moves too."""
-    section = rf'"{re.escape(name)}"\s*\][^[]*?^[ \t]*(?i:branch)\s*=\s*"?(v{VERSION})(?![^\s"])'
-    if match := re.search(section, manifest.code, re.MULTILINE):
-        old, write = match[1], tag_writer(match[1])
-        yield manifest.slot(match.span(1), lambda target: write(target) if target.tag else old)
+def _ref_as_branch(manifest: Source, name: str) -> Iterator[Slot]:
+    """`branch = v1.16.0`, or a commit given as the branch, names the pin, so it moves too."""
+    ref = rf"v{VERSION}|[0-9a-f]{{40}}"
+    section = rf'"{re.escape(name)}"\s*\][^[]*?^[ \t]*(?i:branch)\s*=\s*"?({ref})(?![^\s"])'
+    if not (match := re.search(section, manifest.code, re.MULTILINE)):
+        return
+    old = match[1]
+
+    def write(target: Revision) -> str:
+        if is_commit(old):
+            return commit_of(target)
+        return tag_writer(old)(target) if target.tag else old
+
+    yield manifest.slot(match.span(1), write)
 
 
 def _absolute(tree: Tree, url: str | None) -> str | None:

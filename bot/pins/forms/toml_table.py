@@ -5,46 +5,42 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from bot.pins import manifests
+from bot.pins.documents import Node
 from bot.pins.forms.requirement import package_slots
 from bot.pins.pin import VERSION, Pin
 from bot.pins.source import Form, Source
-from bot.pins.subject import Subject
+from bot.pins.subject import Subject, normalised
 from bot.pins.variables import Text, git_pin
 
 NAME = "toml table"
-_TABLE = re.compile(r"^[ \t]*+\[(?P<title>[^\]\n]++)\] *+$", re.MULTILINE)
-_EXACT = rf"""["'] *(?:===? *)?(?P<version>{VERSION}) *["']"""
-_INLINE = r"\{[^{}]*+\}"
+_EXACT = re.compile(rf" *(?:===? *)?({VERSION}) *")
 
 
 def find(source: Source, subject: Subject) -> Iterator[Pin]:
-    entry = re.compile(
-        rf"""^[ \t]*+["']?{subject.package_pattern}["']?[ \t]*=[ \t]*"""
-        rf"(?:{_EXACT}|(?P<inline>{_INLINE}|\[(?:\s*+{_INLINE}\s*+,?)++))",
-        re.MULTILINE,
-    )
-    tables = list(_TABLE.finditer(source.code))
-    ends = [*(table.start() for table in tables[1:]), len(source.code)]
-    for table, end in zip(tables, ends, strict=False):
-        if not re.search(r"(?:dependencies|packages|uv\.sources)\s*$", table["title"]):
-            continue
-        for match in entry.finditer(source.code, table.end(), end):
-            exact = re.compile(rf"\bversion *= *{_EXACT}")
-            inline = match.span("inline") if match["inline"] else (0, 0)
-            for found in [match] if match["version"] else exact.finditer(source.code, *inline):
-                slots = package_slots(source, subject, match.span("name"), found.span("version"))
-                yield source.pin(NAME, found["version"], found.start("version"), slots)
-            for options in re.compile(_INLINE).finditer(source.code, *inline):
-                yield from _git_source(source, options)
+    uv_sources = source.document.get("tool", "uv", "sources").children
+    for entry in [*manifests.table_entries(source), *uv_sources]:
+        if normalised(entry.name) in subject.packages:
+            for variant in manifests.variants(entry):
+                yield from _version_pin(source, subject, entry.name, variant)
+                yield from _git_pin(source, variant)
 
 
-def _git_source(source: Source, options: re.Match[str]) -> list[Pin]:
-    url = re.search(r"""\bgit *= *["']([^"']+)""", options[0])
-    ref = re.compile(r"""\b(rev|ref|tag) *= *["']([^"']+)""").search(source.code, *options.span())
-    if not url or not ref:
-        return []
-    text = Text.at(source, ref.span(2))
-    return git_pin(source, NAME, url[1], text, ref.start(), tags_only=ref[1] == "tag")
+def _version_pin(source: Source, subject: Subject, name: str, variant: Node) -> Iterator[Pin]:
+    exact = _EXACT.fullmatch(source.plain, *manifests.version_of(variant).span)
+    # tomllib says nothing of where keys are: this one is the last before its value.
+    key = re.compile(rf"""(?<![\w/-])({re.escape(name)})["']? *[=.\]]""")
+    if exact and (keys := list(key.finditer(source.code, 0, exact.start()))):
+        slots = package_slots(source, subject, keys[-1].span(1), exact.span(1))
+        yield source.pin(NAME, exact[1], exact.start(1), slots)
 
 
-FORM = Form(r"pyproject\.toml|pixi\.toml|pipfile", find)
+def _git_pin(source: Source, variant: Node) -> Iterator[Pin]:
+    url = variant.get("git").text
+    for ref in (variant.get(key) for key in ("rev", "ref", "tag")):
+        if url and ref.text:
+            text = Text.at(source, ref.span)
+            yield from git_pin(source, NAME, url, text, ref.span[0], tags_only=ref.name == "tag")
+
+
+FORM = Form(manifests.TOML_FILES, find)

@@ -1,4 +1,4 @@
-"""A vcpkg port's REF and SHA512, and the version in a port's manifest or in `overrides`."""
+"""A vcpkg port's REF and SHA512, and the version in a manifest, `overrides` or a baseline."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 
 from bot.pins.archives import archive_pin
+from bot.pins.documents import Node
 from bot.pins.forms import cmake
 from bot.pins.pin import VERSION, Pin, Span, release_of
 from bot.pins.source import Form, Source
@@ -15,8 +16,7 @@ from bot.pins.variables import Text
 
 NAME = "vcpkg"
 _MANIFEST = "vcpkg.json"
-_STRING = r'"(?:[^"\\\n]|\\.)*+"'
-_TOKEN = re.compile(rf'"([\w>=-]+)"\s*+:\s*+(?:"([^"\\\n]*+)"|(\d+))|{_STRING}|([{{}}])|\\.')
+_VERSION_KEYS = ("version", "version-semver", "version-string", "baseline")
 
 
 def find(source: Source, subject: Subject) -> Iterator[Pin]:
@@ -26,40 +26,31 @@ def find(source: Source, subject: Subject) -> Iterator[Pin]:
         yield from _port_pins(source, subject)
 
 
-def _objects(source: Source) -> Iterator[dict[str, Span]]:
-    """Where each JSON object has its strings and numbers. The outermost comes last."""
-    stack: list[dict[str, Span]] = []
-    for token in _TOKEN.finditer(source.plain):
-        if token[4] == "{":
-            stack.append({})
-        elif token[4] and stack:
-            yield stack.pop()
-        elif token[1] and stack:
-            stack[-1][token[1]] = token.span(token.lastindex or 0)
-
-
-def _version_span(fields: dict[str, Span]) -> Span | None:
-    return fields.get("version") or fields.get("version-semver") or fields.get("version-string")
+def _version_span(entry: Node) -> Span | None:
+    """Where an entry has its version, without any padding."""
+    for node in (entry.get(key) for key in _VERSION_KEYS):
+        if match := re.fullmatch(rf" *({VERSION}(?:#\d+)?) *", node.text):
+            return node.span[0] + match.start(1), node.span[0] + match.end(1)
+    return None
 
 
 def _manifest_pins(source: Source, subject: Subject) -> Iterator[Pin]:
-    for fields in _objects(source):
-        name, span = source.plain[slice(*fields.get("name", (0, 0)))], _version_span(fields)
-        written = source.plain[slice(*span)] if span else ""
-        match = re.fullmatch(rf"({VERSION})(?:#\d+)?", written)
-        if span and match and subject.is_named(name):
+    for entry in source.document.walk():
+        # A manifest gives the name as a value, and a registry's baseline as the key.
+        name = entry.get("name").text.strip() or entry.name
+        if subject.is_named(name) and (span := _version_span(entry)):
             slots = [source.slot(span, release_of)]
             # vcpkg counts the revisions of a port from zero for each version.
-            if revision := fields.get("port-version"):
-                slots.append(source.slot(revision, lambda _: "0"))
-            yield source.pin(NAME, match[1], span[0], slots)
+            if (revision := entry.get("port-version")).text:
+                slots.append(source.slot(revision.span, lambda _: "0"))
+            yield source.pin(NAME, source.plain[slice(*span)].partition("#")[0], span[0], slots)
 
 
 def _port_pins(source: Source, subject: Subject) -> Iterator[Pin]:
     folder = posixpath.dirname(source.path)
     path = posixpath.join(folder, _MANIFEST)
     manifest = Source(source.tree, path, source.tree.read([path]).get(path, b""))
-    span = _version_span([{}, *_objects(manifest)][-1])
+    span = _version_span(manifest.document.get(""))
     for call in cmake.calls(source, {"VERSION": Text.at(manifest, span)} if span else {}):
         if call.name == "vcpkg_from_github" and (refs := call.first("REF")):
             host = call.word("GITHUB_HOST", "https://github.com")
@@ -77,4 +68,4 @@ def _port_pins(source: Source, subject: Subject) -> Iterator[Pin]:
             yield from cmake.pins_of(call, source, subject)
 
 
-FORM = Form(r"vcpkg\.json|portfile\.cmake", find)
+FORM = Form(r"(?:vcpkg|baseline)\.json|portfile\.cmake", find)

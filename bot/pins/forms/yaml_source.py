@@ -1,38 +1,42 @@
-"""A YAML mapping that says where source comes from: a conda recipe's, or a checkout step's."""
+"""A YAML mapping that says where source comes from: in a recipe, or in a checkout step."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 from bot.pins.archives import archive_pin
-from bot.pins.pin import Pin, release_of
+from bot.pins.documents import Node
+from bot.pins.pin import Pin, Slot, release_of
 from bot.pins.source import Form, Source
 from bot.pins.subject import Subject
-from bot.pins.variables import WORD, Text, git_pin
+from bot.pins.variables import Text, git_pin
 
 NAME = "yaml source"
-_ENTRY = re.compile(
-    rf"""^(?P<indent> *+)(?P<item>- ++)?(?:(?P<key>[\w-]++):(?: ++|$))?["']?(?P<value>{WORD})?""",
-    re.MULTILINE,
-)
+_REMOTE_KEYS = ("git_url", "git", "repository")
 
-_Mapping = dict[str, list[re.Match[str]]]
+_Mapping = dict[str, Node]
 
 
 def find(source: Source, subject: Subject) -> Iterator[Pin]:
-    if not re.search(r"\b(?:url|git_url|git|repository):", source.code):
+    # Most YAML files are not worth parsing.
+    if not any(key in source.code for key in ("url", "repository", "git:")):
         return
-    mappings = _mappings(source)
-    package = next((m for m in mappings if "name" in m and "version" in m), {})
-    label = "".join(text.value for text in _texts(source, package, "name"))
-    for mapping in mappings:
-        for pin in _source_pins(source, subject, mapping):
-            # A recipe for the dependency itself gives its package the version of its source.
-            versions = _texts(source, package, "version") if subject.is_named(label) else []
-            slots = [text.slot(release_of) for text in versions if text.value == pin.version]
-            yield replace(pin, slots=(*pin.slots, *filter(None, slots)))
+    for table in source.document.walk():
+        for mapping in _variants(table):
+            for pin in _source_pins(source, subject, mapping):
+                more = [*_recipe_slots(source, subject, pin), *_key_slots(source, table, pin)]
+                yield replace(pin, slots=(*pin.slots, *more))
+
+
+def _variants(table: Node) -> list[_Mapping]:
+    """A table's entries. In a recipe, a repeated key starts the variant for another platform."""
+    found: list[_Mapping] = [{}]
+    for entry in table.children if table.kind == "table" else ():
+        if entry.name in found[-1]:
+            found.append({})
+        found[-1][entry.name] = entry
+    return found
 
 
 def _source_pins(source: Source, subject: Subject, mapping: _Mapping) -> Iterator[Pin]:
@@ -41,46 +45,47 @@ def _source_pins(source: Source, subject: Subject, mapping: _Mapping) -> Iterato
             source,
             NAME,
             subject,
-            mapping["url"][0].start(),
+            mapping["url"].name_span[0],
             label="",
             urls=urls,
             digests=_texts(source, mapping, "sha256", "sha1", "md5"),
             names=_texts(source, mapping, "fn", "file_name"),
         )
-    remotes = [text.value for text in _texts(source, mapping, "git_url", "git", "repository")]
+    remotes = [text.value for text in _texts(source, mapping, *_REMOTE_KEYS)]
     for url in filter(subject.is_repository, remotes):
-        whole = f"https://github.com/{url}" if re.fullmatch(r"[\w-]+/[\w.-]+", url) else url
+        is_shorthand = url.count("/") == 1 and ":" not in url and not url.startswith(("/", "."))
+        whole = f"https://github.com/{url}" if is_shorthand else url
         for key in ("git_rev", "git_tag", "rev", "tag", "ref"):
             for ref in _texts(source, mapping, key):
-                offset = mapping[key][0].start()
+                offset = mapping[key].span[0]
                 yield from git_pin(source, NAME, whole, ref, offset, tags_only=key == "tag")
 
 
+def _recipe_slots(source: Source, subject: Subject, pin: Pin) -> Iterator[Slot]:
+    """A recipe for the dependency itself has its source's version, and counts builds from 0."""
+    recipe = source.document.get("")
+    package = _variants(recipe.get("package"))[0] or _variants(recipe.get("recipe"))[0]
+    if not any(subject.is_named(text.value) for text in _texts(source, package, "name")):
+        return
+    for text in _texts(source, package, "version"):
+        if text.value == pin.version and (slot := text.slot(release_of)):
+            yield slot
+    for text in _texts(source, _variants(recipe.get("build"))[0], "number"):
+        if text.value.isdigit() and (slot := text.slot(lambda _: "0")):
+            yield slot
+
+
+def _key_slots(source: Source, table: Node, pin: Pin) -> Iterator[Slot]:
+    """Conan files a source under its version, and the source's patches under the same key."""
+    if any(node.name == pin.version for node in table.lineage()):
+        for node in source.document.walk():
+            if node.name == pin.version:
+                yield source.slot(node.name_span, release_of)
+
+
 def _texts(source: Source, mapping: _Mapping, *keys: str) -> list[Text]:
-    entries = (entry for key in keys for entry in mapping.get(key, []))
-    return [Text.expanded(source, entry.span("value")) for entry in entries if entry["value"]]
-
-
-def _mappings(source: Source) -> list[_Mapping]:
-    """The entries of each block mapping. Recipes are Jinja templates, which YAML parsers refuse."""
-    found: list[_Mapping] = []
-    stack: list[tuple[int, _Mapping]] = []
-    last: list[re.Match[str]] = []
-    for entry in _ENTRY.finditer(source.code):
-        if not entry["key"]:
-            last += [entry] if entry["item"] else []
-            continue
-        column = entry.start("key") - entry.start()
-        while stack and (stack[-1][0] > column or (stack[-1][0] == column and entry["item"])):
-            stack.pop()
-        # A repeated key starts the variant for another platform.
-        if stack and stack[-1][0] == column and entry["key"] in stack[-1][1]:
-            stack.pop()
-        if not stack or stack[-1][0] < column:
-            found.append({})
-            stack.append((column, found[-1]))
-        last = stack[-1][1][entry["key"]] = [entry]
-    return found
+    nodes = (node for key in keys if key in mapping for node in mapping[key].values)
+    return [Text.expanded(source, node.span) for node in nodes]
 
 
 FORM = Form(r".*\.ya?ml", find)

@@ -10,24 +10,14 @@ from typing import NamedTuple
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from bot.git.checkout import Tree
+from bot.pins import places, runtimes
 from bot.pins.finding import read_sources
+from bot.pins.source import Source
 from bot.upstream.impact.finding import Impact, Place
 from bot.upstream.requirements import Floor
 from bot.upstream.spec import SpecDiff
 
-#: The last minor version of onnxruntime 1.x with these limits: (opset, IR). Each was measured by
-#: loading a one-node model into the published wheel.
-_RUNTIME_LIMITS = {
-    16: (19, 9),
-    17: (20, 9),
-    20: (21, 10),
-    22: (22, 10),
-    23: (23, 11),
-    24: (25, 13),
-    31: (26, 13),
-    32: (28, 14),
-}
-_RUNTIME = r"onnxruntime(?:[-_](?:gpu|directml|openvino|training|qnn|rocm))?"
+_RUNTIME = "(?:" + "|".join(name.replace("-", "[-_]") for name in runtimes.PACKAGES) + ")"
 _PYTHON = "(?:requires-python|python_requires)"
 _FILES = re.compile(
     r"(?:requirements|constraints)[^.]*(?:\.[\w-]+)*\.(?:txt|in)$"
@@ -53,10 +43,20 @@ def _limits(tree: Tree, name: str, *, locks: bool) -> Iterator[_Limit]:
     paths = [p for p in tree.entries if _FILES.search(p) and (locks or not p.endswith(".lock"))]
     for source in read_sources(tree, paths):
         for match in written.finditer(source.code) if written.search(source.plain) else ():
-            if not re.match(r"[\w.-]", source.code[match.start() - 1 : match.start()]):
+            is_whole = not re.match(r"[\w.-]", source.code[match.start() - 1 : match.start()])
+            if is_whole and not _is_for_one_row(source, match.start()):
                 with suppress(InvalidSpecifier):
                     place = (source.path, source.line_at(match.start()))
                     yield _Limit(SpecifierSet(match[1] or f"=={match[2]}"), place)
+
+
+def _is_for_one_row(source: Source, offset: int) -> bool:
+    """Older rows of CI are meant to be old, and the newest row moves with the bump."""
+    if source.name.endswith((".yml", ".yaml")):
+        node = source.node_at(offset)
+        return node is not None and "matrix" in node.path
+    is_factor = source.name == "tox.ini" and ": " in places.text_before(source, offset)
+    return is_factor or places.names_oldest(source.path)
 
 
 def _allowed(ours: SpecifierSet, theirs: SpecifierSet, also: SpecifierSet) -> set[str]:
@@ -75,15 +75,15 @@ def floor_impact(tree: Tree, floors: Sequence[Floor]) -> Iterator[Impact]:
         except InvalidSpecifier:
             continue
         name = _PYTHON if package == "python" else package.replace("-", "[-_.]")
-        places = []
+        found = []
         # A lock file is refreshed with the bump, so only what people wrote can be in the way.
         for ours, place in _limits(tree, name, locks=False):
             was, now = _allowed(ours, old, new), _allowed(ours, new, old)
             # A project must run on every Python that it names, and on any one version of a package.
             if was - now if package == "python" else was and not now:
-                places.append(place)
-        if places:
-            yield Impact("requirement", package, "floor raised", places, after)
+                found.append(place)
+        if found:
+            yield Impact("requirement", package, "floor raised", found, after)
 
 
 def runtime_impact(tree: Tree, spec: SpecDiff) -> Iterator[Impact]:
@@ -94,22 +94,29 @@ def runtime_impact(tree: Tree, spec: SpecDiff) -> Iterator[Impact]:
         )
         if old and new and new > old
     ]
-    pinned: dict[int, list[Place]] = {}
-    for ours, place in _limits(tree, _RUNTIME, locks=True) if rose else ():
-        if (minor := _newest_runtime(ours)) is not None:
-            pinned.setdefault(minor, []).append(place)
-    for minor, places in sorted(pinned.items()):
-        limits = next(limits for last, limits in _RUNTIME_LIMITS.items() if minor <= last)
+    for version, (label, used_at) in sorted(_runtimes_in_use(tree).items()) if rose else ():
+        limits = runtimes.limits_of(version)
         for column, what, value in reversed(rose):
-            if value > limits[column]:
-                detail = f"onnxruntime 1.{minor} reads nothing past {limits[column]}"
-                yield Impact("runtime", what, "ahead of onnxruntime", places, detail)
+            if limits and value > limits[column]:
+                detail = f"{label} reads nothing past {limits[column]}"
+                yield Impact("runtime", what, "ahead of onnxruntime", used_at, detail)
 
 
-def _newest_runtime(specifier: SpecifierSet) -> int | None:
-    """The highest minor version allowed. None if that is past those whose limits are known."""
-    last = max(_RUNTIME_LIMITS)
-    for minor in [999, *range(last + 1, -1, -1)]:
-        if any(specifier.contains(f"1.{minor}.{patch}") for patch in range(6)):
-            return minor if minor <= last else None
-    return None
+def _runtimes_in_use(tree: Tree) -> dict[str, tuple[str, list[Place]]]:
+    """By version: its name, and the places that hold the project to it. Else the installed one."""
+    found: dict[str, tuple[str, list[Place]]] = {}
+    for ours, place in _limits(tree, _RUNTIME, locks=True):
+        if version := _newest_runtime(ours):
+            label = "onnxruntime " + ".".join(version.split(".")[:2])
+            found.setdefault(version, (label, []))[1].append(place)
+    if not found and (installed := runtimes.installed_runtime()):
+        found[installed] = (f"the installed onnxruntime {installed}", [])
+    return found
+
+
+def _newest_runtime(specifier: SpecifierSet) -> str | None:
+    """A version of the newest series that is allowed. None if there is no cap."""
+    if specifier.contains("1.999.0"):
+        return None
+    trials = (f"1.{minor}.{patch}" for minor in range(99, -1, -1) for patch in range(6))
+    return next(filter(specifier.contains, trials), None)

@@ -5,12 +5,14 @@ import threading
 import zipfile
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import pytest
 
 from bot.config import Dependency
 from bot.git.checkout import Checkout
-from bot.pins import find_pins, move_pins, refresh, select_pins
+from bot.pins import find_pins, find_usage, move_pins, refresh, select_pins
+from bot.pins.plan import plan_move
 from pipelines.errors import UserError
 from pipelines.revision import Revision
 from tests.support.repos import Repo
@@ -32,13 +34,26 @@ class Project(Repo):
     def pins(self, name="onnx", **settings):
         return find_pins(Checkout(self.path).tree(), Dependency(name, **settings))
 
-    def selection(self, name="onnx", **settings):
-        pins = self.pins(name, **settings)
-        return select_pins(pins, Dependency(name, **settings), TaggedUpstream())
+    def usage(self, name="onnx", **settings):
+        return find_usage(Checkout(self.path).tree(), Dependency(name, **settings))
+
+    def selection(self, name="onnx", old=None, track=None, **settings):
+        old = old and Revision("release", old)
+        return select_pins(self.usage(name, **settings), TaggedUpstream(), old=old, track=track)
 
     def moved(self, target, **settings):
-        selection = self.selection(**settings)
-        return move_pins(Checkout(self.path).tree(), selection, target, selection.dependency)
+        return move_pins(self.selection(**settings), target)
+
+    def planned(self, files, to="1.19.0", old=None, **options):
+        """Commit the files, and plan a whole bump. Its `texts` are the edits, decoded."""
+        self.commit("Depend on it", files)
+        move = plan_move(
+            self.selection(old=old), Revision("release", to, "c" * 40, f"v{to}"), **options
+        )
+        texts = {path: new.decode() for path, new in move.edits.items() if isinstance(new, bytes)}
+        return SimpleNamespace(
+            texts=texts, notes=dict(move.notes), left=dict(move.left), conflict=move.conflict
+        )
 
     def bumped(self, target, name="onnx", export=None, **settings):
         """The edits of moving and then refreshing."""

@@ -1,7 +1,7 @@
 import pytest
 
-from bot.git.checkout import Checkout, Submodule
-from bot.pins import Pin, other_mentions
+from bot.git.checkout import Submodule
+from bot.pins import Pin
 from pipelines.errors import UserError
 from pipelines.revision import Revision
 
@@ -61,7 +61,7 @@ def test_configured_files_are_the_only_ones_read_whatever_their_names(project):
     ("name", "message"), [("b.txt", "holds no pin of onnx"), ("c.txt", "has no such file")]
 )
 def test_a_configured_file_must_hold_a_pin(project, name, message):
-    project.commit("Pin", {"a.txt": "onnx==1.17.0", "b.txt": "onnx"})
+    project.commit("Pin", {"a.txt": "onnx==1.17.0", "b.txt": "numpy"})
     with pytest.raises(UserError, match=f"lists {name} .*{message}"):
         project.pins(files=["a.txt", name])
 
@@ -85,9 +85,6 @@ def test_with_no_pin_the_message_says_what_is_there_instead(project):
     project.commit("Start", {"README.md": "onnx"})
     with pytest.raises(UserError, match=r"Found no pin of onnx.*`files` and `patterns`"):
         project.pins()
-    project.commit("Range", {"requirements.txt": "numpy\nonnx>=1.16\n"})
-    with pytest.raises(UserError, match=r"requirements.txt:2 has `onnx>=1.16`"):
-        project.pins()
     project.write({"requirements.txt": "onnx==1.17.0\n"})
     with pytest.raises(UserError, match=r"requirements.txt has one that is not committed"):
         project.pins()
@@ -108,6 +105,4 @@ onnx and onnxruntime 1.17.0
 at aaaaaaaaaa
 """
     files = {"requirements.txt": "onnx==1.17.0", "onnx.sha": COMMIT, "é notes.md": notes}
-    project.commit("Pin", files)
-    found = other_mentions(Checkout(project.path).tree(), project.selection())
-    assert found == ["é notes.md:1", "é notes.md:4"]
+    assert list(project.planned(files).left) == ["é notes.md:1", "é notes.md:4"]

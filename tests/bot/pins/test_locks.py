@@ -39,10 +39,11 @@ def test_uv_moves_the_one_package_to_the_target_and_not_the_newest(project, inde
     assert project.git("status", "--porcelain") == ""
 
 
-def test_a_range_that_forbids_the_target_stops_the_bump(project, index):
+def test_a_cap_is_raised_before_the_lock_is_refreshed(project, index):
     commit_after(project, {"pyproject.toml": PROJECT.format('"onnx<1.18"')}, ["uv", "lock"])
-    with pytest.raises(UserError, match=r"uv lock .* nothing moved"):
-        project.bumped(NEW)
+    edits = project.bumped(NEW)
+    assert edits["pyproject.toml"].decode() == PROJECT.format('"onnx<1.19"')
+    assert locked(edits["uv.lock"]) == {"onnx": "1.18.0"}
 
 
 def test_compiled_requirements_are_compiled_again_by_their_own_header(project, index):

@@ -1,7 +1,7 @@
 import pytest
 
 from bot.config import Dependency
-from bot.pins import Pin, select_pins
+from bot.pins import Pin, Usage, select_pins
 from bot.upstream import Upstream
 from pipelines.errors import UserError
 from pipelines.revision import Revision
@@ -14,7 +14,7 @@ def pin(value, form="requirement"):
 
 
 def select(*pins, upstream=None, **settings):
-    return select_pins(pins, Dependency("onnx", **settings), upstream)
+    return select_pins(Usage(None, Dependency("onnx", **settings), pins), upstream)
 
 
 @pytest.fixture
@@ -31,13 +31,13 @@ def history(tmp_path):
 
 
 def test_versions_are_ordered_without_asking_upstream():
-    pins = [pin("1.9.0"), pin("1.18"), pin("v1.18.0", "cmake"), pin("1.18.0.dev20250101")]
+    pins = [pin("1.9.0"), pin("1.18"), pin("v1.18.0", "cmake"), pin("1.18.0rc1")]
     selection = select(*pins)
     assert selection.current == Revision("release", "1.18.0")
     assert selection.moving == (pins[1], pins[2])
     assert [(left.pin, left.reason) for left in selection.left_alone] == [
         (pins[0], "pinned at 1.9.0, and only the pins at 1.18.0 move"),
-        (pins[3], "pinned at 1.18.0.dev20250101, and only the pins at 1.18.0 move"),
+        (pins[3], "pinned at 1.18.0rc1, and only the pins at 1.18.0 move"),
     ]
 
 

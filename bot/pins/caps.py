@@ -1,0 +1,62 @@
+"""Which caps a bump raises, and the cap that a retreat adds."""
+
+from __future__ import annotations
+
+import re
+
+from bot.git.checkout import BOT_EMAIL
+from bot.pins import manifests, places
+from bot.pins.pin import Change
+from bot.pins.ranges import Range
+from bot.pins.selection import Selection
+from bot.pins.source import Source
+from bot.pins.splice import spliced
+from bot.pins.subject import Subject
+from bot.pins.usage import Usage
+from pipelines.revision import Revision
+
+
+def caps_in_the_way(selection: Selection, target: Revision) -> list[Range]:
+    """The ranges that exclude the target for being too new, but for those that are meant to."""
+    package = Subject(selection.dependency).package_for(target)
+    old = selection.current.version if selection.current.kind == target.kind else None
+    found = []
+    for each in selection.usage.ranges:
+        if each.name != package or not target.version or not each.caps_below(target.version):
+            continue
+        is_main = each.own and not each.marker and not each.group
+        is_for_old = places.names_oldest(f"{each.path} {each.group}")
+        is_current = each.admits(old) if old else not places.is_example(each.path)
+        if is_main or (is_current and not is_for_old):
+            found.append(each)
+    return found
+
+
+def raised(each: Range, version: str) -> list[Change]:
+    """Edits that let the range admit the version. A cap that the bot added is taken away."""
+    if _was_capped_by_the_bot(each, version):
+        return each.without_caps_below(version)
+    return each.raised_for(version)
+
+
+def _was_capped_by_the_bot(each: Range, version: str) -> bool:
+    tree, cap = each.source.tree, each.source.text[slice(*each.caps_below(version)[0].span)]
+    log = ("log", "-1", "--format=%H %ae%n%B", f"-S{cap}", tree.commit, "--", each.path)
+    last = (tree.git.attempt(*log) if each.own else None) or ""
+    # A squash merge may change the author, and keeps the trailers.
+    if BOT_EMAIL not in last and not re.search(r"(?m)^Bot-Dependency: ", last):
+        return False
+    name = f"{last.split()[0]}^:{each.path}"
+    before = Source(tree, each.path, tree.git.read_objects([name]).get(name, b""))
+    same = [old for old in manifests.declared_in(before) if old.name == each.name]
+    return bool(same) and not any(old.caps_below("9999") or old.exact for old in same)
+
+
+def cap_edits(usage: Usage, below: str) -> dict[str, bytes]:
+    """Edits that keep the project's users from this version and all later ones."""
+    edits = {}
+    for source in {each.source for each in usage.own_ranges}:
+        ranges = (each for each in usage.own_ranges if each.source is source)
+        if changes := [change for each in ranges for change in each.capped_below(below)]:
+            edits[source.path] = source.encode(spliced(source, changes))
+    return edits

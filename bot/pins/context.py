@@ -1,0 +1,92 @@
+"""What the text around a pin says about it, and the ranges that a file has beside its pins."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from bot.pins import manifests, places, rows, tox
+from bot.pins.forms import lock
+from bot.pins.pin import VERSION, Pin, Slot
+from bot.pins.ranges import CLAUSES, Range
+from bot.pins.source import Source
+from bot.pins.subject import Subject
+from pipelines.revision import Revision
+
+_MARKER = re.compile(
+    r"""[\w.]*+ *\)? *; *((?:[ ()]|and|or|[a-z_]+ *[<>=!~]+ *\\?["'][^"']*["'])+)"""
+)
+_COMMENT = re.compile(
+    rf"""[^#\n]{{0,200}}# *(?:tag:? *|[A-Za-z]+ )?(v?)({VERSION}) *$""", re.MULTILINE
+)
+
+
+def with_context(source: Source, subject: Subject, pins: list[Pin]) -> list[Pin]:
+    """The pins of one file, each with its marker, its row, and whether it is meant to stay old."""
+    if not pins or lock.is_lock(source):
+        return pins
+    declared = {each.span[1]: each for each in manifests.declared_in(source)}
+    found = []
+    for pin in pins:
+        if pin.path == source.path:
+            pin = _with_purpose(source, pin, declared.get(pin.offset + len(pin.value)))
+            pin = replace(pin, slots=(*pin.slots, *_comment_slots(source, pin)))
+            pin = rows.in_yaml_row(source, subject, pin) if source.name.endswith("ml") else pin
+            pin = tox.in_factor(source, pin) if source.name.endswith((".ini", ".cfg")) else pin
+        found.append(pin)
+    return found
+
+
+def _with_purpose(source: Source, pin: Pin, declared: Range | None) -> Pin:
+    written = _MARKER.match(source.code, pin.offset)
+    marker = declared.marker if declared else written[1].replace("\\", "") if written else ""
+    node = source.node_at(pin.offset)
+    names = [source.path, declared.group if declared else "", *(node.path if node else ())]
+    names += re.findall(r"^\s*([\w,-]+) *[:=] ", places.text_before(source, pin.offset))
+    if source.name.endswith(".ini"):
+        names += re.findall(r"(?m)^\[.*\]", source.code[: pin.offset])[-1:]
+    return replace(pin, marker=marker, keeps_old=places.names_oldest(" ".join(names)))
+
+
+def _comment_slots(source: Source, pin: Pin) -> Iterator[Slot]:
+    """A comment that says which release a commit is, as in `GIT_TAG b8baa84  # v1.17.0`."""
+    for slot in pin.slots if pin.kind == "commit" else ():
+        holds_commit = slot.path == source.path and source.plain[slice(*slot.span)] == pin.value
+        if holds_commit and (comment := _COMMENT.match(source.plain, slot.span[1])):
+            prefix = comment[1]
+
+            def write(target: Revision, prefix: str = prefix) -> str:
+                is_release = target.version and target.kind != "weekly"
+                return f"{prefix}{target.version}" if is_release else "unreleased"
+
+            yield source.slot((comment.start(1), comment.end(2)), write)
+
+
+def ranges_in(source: Source, subject: Subject) -> list[Range]:
+    """The file's bare names and ranges of the dependency. Scripts count only for their ranges."""
+    if lock.is_lock(source) or not re.search(subject.package_pattern, source.code):
+        return []
+    if re.fullmatch(manifests.FILES, source.name):
+        found = manifests.declared_in(source)
+    else:
+        found = list(_installed_ranges(source, subject))
+    return [each for each in found if each.name in subject.packages and not each.exact]
+
+
+def _installed_ranges(source: Source, subject: Subject) -> Iterator[Range]:
+    if not re.fullmatch(places.INSTALLERS, source.name):
+        return
+    written = rf"{subject.package_pattern}(?:\[[\w, ]*\])? ?{CLAUSES}"
+    for match in re.finditer(written, source.code):
+        found = Range.at(source, match.span())
+        if not found or found.exact or not places.is_installed(source, match.start()):
+            continue
+        node, marker = source.node_at(match.start()), _MARKER.match(source.code, match.end())
+        # A row of a matrix, or of tox's, is there to test the versions that it names.
+        is_factor = source.name.endswith(".ini") and ":" in places.text_before(
+            source, match.start()
+        )
+        if not is_factor and not (node and "matrix" in node.path):
+            group = " ".join(node.path) if node else ""
+            yield replace(found, marker=marker[1] if marker else "", group=group)

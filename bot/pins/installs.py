@@ -1,0 +1,140 @@
+"""What a project installs in one environment with a pin or a range."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from bot.pins import manifests, places
+from bot.pins.finding import read_sources
+from bot.pins.pin import Pin, Span
+from bot.pins.ranges import Range
+from bot.pins.rows import cells_in
+from bot.pins.source import Source
+from bot.pins.subject import Subject, normalised
+from bot.pins.usage import Usage
+
+_ROOT_FILES = ("pyproject.toml", "setup.cfg", "setup.py", "requirements.txt")
+_INCLUDE = re.compile(r"^[ \t]*(?:-[rc] *|--(?:requirement|constraint)[ =])(\S+)", re.MULTILINE)
+_ROOT_LISTS = re.compile(r"requirements\.(?:txt|in)")
+_INSTALLED_BY_PIP = ("requirement", "toml table", "matrix", "nox parameter")
+
+
+@dataclass(frozen=True)
+class Install:
+    """The requirements that stand beside the dependency in one place."""
+
+    place: str
+    others: tuple[Range, ...]
+    pythons: tuple[str, ...] = ()
+    #: Those of the others that older rows of a matrix use too, so that they cannot move.
+    shared: tuple[Range, ...] = ()
+
+
+class Installs:
+    def __init__(self, usage: Usage) -> None:
+        self._usage, self._tree = usage, usage.tree
+        self._subject = Subject(usage.dependency)
+        self._sources: dict[str, Source | None] = {}
+        self._declared: dict[str, list[Range]] = {}
+
+    def source(self, path: str) -> Source | None:
+        if path not in self._sources:
+            self._sources[path] = next(read_sources(self._tree, [path]), None)
+        return self._sources[path]
+
+    def of(self, pins: Iterable[Pin], ranges: Iterable[Range]) -> list[Install]:
+        """One for each different set of requirements."""
+        found = [self._of_pin(pin) for pin in pins if pin.form in _INSTALLED_BY_PIP]
+        found += [self._at(each.source, each.span[0], each.place) for each in ranges]
+        distinct = {(each.others, each.pythons): each for each in reversed(found) if each}
+        return [each for each in reversed(distinct.values()) if each.others]
+
+    def _of_pin(self, pin: Pin) -> Install | None:
+        source = self.source(pin.path)
+        if source is None:
+            return None
+        if pin.row is None:
+            return self._at(source, pin.offset, pin.place)
+        cells = {Range(source, cell.package, cell.span): cell for cell in pin.row.cells}
+        shared = tuple(each for each, cell in cells.items() if cell.is_shared)
+        return Install(pin.place, self._with_main(source, list(cells)), pin.row.pythons, shared)
+
+    def _at(self, source: Source, offset: int, place: str) -> Install | None:
+        if source.name == "pixi.toml":  # its names are conda's, and pixi resolves them
+            return None
+        if source.name.endswith((".txt", ".in", ".pip")):
+            others = self._listed_with(source.path)
+        elif declared := self._declared_in(source.path):
+            group = next((r.group for r in declared if r.span[0] <= offset <= r.span[1]), "")
+            others = _in_groups(source, declared, group)
+        else:
+            others = _in_script(source, offset)
+        return Install(place, self._with_main(source, others))
+
+    def _declared_in(self, path: str) -> list[Range]:
+        if path not in self._declared:
+            source = self.source(path)
+            self._declared[path] = manifests.declared_in(source, conda=False) if source else []
+        return self._declared[path]
+
+    def _with_main(self, source: Source, others: list[Range]) -> tuple[Range, ...]:
+        """Whatever tests the project installs its main requirements too."""
+        is_project = re.fullmatch(rf"{manifests.TOML_FILES}|setup\.\w+", source.name)
+        is_own = places.is_central(source.path) and not (is_project and "/" in source.path)
+        names = {each.name for each in others}
+        main = (each for path in _ROOT_FILES if is_own for each in self._declared_in(path))
+        added = [each for each in main if not each.group and each.name not in names]
+        ours = {*self._subject.packages, _project_name(self.source("pyproject.toml"))}
+        return tuple(each for each in [*others, *added] if each.name not in ours)
+
+    def _listed_with(self, path: str) -> list[Range]:
+        """A requirements file, those that it includes, and one that is constrained by it."""
+        paths = [path, *[other for other in self._lists if path in self._includes(other)][:1]]
+        for each in paths:
+            paths += [other for other in self._includes(each) if other not in paths]
+        return [found for each in paths for found in self._declared_in(each)]
+
+    @cached_property
+    def _lists(self) -> list[str]:
+        return [path for path in self._tree.entries if _ROOT_LISTS.fullmatch(path)]
+
+    def _includes(self, path: str) -> list[str]:
+        source, folder = self.source(path), posixpath.dirname(path)
+        names = _INCLUDE.findall(source.code) if source else []
+        return [posixpath.normpath(posixpath.join(folder, name)) for name in names]
+
+
+def _project_name(source: Source | None) -> str:
+    return normalised(source.document.get("project", "name").text) if source else ""
+
+
+def _in_groups(source: Source, declared: list[Range], group: str) -> list[Range]:
+    """The main requirements, a group's, and those of the extras that it takes in."""
+    groups, project = ["", group], _project_name(source)
+    for name in groups:
+        own = (each for each in declared if each.group == name and each.name == project)
+        taken = [extra for each in own for extra in re.findall(r"[\w.-]+", each.extras)]
+        listed = source.document.get("dependency-groups", name).children if name else []
+        taken += [item.get("include-group").text for item in listed]
+        groups += [extra for extra in dict.fromkeys(taken) if extra not in groups]
+    return [each for each in declared if each.group in groups and each.name != project]
+
+
+def _in_script(source: Source, offset: int) -> list[Range]:
+    """What the file or CI job installs, or just one command if that names a package twice."""
+    node = source.node_at(offset)
+    jobs = (each.span for each in node.lineage() if each.get("steps").children) if node else ()
+    found = _installed_in(source, next(iter(jobs), (0, len(source.code))))
+    if len({each.name for each in found}) < len({each.requirement for each in found}):
+        return _installed_in(source, source.statement_at(offset))
+    return found
+
+
+def _installed_in(source: Source, span: Span) -> list[Range]:
+    cells = cells_in(source, "", span)
+    named = (c for c in cells if places.is_installed(source, c.span[0] - len(c.package)))
+    return [Range(source, cell.package, cell.span) for cell in named]

@@ -1,0 +1,147 @@
+"""Reads the requirements that a project declares, in each kind of file that declares them."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+
+from bot.pins.documents import Node
+from bot.pins.python_source import PythonSource
+from bot.pins.ranges import Range
+from bot.pins.source import Source
+from bot.pins.subject import normalised
+
+#: The TOML files that can have a table of packages, as Poetry, Pipenv and pixi write them.
+TOML_FILES = r"pyproject\.toml|pixi\.toml|pipfile"
+FILES = rf"{TOML_FILES}|setup\.(?:py|cfg)|.*\.(?:txt|in|pip)"
+
+_LIST_KEY = re.compile(r"dependenc|requires")
+_PYTHON_NAME = re.compile(r"req|dep|extra|install", re.IGNORECASE)
+_PYTHON_MAIN = re.compile(
+    r"_?(install|base|core|main|run(time)?)?_?(req|dep)[a-z_]*", re.IGNORECASE
+)
+_MAIN_TABLES = {
+    "tool",
+    "poetry",
+    "pixi",
+    "project",
+    "dependencies",
+    "pypi-dependencies",
+    "packages",
+}
+_PIP_LINE = re.compile(r"^[ \t]*+(?!-)(?:(?! --hash| ?\\ *$).)++", re.MULTILINE)
+_CFG_LINE = re.compile(
+    r"^ ?\[(?P<section>.*)\]|^(?:(?P<key>[\w.-]++) *[=:])?(?P<value>.*)", re.MULTILINE
+)
+
+
+def declared_in(source: Source, *, conda: bool = True) -> list[Range]:
+    """Every requirement of a manifest or requirements file, but for URLs and paths.
+
+    Without `conda`, only those that pip would install.
+    """
+    if re.fullmatch(TOML_FILES, source.name):
+        found = _in_toml(source, conda)
+    elif source.name == "setup.py":
+        found = _in_setup_py(source)
+    elif source.name == "setup.cfg":
+        found = _in_setup_cfg(source)
+    elif re.fullmatch(FILES, source.name) and source.name != "cmakelists.txt":
+        found = (Range.at(source, line.span()) for line in _PIP_LINE.finditer(source.code))
+    else:
+        return []
+    return list(filter(None, found))
+
+
+def table_entries(source: Source) -> Iterator[Node]:
+    """The entries of each table of packages, under any spelling of their keys."""
+    for node in source.document.walk():
+        is_listing = re.search(r"(?:dependencies|packages)$", node.name)
+        if node.kind == "table" and is_listing and node.name != "optional-dependencies":
+            yield from node.children
+
+
+def variants(entry: Node) -> list[Node]:
+    """Poetry takes a list of alternatives wherever it takes one."""
+    return entry.children if entry.kind == "list" else [entry]
+
+
+def version_of(variant: Node) -> Node:
+    return variant.get("version") if variant.kind == "table" else variant
+
+
+def _in_toml(source: Source, conda: bool) -> Iterator[Range | None]:
+    for node in source.document.walk():
+        if node.kind == "list" and any(map(_LIST_KEY.search, node.path[-2:])):
+            group = "" if node.path == ("project", "dependencies") else _group(node.path)
+            yield from (Range.at(source, item.span, group) for item in node.values)
+    for entry in table_entries(source):
+        is_condas = "pixi" in (*entry.path[:2], source.name[:4]) and "pypi" not in entry.path[-2]
+        for variant in variants(entry) if conda or not is_condas else ():
+            version = version_of(variant)
+            if re.match(r" *[\d<>=!~^*]", version.text) and entry.name != "python":
+                # Of alternatives such as `1.2 || ^2`, the last holds the cap.
+                span = (version.span[0] + version.text.rfind("|") + 1, version.span[1])
+                group = _group(entry.path[:-1])
+                yield Range(source, normalised(entry.name), span, "", marker_of(variant), group)
+
+
+def _group(path: tuple[str, ...]) -> str:
+    if path[0] == "build-system":
+        return path[0]
+    return next((name for name in reversed(path) if name not in _MAIN_TABLES), "")
+
+
+def marker_of(variant: Node) -> str:
+    """Poetry's and Pipenv's conditions, as pip would write them."""
+    pythons = re.findall(r"([<>=!^~]*) *(\d\.\d+)", variant.get("python").text)
+    operators = {"": "==", "~": "==", "^": ">="}
+    parts = [f"python_version {operators.get(sign, sign)} '{number}'" for sign, number in pythons]
+    return " and ".join(filter(None, [*parts, variant.get("markers").text.replace("\\", "")]))
+
+
+def _in_setup_cfg(source: Source) -> Iterator[Range | None]:
+    section = key = ""
+    for line in _CFG_LINE.finditer(source.code):
+        section, key = line["section"] or section, line["key"] or key
+        name = key.lower().replace("-", "_")
+        if line["value"] and (section == "options.extras_require" or "_require" in name):
+            yield Range.at(source, line.span("value"), "" if name == "install_requires" else key)
+
+
+def _in_setup_py(source: Source) -> Iterator[Range | None]:
+    python = PythonSource(source)
+    for node, names in _strings(python.module, ()):
+        span = python.string_span(node)
+        found = span and Range.at(source, span, _python_group(names))
+        # A bare name may as well be a keyword or a package's folder.
+        if found and (found.clauses or any(map(_PYTHON_NAME.search, names))):
+            yield found
+
+
+def _python_group(names: tuple[str, ...]) -> str:
+    return "" if not names or _PYTHON_MAIN.fullmatch(names[-1]) else names[-1]
+
+
+def _strings(node: ast.AST, names: tuple[str, ...]) -> Iterator[tuple[ast.expr, tuple[str, ...]]]:
+    """Each string, with the variables, keywords and keys that it is the value of."""
+    match node:
+        case ast.Constant(str()):
+            yield node, names
+        case ast.Dict(keys, values):
+            for key, value in zip(keys, values, strict=True):
+                yield from _strings(value, (*names, str(getattr(key, "value", ""))))
+        case ast.keyword(name, value):
+            yield from _strings(value, (*names, name or ""))
+        case ast.Assign([to, *_], value) | ast.AnnAssign(to, _, ast.expr() as value):
+            yield from _strings(value, tuple(re.findall(r"[\w-]+", ast.unparse(to))))
+        case ast.AugAssign(to, _, value) | ast.Call(
+            ast.Attribute(to, "append" | "extend"), [value]
+        ):
+            yield from _strings(value, tuple(re.findall(r"[\w-]+", ast.unparse(to))))
+        case ast.Compare() | ast.Subscript():
+            pass
+        case _:
+            for child in ast.iter_child_nodes(node):
+                yield from _strings(child, names)

@@ -1,0 +1,93 @@
+"""Which Pythons a target can be installed on, and which of them a project or a line is for."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from bot.git.checkout import Tree
+from bot.pins.finding import read_sources
+from bot.pins.ranges import Range
+from bot.pins.resolver import THIS_PYTHON, best_version
+from pipelines.uv import UvError
+
+_KNOWN = [f"3.{minor}" for minor in range(6, 20)]
+_OLDEST_FOR_UV = 8
+_PYTHON_REQUIRES = re.compile(r"""python_requires *= *["']?([<>=!~][\d.,<>=!~* ]+)""")
+
+
+def _minor(python: str) -> int:
+    return int(python.split(".")[1])
+
+
+class Support:
+    """Which Pythons one release has wheels for. The index is asked as little as will do."""
+
+    def __init__(self, requirement: str) -> None:
+        self.requirement = requirement
+        self._answers: dict[str, bool] = {}
+
+    def has(self, python: str) -> bool:
+        if python not in self._answers:
+            is_known = _minor(python) >= _OLDEST_FOR_UV
+            self._answers[python] = is_known and bool(best_version(self.requirement, python))
+        return self._answers[python]
+
+    def first_of(self, pythons: Iterable[str]) -> str | None:
+        return next(filter(self.has, pythons), None)
+
+    def dropped(self, pythons: Iterable[str]) -> list[str]:
+        """Those that are too old for it. None, if the index does not have the release to say."""
+        found: list[str] = []
+        with suppress(UvError):
+            for python in sorted(set(pythons), key=_minor):
+                if self.has(python):
+                    return found
+                found.append(python)
+            newer = [p for p in _KNOWN if found and _minor(p) > _minor(found[-1])]
+            likely = sorted(newer, key=lambda python: abs(_minor(python) - _minor(THIS_PYTHON)))
+            return found if self.first_of(likely[:2]) else []
+        return []
+
+
+def of_marker(marker: str) -> list[str]:
+    """The Pythons that a marker selects on some platform, if it leaves the newest ones out."""
+    if "python" not in marker:
+        return []
+    from packaging.markers import InvalidMarker, Marker, UndefinedComparison
+
+    systems = [("linux", "Linux"), ("win32", "Windows"), ("darwin", "Darwin")]
+    try:
+        parsed = Marker(marker)
+        chosen = [p for p in _KNOWN if any(parsed.evaluate(_facts(p, *each)) for each in systems)]
+    except (InvalidMarker, UndefinedComparison):
+        return []
+    return [] if _KNOWN[-1] in chosen else chosen
+
+
+def _facts(python: str, platform: str, system: str) -> dict[str, str]:
+    versions = {"python_version": python, "python_full_version": f"{python}.5"}
+    return {**versions, "sys_platform": platform, "platform_system": system, "extra": ""}
+
+
+def of_project(tree: Tree) -> list[str]:
+    """The Pythons that the project says it runs on, oldest first. Empty if it does not say."""
+    for source in read_sources(tree, ["pyproject.toml", "setup.cfg", "setup.py"]):
+        table, written = source.document, _PYTHON_REQUIRES.search(source.code)
+        nodes = [table.get("project", "requires-python")]
+        nodes.append(table.get("tool", "poetry", "dependencies", "python"))
+        spans = [node.span for node in nodes if node.text] + ([written.span(1)] if written else [])
+        if spans:
+            with suppress(InvalidSpecifier):
+                allowed: SpecifierSet = Range(source, "python", spans[0]).specifier
+                return [p for p in _KNOWN if any(f"{p}.{n}" in allowed for n in (0, 20))]
+    return []
+
+
+def likeliest(pythons: Iterable[str]) -> list[str]:
+    """Up to three of these to resolve for, this process's first. Any will do if none is given."""
+    nearest = sorted(pythons or _KNOWN, key=lambda p: (abs(_minor(p) - _minor(THIS_PYTHON)), p))
+    return nearest[:3]

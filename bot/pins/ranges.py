@@ -1,0 +1,175 @@
+"""The versions of a package that one line allows, and the edits that change its cap."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+from bot.pins.pin import Change, Span
+from bot.pins.source import Source
+from bot.pins.subject import normalised
+
+_NUMBER = r"v?\d[\w.*+!]*+"
+CLAUSES = rf"(?:===|[<>=!~]=|[<>])[ \t]*+{_NUMBER}(?: *+, *+(?:[<>=!~]=|[<>]) *+{_NUMBER})*+"
+_CLAUSE = re.compile(rf"(?P<operator>===|[<>=!~]=|[<>^~=]|)[ \t]*(?P<version>{_NUMBER})")
+_REQUIREMENT = re.compile(
+    r"\s*+(?P<name>[A-Za-z0-9][\w.-]*+)(?P<extras> *\[[\w, .-]*+\])?"
+    rf"(?:[ \t]*+\(? *+(?P<clauses>{CLAUSES}) *+\)?)?\s*+(?:;(?P<marker>[^\n]*))?"
+)
+
+
+@dataclass(frozen=True)
+class Range:
+    """A requirement as it is written. A bare name and an exact pin are ranges too."""
+
+    source: Source = field(repr=False)
+    name: str
+    #: Where its versions are written. For a bare name, where they would be.
+    span: Span
+    extras: str = ""
+    marker: str = ""
+    #: The extra or dependency group that it is in, if any.
+    group: str = ""
+    #: Whether it is what the project tells its own users.
+    own: bool = False
+
+    @classmethod
+    def at(cls, source: Source, span: Span, group: str = "") -> Range | None:
+        """The requirement that fills this span. None for anything else, such as a URL."""
+        match = _REQUIREMENT.fullmatch(source.code, *span)
+        if not match:
+            return None
+        end = max(match.end("name"), match.end("extras"))
+        where = match.span("clauses") if match["clauses"] else (end, end)
+        marker = (match["marker"] or "").replace("\\", "").strip()
+        extras = (match["extras"] or "").strip()
+        return cls(source, normalised(match["name"]), where, extras, marker, group)
+
+    @property
+    def path(self) -> str:
+        return self.source.path
+
+    @property
+    def line(self) -> int:
+        return self.source.line_at(self.span[0])
+
+    @property
+    def place(self) -> str:
+        return f"{self.path}:{self.line}"
+
+    @property
+    def written(self) -> str:
+        clauses = self.source.plain[slice(*self.span)]
+        return f"{self.name}{'' if clauses[:1] in '<>=!~' else ' '}{clauses}"
+
+    @property
+    def requirement(self) -> str:
+        """As pip would take it."""
+        marker = f"; {self.marker}" if self.marker else ""
+        return f"{self.name}{self.extras}{self.specifier}{marker}"
+
+    @cached_property
+    def clauses(self) -> list[Clause]:
+        return [Clause(match) for match in _CLAUSE.finditer(self.source.plain, *self.span)]
+
+    @cached_property
+    def specifier(self) -> SpecifierSet:
+        return SpecifierSet(",".join(filter(None, (str(c.specifier) for c in self.clauses))))
+
+    @property
+    def exact(self) -> str | None:
+        return next((clause.version for clause in self.clauses if clause.is_exact), None)
+
+    @property
+    def floor(self) -> Version | None:
+        floors = (clause.number for clause in self.clauses if clause.operator not in _NO_FLOOR)
+        return max(filter(None, floors), default=None)
+
+    def admits(self, version: str) -> bool:
+        return self.specifier.contains(version, prereleases=True)
+
+    def caps_below(self, version: str) -> list[Clause]:
+        """The clauses that exclude this version for being too new."""
+        return [clause for clause in self.clauses if clause.caps(version)]
+
+    def raised_for(self, version: str) -> list[Change]:
+        """Edits that admit the version, and keep the floor and the exclusions."""
+        return [Change(self.path, c.span, c.raised_for(version)) for c in self.caps_below(version)]
+
+    def without_caps_below(self, version: str) -> list[Change]:
+        """Edits that undo `capped_below`."""
+        changes = []
+        for clause in self.caps_below(version):
+            start, end = clause.span
+            comma = re.search(r", *$", self.source.plain[self.span[0] : start])
+            is_value = self.source.plain.endswith(("'", '"'), 0, start)
+            span = (start - len(comma[0]) if comma else start, end)
+            changes.append(Change(self.path, span, "*" if is_value else ""))
+        return changes
+
+    def capped_below(self, version: str) -> list[Change]:
+        """Edits that exclude this version and all later ones."""
+        if self.caps_below(version):
+            return []
+        if cap := next((c for c in self.clauses if c.operator in ("<", "<=")), None):
+            return [Change(self.path, cap.span, f"<{version}")]
+        if not self.clauses:
+            return [Change(self.path, self.span, f"<{version}")]
+        return [Change(self.path, (self.span[1], self.span[1]), f",<{version}")]
+
+
+_NO_FLOOR = ("<", "<=", "!=")
+
+
+class Clause:
+    """One comparison, in pip's spelling or in Poetry's or conda's: `^1.2`, `~1.2`, `1.2.*`."""
+
+    def __init__(self, match: re.Match[str]) -> None:
+        self.span, self.operator, self.version = match.span(), match["operator"], match["version"]
+        self._gap = match.string[match.end("operator") : match.start("version")]
+        try:
+            self.number: Version | None = Version(self.version.rstrip(".*"))
+        except InvalidVersion:
+            self.number = None
+
+    @property
+    def is_exact(self) -> bool:
+        return self.operator in ("", "=", "==", "===") and "*" not in self.version
+
+    @cached_property
+    def specifier(self) -> SpecifierSet:
+        operator = self.operator if self.operator.strip("=") else "=="
+        text = operator + re.sub(r"\.?\*$", ".*", self.version)
+        if self.number and operator in ("^", "~"):
+            parts = 2 if (operator == "~" or not self.number.major) and "." in self.version else 1
+            text = f">={self.version},<{_next(self.number, parts)}"
+        try:
+            return SpecifierSet(text)
+        except InvalidSpecifier:
+            return SpecifierSet()
+
+    def caps(self, version: str) -> bool:
+        if self.number is None or self.is_exact or self.operator in ("!=", ">", ">="):
+            return False
+        is_excluded = not self.specifier.contains(version, prereleases=True)
+        return is_excluded and Version(Version(version).base_version) >= self.number
+
+    def raised_for(self, version: str) -> str:
+        """The least cap in the same style that admits the version's series."""
+        if self.operator == "<=":
+            return f"<={self._gap}{version}"
+        if self.operator != "<":
+            return f">={self.version.rstrip('.*')},<{_next(Version(version), 2)}"
+        dots = self.version.count(".")
+        is_major = self.number is not None and not any(self.number.release[1:])
+        parts = 1 if is_major else 2
+        return f"<{self._gap}{_next(Version(version), parts)}{'.0' * (min(dots, 2) + 1 - parts)}"
+
+
+def _next(version: Version, parts: int) -> str:
+    """The next major version, written in one part, or the next minor, in two."""
+    return str(version.major + 1) if parts == 1 else f"{version.major}.{version.minor + 1}"

@@ -1,0 +1,67 @@
+"""Asks uv what can be installed together. It builds nothing, so it runs nobody's code."""
+
+from __future__ import annotations
+
+import os
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from pipelines.cache import digest, entry_path
+from pipelines.uv import UvError, run_uv
+
+THIS_PYTHON = "{}.{}".format(*sys.version_info)
+_COMPILE = ("pip", "compile", "-", "-q", "--no-header", "--no-annotate", "--only-binary", ":all:")
+
+
+@dataclass(frozen=True)
+class Solution:
+    """The version of each package, or else uv's account of why there is none."""
+
+    versions: dict[str, str] = field(default_factory=dict)
+    conflict: str = ""
+
+    def __bool__(self) -> bool:
+        return not self.conflict
+
+
+def solve(
+    requirements: Sequence[str],
+    python: str = THIS_PYTHON,
+    *options: str,
+    preferred: Mapping[str, str] | None = None,
+) -> Solution:
+    """Raises UvError if the index cannot be asked. A solution is remembered for the day."""
+    index = {name: value for name, value in os.environ.items() if name.startswith(("UV_", "PIP_"))}
+    key = digest(requirements, python, options, preferred, index, date.today())
+    remembered = entry_path("solutions", key)
+    if not remembered.is_file():
+        with tempfile.TemporaryDirectory(dir=remembered.parent) as scratch:
+            # uv prefers the versions already in its output file.
+            output = Path(scratch, "versions.txt")
+            output.write_text("".join(f"{name}=={v}\n" for name, v in (preferred or {}).items()))
+            choices = ("--python", sys.executable, "--python-version", python, "-o", output)
+            try:
+                run_uv(*_COMPILE, *choices, *options, stdin="\n".join(requirements))
+            except UvError as error:
+                if "No solution found" not in error.stderr:
+                    raise
+                return Solution(conflict=_explanation(error.stderr))
+            output.replace(remembered)
+    rows = (row.partition("==") for row in remembered.read_text().splitlines() if "==" in row)
+    return Solution({canonicalize_name(name): rest.split()[0] for name, _, rest in rows})
+
+
+def _explanation(stderr: str) -> str:
+    said = " ".join(stderr.partition("hint:")[0].split())
+    return said[max(said.find("Because"), 0) :]
+
+
+def best_version(requirement: str, python: str = THIS_PYTHON, *options: str) -> str | None:
+    """The version of one package that uv would choose, if any has a wheel for this Python."""
+    return next(iter(solve([requirement], python, "--no-deps", *options).versions.values()), None)
