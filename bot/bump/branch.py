@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bot.bump.proposal import Proposal
-from bot.bump.trailers import made_by_bot
+from bot.git.authors import has_peoples_commits
 from bot.git.checkout import Checkout
 
 
@@ -12,7 +12,7 @@ def why_local_branch_stays(checkout: Checkout, proposal: Proposal) -> str | None
     tip = checkout.git.commit_of(ref)
     if tip is None or tip == proposal.commit:
         return None
-    if not made_by_bot(checkout, tip) and not checkout.git.is_ancestor(tip, proposal.base):
+    if has_peoples_commits(checkout, tip, proposal.base):
         return (
             f"The branch {proposal.branch} has commits that are not the bot's. Merge it, or rename "
             "or delete it so that the bot can start again."

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cached_property
 from typing import NamedTuple
 
 from bot.bump.proposal import Proposal
-from bot.bump.state import BumpState, is_paused
-from bot.bump.trailers import made_by_bot, same_change
+from bot.bump.state import MARK, BumpState, is_paused
+from bot.bump.trailers import same_change
 from bot.config import Config, Dependency
 from bot.git.branches import BRANCH_PREFIX
 from bot.git.checkout import Checkout
 from bot.git.origin import Moved, Origin
 from bot.github import Pull, connect
+from bot.github.managed import ManagedPull
 from bot.text import code
 from pipelines.errors import UserError
 
@@ -38,40 +38,23 @@ class Publisher:
     def __init__(
         self, checkout: Checkout, config: Config, dependency: Dependency, origin: Origin
     ) -> None:
-        self._checkout, self._config, self._dependency = checkout, config, dependency
-        self._origin, self._branch = origin, BRANCH_PREFIX + dependency.name
-        self.github = connect(checkout)
-
-    @cached_property
-    def _pulls(self) -> list[Pull]:
-        return self.github.pulls.for_branch(self._branch)
+        self._checkout, self._dependency, self.github = checkout, dependency, connect(checkout)
+        self._managed = ManagedPull(self.github, origin, BRANCH_PREFIX + dependency.name, MARK)
 
     @property
     def open_pull(self) -> Pull | None:
-        return next((pull for pull in self._pulls if pull.is_open), None)
-
-    @property
-    def _tip(self) -> str | None:
-        return self._origin.branch(self._branch)
+        return self._managed.open
 
     def look_again(self) -> None:
-        """Jobs can run for hours, and people do not wait for them."""
-        self._origin = self._origin.again()
-        self.__dict__.pop("_pulls", None)
+        """Read GitHub anew: jobs can run for hours, and people do not wait for them."""
+        self._managed = self._managed.again()
 
     def check(self, proposal: Proposal) -> None:
-        """Raises Held if this proposal must not be pushed."""
-        if self._has_peoples_commits():
-            raise Held(_PEOPLES_COMMITS.format(self._branch))
+        """Raise Held if this proposal must not be pushed."""
+        if self._managed.has_peoples_commits:
+            raise Held(_PEOPLES_COMMITS.format(self._managed.branch))
         if pull := self.open_pull:
-            if is_paused(pull):
-                raise Held(f"Pull request #{pull.number} is paused. Comment `/bot resume` on it.")
-            state = BumpState.of(pull)
-            if state.blocked_by and state.old == proposal.old and not proposal.requested:
-                raise Held(
-                    f"Pull request #{pull.number} retreated to the last good state, and waits to "
-                    "be merged. Pass --refresh to move it to the newest."
-                )
+            _check_open(pull, proposal)
         elif not proposal.requested:
             for pull in self._turned_down(proposal):
                 if pull.title == proposal.title or BumpState.of(pull).new == proposal.new:
@@ -89,14 +72,9 @@ class Publisher:
             state = replace(earlier, blocked_by=proposal.blocked_by)
         settings = self._dependency
         to_announce = bool(settings.labels or settings.reviewers)
-        state.unannounced = earlier.unannounced if earlier else to_announce
-        body = state.body("\n\n".join([proposal.body, *self._earlier_attempt(proposal)]))
-        if pull:
-            pull = self.github.pulls.update(pull, title=proposal.title, body=body)
-        else:
-            pull = self.github.pulls.create(
-                branch=self._branch, base=self._origin.main, title=proposal.title, body=body
-            )
+        state = replace(state, unannounced=earlier.unannounced if earlier else to_announce)
+        text = "\n\n".join([proposal.body, *self._earlier_attempt(proposal)])
+        pull = self._managed.describe(proposal.title, text, state)
         if state.unannounced:
             self.github.issues.add_labels(pull, settings.labels)
             self.github.pulls.request_reviewers(pull, settings.reviewers)
@@ -105,38 +83,27 @@ class Publisher:
 
     def refused(self, old: str) -> list[str]:
         """The targets that people turned down while the pin was at `old`."""
-        states = (BumpState.of(pull) for pull in self._pulls if not pull.is_open)
+        states = (BumpState.of(pull) for pull in self._managed.closed)
         return [state.new for state in states if state.old == old]
 
     def close_if_overtaken(self, proposal: Proposal) -> Pull | None:
         """Close the pull request if the pin moved some other way, and nothing is left to do."""
-        if proposal.requested or self._tip is None or self._has_peoples_commits():
+        if proposal.requested or not self._managed.tip or self._managed.has_peoples_commits:
             return None
         pull = self.open_pull
         if pull is None or BumpState.of(pull).old in ("", proposal.old):
             return None
         self.github.sticky(pull.number, "overtaken").write(
-            f"Closed: {code(self._origin.main)} now pins {code(proposal.old)}, and there "
+            f"Closed: {code(self._managed.origin.main)} now pins {code(proposal.old)}, and there "
             "is nothing newer."
         )
         return self.github.pulls.close(pull)
 
-    def _has_peoples_commits(self) -> bool:
-        tip = self._tip
-        if tip is None or made_by_bot(self._checkout, tip):
-            return False
-        if self.open_pull:
-            return True
-        # GitHub keeps a closed pull request's commits for good.
-        kept = any(pull.head_sha == tip for pull in self._pulls)
-        return not kept and not self._checkout.git.is_ancestor(tip, self._origin.tip)
-
     def _turned_down(self, proposal: Proposal) -> list[Pull]:
         """Closed bumps from the pin that we still have. One that landed, by any means, moved it."""
-        closed = (pull for pull in self._pulls if not pull.is_open)
         return [
             pull
-            for pull in closed
+            for pull in self._managed.closed
             if BumpState.of(pull).old == proposal.old or pull.title == proposal.title
         ]
 
@@ -147,28 +114,38 @@ class Publisher:
         ]
 
     def _push(self, proposal: Proposal) -> str:
-        checkout, tip, commit = self._checkout, self._tip, proposal.commit or ""
-        if not checkout.git.is_ancestor(proposal.base, self._origin.tip):
+        checkout, tip, commit = self._checkout, self._managed.tip, proposal.commit or ""
+        if not checkout.git.is_ancestor(proposal.base, self._managed.origin.tip):
             raise UserError(
                 f"The bump was prepared on {proposal.base[:10]}, which is not on origin's "
-                f"{self._origin.main}. Prepare it again from that branch."
+                f"{self._managed.origin.main}. Prepare it again from that branch."
             )
         # A conflict needs a change to one of our files, and then this is no longer the same change.
         current = tip and self.open_pull and same_change(checkout, tip, commit)
         if tip and (tip == commit or (current and not proposal.refresh)):
             return tip
         try:
-            self._origin.push(commit, f"refs/heads/{self._branch}")
+            return self._managed.push(commit)
         except Moved:
             self.look_again()
-            if (moved := self._tip) is None:
+            if (moved := self._managed.tip) is None:
                 raise
-            if self._has_peoples_commits():
-                raise Held(_PEOPLES_COMMITS.format(self._branch)) from None
+            if self._managed.has_peoples_commits:
+                raise Held(_PEOPLES_COMMITS.format(self._managed.branch)) from None
             if not same_change(checkout, moved, commit):
                 raise Held("Another run has just pushed a different update.") from None
             return moved
-        return commit
+
+
+def _check_open(pull: Pull, proposal: Proposal) -> None:
+    if is_paused(pull):
+        raise Held(f"Pull request #{pull.number} is paused. Comment `/bot resume` on it.")
+    state = BumpState.of(pull)
+    if state.blocked_by and state.old == proposal.old and not proposal.requested:
+        raise Held(
+            f"Pull request #{pull.number} retreated to the last good state, and waits to "
+            "be merged. Pass --refresh to move it to the newest."
+        )
 
 
 def _fate(pull: Pull) -> str:

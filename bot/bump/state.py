@@ -9,7 +9,7 @@ from bot.github import GitHub, Pull, read_mark, with_mark
 PAUSE_LABEL = "bot:paused"
 #: Characters of the body kept free for this state, and for what publish adds.
 RESERVED_ROOM = 8_000
-_MARK = "bump"
+MARK = "bump"
 
 
 def is_paused(pull: Pull) -> bool:
@@ -38,12 +38,12 @@ class BumpState:
     @classmethod
     def of(cls, pull: Pull) -> BumpState:
         """Blank where there is none, as after someone rewrote the body."""
-        mark = read_mark(pull.body, _MARK)
+        mark = read_mark(pull.body, MARK)
         return (mark and mark.read(cls)) or cls()
 
     def body(self, text: str) -> str:
-        return with_mark(text, _MARK, self)
+        return with_mark(text, MARK, self)
 
     def store(self, github: GitHub, pull: Pull) -> Pull:
-        mark = read_mark(pull.body, _MARK)
+        mark = read_mark(pull.body, MARK)
         return github.pulls.update(pull, body=self.body(mark.text if mark else pull.body))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from bot.git.checkout import BOT_EMAIL, Checkout
+from bot.git.checkout import Checkout
 
 _KEYS = ("Bot-Dependency", "Bot-From", "Bot-To")
 
@@ -29,12 +29,6 @@ def latest_bump(checkout: Checkout, commit: str, dependency: str) -> PastBump | 
     values = dict(line.strip().partition(": ")[::2] for line in lines)
     old, new = values.get(_KEYS[1]), values.get(_KEYS[2])
     return PastBump(found, old, new) if old and new else None
-
-
-def made_by_bot(checkout: Checkout, commit: str) -> bool:
-    """Amending or rebasing changes the committer, and the bot never builds on a person's commit."""
-    made = checkout.git.read_commit(commit)
-    return made.author.email == made.committer.email == BOT_EMAIL
 
 
 def same_change(checkout: Checkout, first: str, second: str) -> bool:

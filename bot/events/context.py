@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from bot.bump.existing import name_suspects
-from bot.bump.trailers import made_by_bot
 from bot.ci.pull_request import Triaged, judge_pull_request
 from bot.config import Config, load_config
 from bot.events import plan
+from bot.git.authors import has_peoples_commits
 from bot.git.checkout import Checkout
 from bot.github import GitHub, Pull, connect
 from bot.github.identity import ACTIONS_LOGIN
@@ -39,7 +39,7 @@ class Repository:
 
     def has_peoples_commits(self, pull: Pull) -> bool:
         self.checkout.fetch(pull.head_sha)
-        return not made_by_bot(self.checkout, pull.head_sha)
+        return has_peoples_commits(self.checkout, pull.head_sha, self.checkout.tree().commit)
 
     def _explain(self, report: Report, pull: Pull) -> None:
         waiting = (problem for problem in report.problems if problem.pending)

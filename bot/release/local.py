@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from bot.config import Config
+from bot.git.authors import has_peoples_commits
 from bot.git.checkout import Checkout
 from bot.git.origin import commits_by_tag
 from bot.release.build import build
@@ -48,7 +49,7 @@ def release_locally(
         return Outcome("would-release", f"The next release is {name}.", version, name, notes)
     is_new = not git.is_ancestor(commit, tip)
     old = git.commit_of(f"refs/heads/{BRANCH}")
-    if is_new and old and project.has_peoples_commits(old):
+    if is_new and old and has_peoples_commits(checkout, old, tip):
         raise UserError(f"The branch {BRANCH} has commits by people. Merge or delete it first.")
     files = build(project, commit, version, out)
     if is_new and old != commit:

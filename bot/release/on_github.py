@@ -27,13 +27,12 @@ def release_on_github(
     *,
     dry_run: bool,
 ) -> Outcome:
-    pulls = github.pulls.for_branch(BRANCH)
     origin = Origin.read(
         checkout, BRANCH, config.promote.branch, main=github.default_branch, history=True
     )
     project = Project(checkout, config, origin.tip, origin.tags, github)
-    proposal = Proposal(project, github, origin, pulls)
-    merged = project.merged(pulls)
+    proposal = Proposal(project, github, origin)
+    merged = project.merged(proposal.managed.pulls)
     tag = project.tags.name(merged.version) if merged else ""
     tagged = bool(merged and project.tags.get(merged.version))
     if not merged or (tagged and github.releases.published(tag)):

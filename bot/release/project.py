@@ -131,11 +131,6 @@ class Project:
         """The same but for their times."""
         return self._show(one, "%T %P %B") == self._show(other, "%T %P %B")
 
-    def has_peoples_commits(self, commit: str) -> bool:
-        options = ("--no-merges", "--no-commit-header", "--format=%ae %ce")
-        emails = self.git.run("rev-list", *options, commit, f"^{self.tip}").split()
-        return any(email != BOT_EMAIL for email in emails)
-
     def tag_object(self, version: Version, commit: str) -> str:
         """Dated like its commit, so that every run makes the very same object."""
         tagger = f"{BOT_NAME} <{BOT_EMAIL}> {self.time_of(commit)} +0000"

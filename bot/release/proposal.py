@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 
 from bot.git.origin import Origin
-from bot.github import GitHub, Pull, read_mark, with_mark
+from bot.github import GitHub, Pull, read_mark
+from bot.github.managed import ManagedPull
 from bot.release.changelog import Changelog, Section
 from bot.release.outcome import Outcome, Status, up_to_date
 from bot.release.project import BRANCH, REQUEST_TRAILER, Project
@@ -15,22 +16,20 @@ from pipelines.cache import digest
 _MARK = "release"
 
 
+@dataclass(frozen=True)
+class _State:
+    version: str
+    #: A digest of the notes.
+    notes: str
+
+
 class Proposal:
-    def __init__(
-        self, project: Project, github: GitHub, origin: Origin, pulls: Sequence[Pull]
-    ) -> None:
-        """`pulls` are those of the release branch, newest first."""
-        self._project, self._github, self._origin = project, github, origin
-        self._open = next((pull for pull in pulls if pull.is_open), None)
-        self._closed = None if self._open else next(iter(pulls), None)
-        self._head = origin.branch(BRANCH)
-        # A closed pull request keeps its commits, so its branch may be used again.
-        spent = self._closed and self._closed.head_sha == self._head
-        self._live_head = None if spent else self._head
+    def __init__(self, project: Project, github: GitHub, origin: Origin) -> None:
+        self._project, self.managed = project, ManagedPull(github, origin, BRANCH, _MARK)
 
     def standing_request(self) -> Request:
         """What an earlier run was asked for, which holds until that is released or closed."""
-        project, head = self._project, self._live_head
+        project, head = self._project, self.managed.tip
         if not head:
             return Request()
         section = Changelog(project.checkout.tree(head), project.changelog.path).newest
@@ -43,12 +42,12 @@ class Proposal:
 
     def update(self, given: Request, *, dry_run: bool, why: str = "") -> Outcome:
         project, request = self._project, given or self.standing_request()
-        edited = self._live_head and project.has_peoples_commits(self._live_head)
-        section = project.propose(request)
+        managed, section = self.managed, project.propose(request)
+        edited = managed.has_peoples_commits
         if section is None:
-            if self._open and not (dry_run or edited):
-                body = "Nothing is left to release."
-                self._github.pulls.close(self._github.pulls.update(self._open, body=body))
+            if managed.open and not (dry_run or edited):
+                emptied = managed.describe(managed.open.title, "Nothing is left to release.", None)
+                managed.github.pulls.close(emptied)
             return up_to_date(project)
         project.check_free(section.version)
         version, tag = section.version, project.tags.name(section.version)
@@ -59,37 +58,30 @@ class Proposal:
 
         if edited:
             message = f"{BRANCH} has commits by people, so it stays as it is. Merge it, or delete"
-            return outcome("held", f"{message} the branch to have {tag} proposed anew.", self._open)
-        closed = self._closed
+            return outcome(
+                "held", f"{message} the branch to have {tag} proposed anew.", managed.open
+            )
+        closed = None if managed.open else next(iter(managed.closed), None)
         if closed and not (closed.merged or request) and _state(closed) == _state_for(section):
             message = f"#{closed.number} proposed {tag} and was closed. A new change, or --version,"
             return outcome("held", f"{message} proposes it again.", closed)
         if dry_run:
-            return outcome("would-propose", f"The next release is {tag}.", self._open)
+            return outcome("would-propose", f"The next release is {tag}.", managed.open)
         commit = project.commit(section, request)
-        if not (self._live_head and project.same_commit(commit, self._live_head)):
-            self._origin.push(commit, f"refs/heads/{BRANCH}")
-        pull = self._describe(section, tag, why)
-        return outcome("proposed", f"#{pull.number} proposes {tag}. Merge it to release.", pull)
-
-    def _describe(self, section: Section, tag: str, why: str) -> Pull:
-        title, state, pulls = f"Release {section.version}", _state_for(section), self._github.pulls
+        if not (managed.tip and project.same_commit(commit, managed.tip)):
+            managed.push(commit)
         text = (
             f"{why}Merge this to release **{tag}**. Once the merged commit is green, the bot tags "
-            f"it and publishes the release. To change the notes, commit to this branch."
+            "it and publishes the release. To change the notes, commit to this branch.\n\n"
         )
-        body = with_mark(f"{text}\n\n{section.notes}", _MARK, state)
-        if not self._open:
-            return pulls.create(branch=BRANCH, base=self._origin.main, title=title, body=body)
-        # A title that a person gave it stays for as long as the version does.
-        same_version = _state(self._open).get("version") == state["version"]
-        return pulls.update(self._open, title=None if same_version else title, body=body)
+        pull = managed.describe(f"Release {version}", text + section.notes, _state_for(section))
+        return outcome("proposed", f"#{pull.number} proposes {tag}. Merge it to release.", pull)
 
 
-def _state_for(section: Section) -> dict[str, str]:
-    return {"version": str(section.version), "notes": digest(section.notes)}
+def _state_for(section: Section) -> _State:
+    return _State(str(section.version), digest(section.notes))
 
 
-def _state(pull: Pull) -> dict[str, str]:
+def _state(pull: Pull) -> _State | None:
     mark = read_mark(pull.body, _MARK)
-    return mark.state if mark and isinstance(mark.state, dict) else {}
+    return mark.read(_State) if mark else None
