@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from bot.github import GitHub, Pull, read_mark, with_mark
+from bot.github import GitHub, Pull
+from bot.github.description import find_mark, with_state
 
 PAUSE_LABEL = "bot:paused"
 #: Characters of the body kept free for this state, and for what publish adds.
@@ -16,7 +17,7 @@ def is_paused(pull: Pull) -> bool:
     return pull.has_label(PAUSE_LABEL)
 
 
-@dataclass
+@dataclass(frozen=True)
 class BumpState:
     dependency: str = ""
     old: str = ""
@@ -38,12 +39,8 @@ class BumpState:
     @classmethod
     def of(cls, pull: Pull) -> BumpState:
         """Blank where there is none, as after someone rewrote the body."""
-        mark = read_mark(pull.body, MARK)
+        mark = find_mark(pull.body, MARK)
         return (mark and mark.read(cls)) or cls()
 
-    def body(self, text: str) -> str:
-        return with_mark(text, MARK, self)
-
     def store(self, github: GitHub, pull: Pull) -> Pull:
-        mark = read_mark(pull.body, MARK)
-        return github.pulls.update(pull, body=self.body(mark.text if mark else pull.body))
+        return github.pulls.update(pull, body=with_state(pull.body, MARK, self))

@@ -2,7 +2,13 @@
 
 from __future__ import annotations
 
+import re
+
 from bot.git.checkout import BOT_EMAIL, Checkout
+
+# What GitHub signs has the token's App for its author, and GitHub for its committer.
+_SIGNED_FOR_AN_APP = re.compile(r"\S+\[bot\]@users\.noreply\.\S+ noreply@\S+")
+_OWN_TRAILER = re.compile(r"^Bot-(Dependency|Repair|Release): ", re.MULTILINE)
 
 
 def has_peoples_commits(checkout: Checkout, tip: str, main: str) -> bool:
@@ -19,7 +25,10 @@ def has_peoples_commits(checkout: Checkout, tip: str, main: str) -> bool:
 
 def made_by_bot(checkout: Checkout, commit: str) -> bool:
     """Whether the bot is its author and its committer. Amending or rebasing changes the latter."""
-    people = checkout.git.run("rev-list", "-1", "--no-commit-header", "--format=%ae %ce", commit)
+    shown = checkout.git.run("rev-list", "-1", "--no-commit-header", "--format=%ae %ce%n%B", commit)
+    people, _, message = shown.partition("\n")
+    if _SIGNED_FOR_AN_APP.fullmatch(people):
+        return bool(_OWN_TRAILER.search(message))
     return people == f"{BOT_EMAIL} {BOT_EMAIL}"
 
 

@@ -13,6 +13,7 @@ from bot.github.issues import Issues
 from bot.github.location import Location, locate
 from bot.github.pulls import Pulls
 from bot.github.releases import Releases
+from bot.github.rules import Rules, read_rules
 from pipelines.errors import UserError
 
 
@@ -58,6 +59,9 @@ class GitHub:
         with ignoring(*hidden):
             answers["has_app_key"] = bool(api.repo.get_secret("BOT_APP_PRIVATE_KEY").complete())
         return answers
+
+    def rules(self, branch: str) -> Rules:
+        return read_rules(self._api, branch)
 
     def can_write(self, login: str) -> bool:
         with ignoring(404):

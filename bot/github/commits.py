@@ -9,6 +9,7 @@ from bot.github.api import Api
 from bot.github.errors import ignoring
 from bot.github.model import Commit, Status
 from bot.text import one_line
+from pipelines.secrets import masked
 
 
 class Commits:
@@ -42,6 +43,13 @@ class Commits:
                 return [entry.path for entry in listed.tree if entry.type == "blob"]
         return None
 
+    def create_signed(self, message: str, tree: str, parent: str) -> str | None:
+        """Make a commit on no branch. None if GitHub did not sign it."""
+        # With no author given, GitHub signs. PyGithub's method would first read the two objects.
+        fields = {"message": message, "tree": tree, "parents": [parent]}
+        made = self._api.retried(lambda: self._api.request("POST", "git/commits", fields))
+        return made["sha"] if made["verification"]["verified"] else None
+
     def statuses(self, sha: str) -> dict[str, Status]:
         """The latest of each context."""
         from github.CommitStatus import CommitStatus
@@ -58,7 +66,7 @@ class Commits:
 
     def set_status(self, sha: str, status: Status) -> None:
         """Unless it is already so: GitHub allows a context only 1,000 statuses on one commit."""
-        accepted = "".join(c for c in status.description if ord(c) <= 0xFFFF)  # no emoji
+        accepted = "".join(c for c in masked(status.description) if ord(c) <= 0xFFFF)  # no emoji
         status = replace(status, description=one_line(accepted, 140))
 
         def is_set() -> bool:

@@ -7,8 +7,9 @@ from functools import cached_property
 from bot.git.authors import has_peoples_commits
 from bot.git.origin import Origin
 from bot.github.client import GitHub
-from bot.github.marker import with_mark
+from bot.github.description import describe
 from bot.github.model import Pull
+from bot.github.signing import signed_by_github
 
 
 class ManagedPull:
@@ -47,12 +48,15 @@ class ManagedPull:
 
     def push(self, commit: str) -> str:
         """Replace the branch, unless it has moved since it was read. Returns its new commit."""
+        if self.github.rules(self.origin.main).signed_commits:
+            commit = signed_by_github(self.github, self.origin.checkout, commit, self.origin.tip)
         self.origin.push(commit, f"refs/heads/{self.branch}")
         return commit
 
     def describe(self, title: str, text: str, state: object) -> Pull:
-        """Open the pull request, or bring its title and description up to date."""
-        pulls, body = self.github.pulls, with_mark(text, self._mark, state)
+        """Open the pull request, or update the bot's part of its title and description."""
+        pulls = self.github.pulls
+        title, body = describe(self.open, title, text, self._mark, state)
         if self.open:
             return pulls.update(self.open, title=title, body=body)
         return pulls.create(branch=self.branch, base=self.origin.main, title=title, body=body)

@@ -15,6 +15,7 @@ import msgspec
 
 from bot.text import BODY_LIMIT
 from pipelines.errors import UserError
+from pipelines.secrets import masked
 from pipelines.stored import FORMAT_VERSION, decode
 
 T = TypeVar("T")
@@ -41,7 +42,7 @@ def with_mark(text: str, name: str, state: object = None) -> str:
     stored = json.dumps(msgspec.to_builtins(state), sort_keys=True, separators=(",", ":"))
     encoded = base64.b64encode(stored.encode()).decode()
     payload = "" if state is None else f" v{FORMAT_VERSION} {encoded}"
-    line, text = f"\n\n<!-- onnx-sync-bot:{name}{payload} -->", text.strip()
+    line, text = f"\n\n<!-- onnx-sync-bot:{name}{payload} -->", masked(text).strip()
     if len(text) + len(line) > BODY_LIMIT:
         text = text[: max(0, BODY_LIMIT - len(line) - len(_CUT))] + _CUT
     return text + line

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from bot.github.api import Api
 from bot.github.errors import GitHubError, ignoring
+from pipelines.secrets import masked
 
 if TYPE_CHECKING:
     from github.GitRelease import GitRelease
@@ -29,7 +30,7 @@ class Releases:
         self, tag: str, notes: str, files: Sequence[Path], *, prerelease: bool, latest: bool
     ) -> GitRelease:
         """Release an existing tag, or finish what an earlier or a racing run began."""
-        release = self._only_release(tag, notes[:_NOTES_LIMIT], prerelease)
+        release = self._only_release(tag, masked(notes)[:_NOTES_LIMIT], prerelease)
         if not release.draft:
             return release
         try:

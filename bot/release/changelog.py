@@ -14,7 +14,13 @@ from pipelines.errors import UserError
 
 MARK_PREFIX = "<!-- onnx-sync-bot:release v1 "
 _MARK = re.compile(re.escape(MARK_PREFIX) + r"(\S+) covers ([0-9a-f]{40,64}) -->")
-_RELEASE_HEADING = re.compile(r"^#{1,3} +(?:\[?v?|Version |Release )\d+\.\d.*", re.M | re.I)
+_VERSION = r"(?:\[?v?|Version |Release )\d+\.\d.*"
+_RULE = r"(?:={3,}|-{3,}|~{3,}|\^{3,}|\*{3,})[ \t]*\r?"
+_RELEASE_HEADING = re.compile(
+    rf"^(?:#{{1,3}} +{_VERSION}"
+    rf"|(?:(?<![^\r\n]\n)(?<![^\n]\r\n)(?P<over>{_RULE})\n)?{_VERSION}\n(?P<under>{_RULE})$)",
+    re.MULTILINE | re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -58,9 +64,20 @@ class Changelog:
         newline = "\r\n" if "\r\n" in self._text else "\n"
         before, after = self._text[:start], self._text[end if replace_newest else start :]
         opening = before.rstrip("\r\n") if self._text.strip() else "# Changelog"
-        entry = f"## {section.version} ({date})\n{section.mark}\n\n{section.notes}\n"
+        heading = self._heading(f"{section.version} ({date})")
+        # In reStructuredText, two dots make the mark a comment.
+        mark = f"\n.. {section.mark}" if self.path.endswith(".rst") else section.mark
+        entry = f"{heading}\n{mark}\n\n{section.notes}\n"
         parts = [opening and opening + newline, entry.replace("\n", newline), after]
         return (self._bom + newline.join(filter(None, parts))).encode(errors="surrogateescape")
+
+    def _heading(self, title: str) -> str:
+        """A release's heading, in the style of the newest one."""
+        newest = _RELEASE_HEADING.search(self._text)
+        if not (newest and newest["under"]):
+            return f"## {title}"
+        rule = newest["under"][0] * len(title)
+        return f"{rule}\n{title}\n{rule}" if newest["over"] else f"{title}\n{rule}"
 
     def _top(self) -> tuple[int, int]:
         headings = _RELEASE_HEADING.finditer(self._text)

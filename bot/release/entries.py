@@ -40,7 +40,9 @@ _TYPES = {
     **dict.fromkeys(("build", "chore", "ci", "docs", "refactor", "style", "test", "tests")),
 }
 _CONVENTIONAL = re.compile(r"(\w+) ?(?:\(([^()]*)\))?(!?) ?: *(\S.*)")
-_BREAKING = re.compile(r"^BREAKING[ -]CHANGES?: *(.*(?:\n(?![\w-]+: ).+)*)", re.MULTILINE)
+_BREAKING = re.compile(r"^[ *-]*BREAKING[ -]CHANGES?: *(.*(?:\n(?![\w-]+: ).+)*)", re.MULTILINE)
+#: Where a message quotes others, as an update of a dependency quotes its release notes.
+_QUOTED = re.compile(r"(?s)^```.*?(?:^```|\Z)|<details>.*?(?:</details>|\Z)", re.MULTILINE)
 _BUMP_TITLE = re.compile(r"Automatic update of (\S+) to (\S+)")
 _BUMP_TRAILER = re.compile(r"^Bot-(Dependency|From|To): *(\S+)", re.MULTILINE)
 _PREVIOUS_PIN = re.compile(r"^Previous import was \W*(\w[\w.!+-]*\w)", re.MULTILINE)
@@ -94,7 +96,7 @@ def _classify(commit: Commit) -> Change:
         return replace(change, section="Breaking changes" if breaking else "Reverts")
     if bump := _bump(commit):
         return replace(change, section="Dependencies", bump=bump)
-    found, footer = _CONVENTIONAL.fullmatch(commit.title), _BREAKING.search(commit.body)
+    found, footer = _CONVENTIONAL.fullmatch(commit.title), _BREAKING.search(_own_words(commit))
     if found and (found[1].lower() in _TYPES or found[3]):
         section = "Breaking changes" if found[3] else _TYPES[found[1].lower()]
         change = replace(change, section=section, scope=found[2] or "", text=found[4])
@@ -117,7 +119,7 @@ def _in_landing(commit: Commit) -> list[Change]:
     """A merge speaks through its commits that say what they are, and through its own title."""
     own = _classify(commit)
     if not commit.merged:
-        return [own] if len(commit.parents) < 2 else []
+        return [own, *_squashed_into(commit, own)] if len(commit.parents) < 2 else []
     sides = [_classify(side) for side in reversed(commit.merged)]
     if commit.title.startswith("Merge "):
         return sides
@@ -125,6 +127,24 @@ def _in_landing(commit: Commit) -> list[Change]:
     if not telling or own.level > level_of(telling):
         return [*(side for side in telling if side.text != own.text), own]
     return telling
+
+
+def _squashed_into(commit: Commit, own: Change) -> list[Change]:
+    """The changes that a squash lists in its body, where they say more than its title does."""
+    if commit.is_revert or own.bump:
+        return []
+    subjects = [line.strip(" \t*-") for line in _own_words(commit).splitlines()]
+    standing = (text for text in dict.fromkeys(subjects) if f'Revert "{text}"' not in subjects)
+    inner = (
+        _classify(replace(commit, subject=text, body=""))
+        for text in standing
+        if (found := _CONVENTIONAL.fullmatch(text)) and found[1] in _TYPES
+    )
+    return [change for change in inner if change.level > own.level]
+
+
+def _own_words(commit: Commit) -> str:
+    return _QUOTED.sub("", commit.body)
 
 
 def _labelled(

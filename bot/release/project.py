@@ -122,8 +122,8 @@ class Project:
         """The release commit, on no branch yet."""
         date = datetime.fromtimestamp(self.time_of(self.tip), UTC).date().isoformat()
         text = self.changelog.with_section(section, date, replace_newest=bool(self._unfinished()))
-        message = f"Release {section.version}\n"
-        message += f"\n{REQUEST_TRAILER}: {request}\n" if request else ""
+        message = f"Release {section.version}\n\nBot-Release: {section.version}\n"
+        message += f"{REQUEST_TRAILER}: {request}\n" if request else ""
         edits = {**self.files.edits(section.version), self.changelog.path: text}
         return self.checkout.commit(self.tip, edits, message)
 

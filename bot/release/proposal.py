@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from bot.git.origin import Origin
-from bot.github import GitHub, Pull, read_mark
+from bot.github import GitHub, Pull
+from bot.github.description import find_mark
 from bot.github.managed import ManagedPull
 from bot.release.changelog import Changelog, Section
 from bot.release.outcome import Outcome, Status, up_to_date
@@ -46,7 +47,9 @@ class Proposal:
         edited = managed.has_peoples_commits
         if section is None:
             if managed.open and not (dry_run or edited):
-                emptied = managed.describe(managed.open.title, "Nothing is left to release.", None)
+                emptied = managed.describe(
+                    "Nothing to release", "Nothing is left to release.", None
+                )
                 managed.github.pulls.close(emptied)
             return up_to_date(project)
         project.check_free(section.version)
@@ -83,5 +86,5 @@ def _state_for(section: Section) -> _State:
 
 
 def _state(pull: Pull) -> _State | None:
-    mark = read_mark(pull.body, _MARK)
+    mark = find_mark(pull.body, _MARK)
     return mark.read(_State) if mark else None

@@ -7,6 +7,7 @@ from bot.bump import handover
 from bot.git.checkout import Checkout
 from tests.support.ci import pytest_log
 from tests.support.forked import fork_bot
+from tests.support.github import Protection
 from tests.support.repos import Repo
 from tests.support.sweep import sweep
 
@@ -210,3 +211,53 @@ def test_a_local_pass_does_not_replace_a_red_verdict_from_ci(world, github):
     assert bump(repo, test=True)["triage"]["verdict"] == "pass"
     assert github.statuses[pull.head_sha][-1].state == "failure"
     assert "1 new failure" in pull.comments[0].body
+
+
+def test_peoples_edits_to_the_title_and_description_survive(world, github, repo):
+    bump(repo)
+    (pull,) = github.pulls
+    pull.title, pull.body = f"[WIP] {pull.title}", f"Ticket 77.\n\n{pull.body}\n\nAsk the vendor."
+    bump(repo)
+    github.requests.clear()
+    bump(repo)
+    assert github.writes == []
+
+    world.upstream.release("1.3.0", world.index)
+    bump(repo)
+    assert pull.title == "[WIP] Automatic update of onnx to 1.3.0"
+    assert pull.body.startswith("Ticket 77.") and "Ask the vendor." in pull.body
+    assert pull.body.count("Previous import") == 1
+
+
+@pytest.mark.parametrize("ruleset", [True, False])
+def test_where_signatures_are_required_github_makes_the_commit(world, github, repo, ruleset):
+    github.protect("main", Protection(signed_commits=True, ruleset=ruleset))
+    bump(repo)
+    first = github.head(BRANCH)
+    assert first in github.signed and not any("unsigned" in ref for ref in github.bare.refs())
+    assert bump(repo)["status"] == "updated" and github.head(BRANCH) == first
+
+    world.upstream.release("1.3.0", world.index)
+    assert bump(repo)["status"] == "updated"
+    assert github.head(BRANCH) in github.signed - {first}
+
+
+def test_a_persons_token_cannot_sign_and_says_so(github, repo):
+    github.login = "maintainer"
+    github.protect("main", Protection(signed_commits=True))
+    assert "signs commits only for an App" in fork_bot("bump-onnx", "--no-test", cwd=repo).stderr
+    assert bump(repo)["status"] == "updated"
+
+
+def test_a_plain_merge_of_main_is_no_ones_work(world, github, repo):
+    bump(repo)
+    repo.commit("Meanwhile", {"other.txt": "x"})
+    github.push(repo)
+    merge = github.bare.merge(github.head(BRANCH), github.head(), "Merge branch 'main'")
+    github.bare.git("update-ref", f"refs/heads/{BRANCH}", merge)
+    world.upstream.release("1.3.0", world.index)
+    assert bump(repo)["status"] == "updated"
+
+    edited = ("-p", github.head(BRANCH), "-p", github.head(), "-m", "Merge", "main^{tree}")
+    github.bare.git("update-ref", f"refs/heads/{BRANCH}", github.bare.git("commit-tree", *edited))
+    assert bump(repo)["status"] == "held"

@@ -1,10 +1,11 @@
 import json
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from bot.bump.state import BumpState
-from bot.github import read_mark
+from bot.github.description import with_state
 from tests.support import events
 from tests.support.ci import Project, our_results
 from tests.support.forked import fork_bot
@@ -55,10 +56,8 @@ class Hosted(Project):
         return pull
 
     def bisected(self, pull, last_good):
-        state = BumpState.of(pull)
-        state.bisected, state.last_good = True, last_good
-        state.culprits = {self.world.culprit: []}
-        pull.body = state.body(read_mark(pull.body, "bump").text)
+        found = {"bisected": True, "last_good": last_good, "culprits": {self.world.culprit: []}}
+        pull.body = with_state(pull.body, "bump", replace(BumpState.of(pull), **found))
 
     def push_to(self, pull):
         """A person's commit on the pull request's branch."""

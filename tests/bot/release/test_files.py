@@ -69,3 +69,25 @@ def test_a_section_goes_above_the_last_release_in_the_files_own_style(tmp_path, 
     again = Changelog(tree(tmp_path / "again", {"CHANGELOG.md": content}), "CHANGELOG.md")
     assert again.newest == SECTION
     assert again.with_section(SECTION, "2027-01-01", replace_newest=True) == content
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("path", "old", "new"),
+    [
+        ("NEWS.md", "1.1.0\n-----", "2.0.0 (2027-01-01)\n------------------\n<!--"),
+        ("NEWS.rst", "~~~~\nv1.1\n~~~~", f"{'~' * 18}\n2.0.0 (2027-01-01)\n{'~' * 18}\n\n.. <!--"),
+    ],
+)
+def test_underlined_headings_are_read_and_written(tmp_path, newline, path, old, new):
+    top, rest = "History\n=======\n\n", f"{old}\n\n- Old\n"
+    saved = (top + rest).replace("\n", newline).encode()
+    content = Changelog(tree(tmp_path, {path: saved}), path).with_section(
+        SECTION, "2027-01-01", replace_newest=False
+    )
+
+    text = content.decode().replace("\r\n", "\n")
+    assert text.startswith(top + new) and text.endswith(f"- é\n\n{rest}")
+    again = Changelog(tree(tmp_path / "again", {path: content}), path)
+    assert again.newest == SECTION
+    assert again.with_section(SECTION, "2027-01-01", replace_newest=True) == content

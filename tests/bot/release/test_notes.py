@@ -36,6 +36,11 @@ def commit_all(repo, *messages):
         (["feat: x (#3)", 'Revert "feat: x" (#4)\n\nReverts acme/widgets#3'], False),
         (["feat!: x", "fix: y", "revert: feat!: x"], "1.1.1"),
         (["feat: x (#3)", 'Revert "feat: x (#3)"\n\nThis reverts commit 1234567.'], False),
+        (["fix: tidy (#3)\n\n* fix: a typo\r\n\r\n* feat!: a new API\r\n"], "2.0.0"),
+        (["Squashed commit of the following:\n\ncommit 1\n\n    feat(cli): a flag"], "1.2.0"),
+        (["Tidy (#3)\n\n* fix: x\n\n  BREAKING CHANGE: gone"], "2.0.0"),
+        (['fix: y (#3)\n\n* feat!: x\n\n* Revert "feat!: x"'], "1.1.1"),
+        (["deps: a tool\n\n<details>\n\n- feat!: theirs\n</details>\n> feat!: theirs"], "1.1.1"),
         (['Revert "feat: released long ago"'], "1.1.1"),
     ],
 )

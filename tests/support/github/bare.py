@@ -39,9 +39,12 @@ class Bare(Repo):
             config.write(_CONFIG)
         return bare
 
-    def attempt(self, *args):
+    def attempt(self, *args, env=None):
         done = subprocess.run(
-            ["git", *args], cwd=self.path, env=os.environ | _IDENTITY, capture_output=True
+            ["git", *args],
+            cwd=self.path,
+            env=os.environ | _IDENTITY | (env or {}),
+            capture_output=True,
         )
         return None if done.returncode else done.stdout.decode().rstrip("\n")
 

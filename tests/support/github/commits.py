@@ -37,13 +37,41 @@ def get_permission(hub, call, login):
 @route("GET", "~/branches/{branch}")
 def get_branch(hub, call, branch):
     rules = hub.protection.get(branch)
-    checks = {"contexts": rules.checks if rules else [], "checks": []}
+    checks = {"contexts": rules.checks if rules and not rules.ruleset else [], "checks": []}
     return {
         "name": branch,
         "commit": get_commit(hub, call, _resolve(hub, f"refs/heads/{branch}")),
         "protected": bool(rules),
         "protection": {"enabled": bool(rules), "required_status_checks": checks},
     }
+
+
+@route("GET", "~/rules/branches/{branch}")
+def list_rules(hub, call, branch):
+    rules = hub.protection.get(branch)
+    if not (rules and rules.ruleset):
+        return []
+    checks = {
+        "required_status_checks": [{"context": name} for name in rules.checks],
+        "strict_required_status_checks_policy": rules.up_to_date,
+    }
+    kinds = {"required_signatures": rules.signed_commits, "merge_queue": rules.merge_queue}
+    found = [{"type": kind} for kind, is_set in kinds.items() if is_set]
+    return found + ([{"type": "required_status_checks", "parameters": checks}] * bool(rules.checks))
+
+
+@route("POST", "~/git/commits")
+def create_commit(hub, call):
+    """GitHub signs what an App makes without naming an author."""
+    author = {"GIT_AUTHOR_NAME": call.login}
+    author["GIT_AUTHOR_EMAIL"] = f"1+{call.login}@users.noreply.github.com"
+    parents = [f"-p{parent}" for parent in call.body["parents"]]
+    options = (*parents, "-m", call.body["message"], call.body["tree"])
+    if not (sha := hub.bare.attempt("commit-tree", *options, env=author)):
+        raise Refusal(422, "Tree SHA does not exist")
+    verified = call.login.endswith("[bot]") and not call.body.keys() & {"author", "committer"}
+    hub.signed.update([sha] * verified)
+    return Reply(201, {"sha": sha, "verification": {"verified": verified}})
 
 
 @route("GET", "~/git/ref/{ref}")

@@ -113,6 +113,8 @@ def completed(kind, value):
         lists = (member for member in _members(kind) if typing.get_origin(member) is list)
         (item_kind,) = typing.get_args(next(lists))
         return [completed(item_kind, item) for item in value]
+    if isinstance(value, dict) and value.keys() <= {"type", "parameters"} and "type" in value:
+        return value  # a rule, whose model goes by its type and not by its fields
     if isinstance(value, dict) and (model := _model_for(kind, tuple(value))):
         fields = _fields(model)
         return _required(model) | {

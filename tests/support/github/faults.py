@@ -22,7 +22,9 @@ class Request:
 
     @property
     def is_write(self):
-        return self.method != "GET" and not self.path.endswith(("/git-upload-pack", "/graphql"))
+        if self.path == "/graphql":
+            return "mutation" in str(self.body)
+        return self.method != "GET" and not self.path.endswith("/git-upload-pack")
 
 
 #: "-after" lets the request take effect first. "hang" and "drop" send no answer.

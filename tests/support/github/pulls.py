@@ -25,6 +25,9 @@ def _follow(hub, pull, head, base):
         pull.head_sha, pull.merge_sha = head, head if pull.merged else None
         pull.set_state("closed")
         return
+    if pull.head_sha not in ("", head):
+        pull.queued = False
+        pull.late_head, pull.late_reads = pull.head_sha, hub.late_head_reads
     pull.head_sha, pull.base_sha = head, base
     pull.merge_sha = hub.bare.merge(base, head, f"Merge {head} into {base}")
     pull.unknown_mergeable_reads = hub.unknown_mergeable_reads
@@ -64,7 +67,7 @@ def default_message(hub, pull, method):
     return f"{pull.title} (#{pull.number})" if method == "squash" else subject, body.strip()
 
 
-def _blocker(hub, pull):
+def blocker(hub, pull):
     rules = hub.protection.get(pull.base, Protection())
     states = {status.context: status.state for status in hub.statuses.get(pull.head_sha, [])}
     for run in hub.runs:
@@ -77,7 +80,21 @@ def _blocker(hub, pull):
             )
     if list(dict(pull.reviews).values()).count("APPROVED") < rules.approvals:
         return f"At least {rules.approvals} approving review is required."
+    own = (
+        hub.bare.git("rev-list", f"{pull.base_sha}..{pull.head_sha}")
+        if rules.signed_commits
+        else ""
+    )
+    if not hub.signed.issuperset(own.split()):
+        return "Commits must have verified signatures."
+    if _is_behind(hub, pull):
+        return "Head branch is out of date."
     return None
+
+
+def _is_behind(hub, pull):
+    strict = hub.protection.get(pull.base, Protection()).up_to_date
+    return strict and not hub.bare.is_ancestor(pull.base_sha, pull.head_sha)
 
 
 def listed_json(hub, pull):
@@ -86,10 +103,12 @@ def listed_json(hub, pull):
         names = {"ref": ref, "sha": sha, "label": f"{owner}:{ref}"}
         return names | {"user": views.user(owner), "repo": views.repository(hub, fork)}
 
+    head = pull.late_head if pull.late_reads else pull.head_sha
+    pull.late_reads = max(0, pull.late_reads - 1)
     return shared_json(hub, pull) | {
         "url": f"{hub.api}/pulls/{pull.number}",
         "issue_url": f"{hub.api}/issues/{pull.number}",
-        "head": side(pull.head, pull.head_sha, pull.fork),
+        "head": side(pull.head, head, pull.fork),
         "base": side(pull.base, pull.base_sha),
         "draft": pull.draft,
         "merged_at": pull.closed_at if pull.merged else None,
@@ -99,11 +118,13 @@ def listed_json(hub, pull):
 
 
 def full_json(hub, pull):
-    mergeable, state = True, "blocked" if _blocker(hub, pull) else "clean"
+    mergeable, state = True, "blocked" if blocker(hub, pull) else "clean"
     if pull.state != "open" or pull.unknown_mergeable_reads:
         mergeable, state = None, "unknown"
     elif not pull.merge_sha:
         mergeable, state = False, "dirty"
+    elif _is_behind(hub, pull):
+        state = "behind"
     extra = {"merged": pull.merged, "mergeable": mergeable, "mergeable_state": state}
     extra["merged_by"] = views.user(pull.merged_by) if pull.merged else None
     return listed_json(hub, pull) | extra
@@ -195,8 +216,10 @@ def merge_pull(hub, call, number):
         raise Refusal(409, "Head branch was modified. Review and try the merge again.")
     if method not in hub.merge_methods:
         raise Refusal(405, f"{method.title()} merges are not allowed on this repository.")
-    if blocker := _blocker(hub, pull):
-        raise Refusal(405, blocker)
+    if hub.protection.get(pull.base, Protection()).merge_queue:
+        raise Refusal(405, "Changes must be made through the merge queue")
+    if reason := blocker(hub, pull):
+        raise Refusal(405, reason)
     title, body = default_message(hub, pull, method)
     message = f"{wanted.get('commit_title', title)}\n\n{wanted.get('commit_message', body)}"
     sha = merge(hub, pull, method, message)

@@ -10,7 +10,7 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qsl, urlsplit
 
-from tests.support.github import actions, commits, issues, pulls, releases  # noqa: F401
+from tests.support.github import actions, commits, graphql, issues, pulls, releases  # noqa: F401
 from tests.support.github.description import check_request, check_response, completed, operation
 from tests.support.github.faults import Request
 from tests.support.github.routing import Call, Refusal, Reply, find_route
@@ -95,9 +95,10 @@ class Handler(BaseHTTPRequestHandler):
     def _api(self, hub, request, content):
         if not (login := self._login(hub)):
             raise Refusal(401, "Bad credentials")
-        if request.path == "/graphql":  # only so that an App can learn its own name
-            assert "viewer" in json.loads(content)["query"]
-            return Reply(200, {"data": {"viewer": {"login": login}}})
+        if request.path == "/graphql":
+            request.body = json.loads(content)
+            with hub.lock:
+                return Reply(200, graphql.answer(hub, login, **request.body))
         assert self.headers.get("X-GitHub-Api-Version") == "2022-11-28", "no API version was sent"
         route, handler, values = find_route(request.method, request.path)
         if "{repo}" in route and "/".join(request.path.split("/")[2:4]) != hub.repository:

@@ -35,6 +35,7 @@ class StandIn:
         self.fork_approval = "first_time_contributors"
         self.variables, self.secrets = {}, set()
         self.unknown_mergeable_reads = 1  # how often `mergeable` is null after each push
+        self.late_head_reads = 0  # how often a pull request still gives its old head after a push
         self.latency = latency
         self.longest_hang = 30
 
@@ -43,6 +44,7 @@ class StandIn:
         self.runs, self.releases, self.dispatches = [], [], []
         self.statuses = {}  # by commit, oldest first
         self.protection = {}
+        self.signed = set()  # the commits that GitHub would show as verified
 
         self.requests, self.faults, self.violations = [], [], []
         self.downloads = {}

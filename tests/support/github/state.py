@@ -73,6 +73,9 @@ class Pull(Issue):
     base_sha: str = ""
     merge_sha: str | None = None  # the trial merge while open; the result once merged
     merged: bool = False
+    late_head: str = ""
+    late_reads: int = 0  # how many more answers give `late_head`, the head before a push
+    queued: bool = False
     merged_by: str = "maintainer"
     unknown_mergeable_reads: int = 0
     reviewers: list = field(default_factory=list)
@@ -87,6 +90,10 @@ class Pull(Issue):
 class Protection:
     checks: list = field(default_factory=list)
     approvals: int = 0
+    signed_commits: bool = False
+    up_to_date: bool = False
+    merge_queue: bool = False
+    ruleset: bool = False  # False is the older kind, of which REST shows only the checks
 
 
 @dataclass
