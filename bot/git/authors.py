@@ -25,11 +25,10 @@ def has_peoples_commits(checkout: Checkout, tip: str, main: str) -> bool:
 
 def made_by_bot(checkout: Checkout, commit: str) -> bool:
     """Whether the bot is its author and its committer. Amending or rebasing changes the latter."""
-    shown = checkout.git.run("rev-list", "-1", "--no-commit-header", "--format=%ae %ce%n%B", commit)
-    people, _, message = shown.partition("\n")
-    if _SIGNED_FOR_AN_APP.fullmatch(people):
-        return bool(_OWN_TRAILER.search(message))
-    return people == f"{BOT_EMAIL} {BOT_EMAIL}"
+    made = checkout.git.read_commit(commit)
+    if _SIGNED_FOR_AN_APP.fullmatch(f"{made.author.email} {made.committer.email}"):
+        return bool(_OWN_TRAILER.search(str(made.message)))
+    return made.author.email == made.committer.email == BOT_EMAIL
 
 
 def _only_merges_main(checkout: Checkout, commit: str, main: str) -> bool:

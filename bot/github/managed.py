@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from operator import attrgetter
 
 from bot.git.authors import has_peoples_commits
 from bot.git.origin import Origin
@@ -45,6 +46,14 @@ class ManagedPull:
     def has_peoples_commits(self) -> bool:
         tip, origin = self.tip, self.origin
         return tip is not None and has_peoples_commits(origin.checkout, tip, origin.tip)
+
+    def holds(self, commit: str) -> bool:
+        """Whether the branch is this commit, but for its dates and GitHub's signature."""
+        facts, read = attrgetter("tree", "parents"), self.origin.checkout.git.read_commit
+        if not self.tip:
+            return False
+        ours, theirs = read(commit), read(self.tip)
+        return facts(ours) == facts(theirs) and ours.message.strip() == theirs.message.strip()
 
     def push(self, commit: str) -> str:
         """Replace the branch, unless it has moved since it was read. Returns its new commit."""

@@ -127,10 +127,6 @@ class Project:
         edits = {**self.files.edits(section.version), self.changelog.path: text}
         return self.checkout.commit(self.tip, edits, message)
 
-    def same_commit(self, one: str, other: str) -> bool:
-        """The same but for their times."""
-        return self._show(one, "%T %P %B") == self._show(other, "%T %P %B")
-
     def tag_object(self, version: Version, commit: str) -> str:
         """Dated like its commit, so that every run makes the very same object."""
         tagger = f"{BOT_NAME} <{BOT_EMAIL}> {self.time_of(commit)} +0000"
@@ -138,7 +134,7 @@ class Project:
         return self.git.run("mktag", stdin=f"{head}\n\nRelease {version}\n".encode())
 
     def time_of(self, commit: str) -> int:
-        return int(self._show(commit, "%ct"))
+        return self.git.read_commit(commit).committed_date
 
     def check_free(self, version: Version) -> None:
         if tag := self.tags.get(version):
@@ -156,9 +152,6 @@ class Project:
             commits = [commit for commit in commits if commit.sha not in own]
             self._changes[since, until] = read_changes(commits, pulls, self.config.release)
         return self._changes[since, until]
-
-    def _show(self, commit: str, fields: str) -> str:
-        return self.git.run("rev-list", "-1", "--no-commit-header", f"--format={fields}", commit)
 
     def _unfinished(self) -> Section | None:
         section, last = self.changelog.newest, self.last

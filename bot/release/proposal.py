@@ -71,7 +71,7 @@ class Proposal:
         if dry_run:
             return outcome("would-propose", f"The next release is {tag}.", managed.open)
         commit = project.commit(section, request)
-        if not (managed.tip and project.same_commit(commit, managed.tip)):
+        if not managed.holds(commit):
             managed.push(commit)
         text = (
             f"{why}Merge this to release **{tag}**. Once the merged commit is green, the bot tags "
