@@ -40,6 +40,8 @@ class WorkflowStep:
     #: Where `run` starts, relative to the workspace.
     directory: str = ""
     inputs: Mapping[str, Any] = field(default_factory=dict)
+    #: Its variables, with those of its job and its workflow.
+    env: Mapping[str, str] = field(default_factory=dict)
 
     def is_called(self, shown: str) -> bool:
         """Whether GitHub can show this step under that name."""
@@ -59,6 +61,8 @@ class WorkflowJob:
     matrix: Any = None
     #: The reusable workflow that it calls.
     uses: str = ""
+    #: The labels of its runner, with spaces between them.
+    runs_on: str = ""
 
     def is_called(self, shown: str) -> bool:
         """Whether a run can list this job, a row of it or a job that it calls under that name."""
@@ -119,14 +123,21 @@ def workflows_in(root: Path) -> list[Workflow]:
 
 def parse_workflow(file: str, content: bytes) -> Workflow:
     document = _table(_load(content))
-    directory = _default_directory(document)
     jobs = _table(document.get("jobs"))
     return Workflow(
         file,
         _text(document.get("name")) or f"{FOLDER}/{file}",
         _triggers(document.get("on")),
-        {name: _job(name, _table(job), directory) for name, job in jobs.items()},
+        {name: _job(name, _table(job), document) for name, job in jobs.items()},
     )
+
+
+def parse_action(content: bytes) -> tuple[dict[str, str], tuple[WorkflowStep, ...]]:
+    """A composite action's inputs with their defaults, and its steps."""
+    document = _table(_load(content))
+    inputs = _table(document.get("inputs"))
+    defaults = {name: _text(_table(each).get("default")) for name, each in inputs.items()}
+    return defaults, _job("", _table(document.get("runs")), {}).steps
 
 
 def _load(content: bytes) -> Any:
@@ -158,21 +169,24 @@ def _triggers(written: Any) -> dict[str, Filters]:
     }
 
 
-def _job(name: str, job: dict[str, Any], directory: str) -> WorkflowJob:
-    directory = _default_directory(job) or directory
+def _job(name: str, job: dict[str, Any], workflow: dict[str, Any]) -> WorkflowJob:
+    directory = _default_directory(job) or _default_directory(workflow)
+    env = _variables(workflow) | _variables(job)
+    runner = job.get("runs-on")
     steps = job["steps"] if isinstance(job.get("steps"), list) else []
     return WorkflowJob(
         id=name,
         name=_text(job.get("name")) or name,
         condition=_text(job.get("if")),
         needs=tuple(_texts(job.get("needs"))),
-        steps=tuple(_step(_table(step), directory) for step in steps),
+        steps=tuple(_step(_table(step), directory, env) for step in steps),
         matrix=_table(job.get("strategy")).get("matrix"),
         uses=_text(job.get("uses")),
+        runs_on=" ".join(_texts(list(runner.values()) if isinstance(runner, dict) else runner)),
     )
 
 
-def _step(step: dict[str, Any], directory: str) -> WorkflowStep:
+def _step(step: dict[str, Any], directory: str, env: dict[str, str]) -> WorkflowStep:
     return WorkflowStep(
         name=_text(step.get("name")),
         run=_text(step.get("run")),
@@ -180,7 +194,12 @@ def _step(step: dict[str, Any], directory: str) -> WorkflowStep:
         condition=_text(step.get("if")),
         directory=_text(step.get("working-directory")) or directory,
         inputs=_table(step.get("with")),
+        env=env | _variables(step),
     )
+
+
+def _variables(owner: dict[str, Any]) -> dict[str, str]:
+    return {name: _text(value) for name, value in _table(owner.get("env")).items()}
 
 
 def _default_directory(owner: dict[str, Any]) -> str:

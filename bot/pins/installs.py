@@ -70,7 +70,7 @@ class Installs:
             others = self._listed_with(source.path)
         elif declared := self._declared_in(source.path):
             group = next((r.group for r in declared if r.span[0] <= offset <= r.span[1]), "")
-            others = _in_groups(source, declared, group)
+            others = in_groups(source, declared, group)
         else:
             others = _in_script(source, offset)
         return Install(place, self._with_main(source, others))
@@ -112,7 +112,7 @@ def _project_name(source: Source | None) -> str:
     return normalised(source.document.get("project", "name").text) if source else ""
 
 
-def _in_groups(source: Source, declared: list[Range], group: str) -> list[Range]:
+def in_groups(source: Source, declared: list[Range], group: str) -> list[Range]:
     """The main requirements, a group's, and those of the extras that it takes in."""
     groups, project = ["", group], _project_name(source)
     for name in groups:

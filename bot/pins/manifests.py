@@ -112,7 +112,13 @@ def _in_setup_cfg(source: Source) -> Iterator[Range | None]:
 
 def _in_setup_py(source: Source) -> Iterator[Range | None]:
     python = PythonSource(source)
-    for node, names in _strings(python.module, ()):
+    leaves = list(_strings(python.module, ()))
+    # A list that is made first and given to `setup` later has the name that it is given there.
+    uses = (leaf for leaf in leaves if isinstance(leaf[0], ast.Name) and leaf[1])
+    given = [(python.value_of(node), names) for node, names in uses]
+    later = [leaf for value, names in given for leaf in _strings(value, names)]
+    renamed = {node for node, _ in later}
+    for node, names in [*(leaf for leaf in leaves if leaf[0] not in renamed), *later]:
         span = python.string_span(node)
         found = span and Range.at(source, span, _python_group(names))
         # A bare name may as well be a keyword or a package's folder.
@@ -125,9 +131,9 @@ def _python_group(names: tuple[str, ...]) -> str:
 
 
 def _strings(node: ast.AST, names: tuple[str, ...]) -> Iterator[tuple[ast.expr, tuple[str, ...]]]:
-    """Each string, with the variables, keywords and keys that it is the value of."""
+    """Each string and name, with the variables, keywords and keys that it is the value of."""
     match node:
-        case ast.Constant(str()):
+        case ast.Constant(str()) | ast.Name():
             yield node, names
         case ast.Dict(keys, values):
             for key, value in zip(keys, values, strict=True):
