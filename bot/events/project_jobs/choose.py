@@ -31,6 +31,8 @@ _PROJECT = re.compile(r"(\.(?:/[^\[]*)?)(?:\[(.*)\])?")
 class ProjectJobs:
     #: The script that installs the project's requirements.
     setup: str
+    #: The Python that was asked for, or else the nearest that the project runs on.
+    python: str
     jobs: list[Job] = field(default_factory=list)
     #: Where the jobs were taken from.
     origins: list[str] = field(default_factory=list)
@@ -39,7 +41,9 @@ class ProjectJobs:
 
 
 def find_jobs(tree: Tree, python: str) -> ProjectJobs:
-    files = Suite(tree)
+    files, supported = Suite(tree), pythons.of_project(tree)
+    if supported and ".".join(python.split(".")[:2]) not in supported:
+        python = pythons.likeliest(supported)[0]
     chosen = _covering(list(from_workflows.recipes(tree, python)), files)
     if not chosen:
         recipe = from_files.recipe(tree)
@@ -56,9 +60,9 @@ def find_jobs(tree: Tree, python: str) -> ProjectJobs:
     setup = "\n".join(shlex.join(["python", "-m", "pip", "install", *words]) for words in installs)
 
     doubts = [f"In {r.origin}, {doubt}." for r in recipes for doubt in dict.fromkeys(r.doubts)]
-    doubts += _other_doubts(tree, python, files.of_onnx - covered)
+    doubts += _not_run(files.of_onnx - covered)
     jobs = list(_jobs(commands, installs))
-    return ProjectJobs(setup, jobs, [recipe.origin for recipe in recipes], doubts)
+    return ProjectJobs(setup, python, jobs, [recipe.origin for recipe in recipes], doubts)
 
 
 def _covering(recipes: list[Recipe], files: Suite) -> list[tuple[Recipe, PytestCommand]]:
@@ -142,11 +146,8 @@ def _name(command: PytestCommand) -> str:
     ).lower()
 
 
-def _other_doubts(tree: Tree, python: str, missed: set[str]) -> Iterator[str]:
+def _not_run(missed: set[str]) -> Iterator[str]:
     if missed:
         shown = ", ".join(sorted(missed, key=lambda p: ("onnx" not in p.lower(), p))[:_LISTED])
         count = plural(len(missed), "test file that names", "test files that name")
         yield f"No job runs {count} ONNX, such as {shown}."
-    supported = pythons.of_project(tree)
-    if supported and ".".join(python.split(".")[:2]) not in supported:
-        yield f"The project does not run on Python {python}. Pass --python {supported[0]}."
