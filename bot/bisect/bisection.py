@@ -64,7 +64,7 @@ class _Bisection:
         if not changes.merge_base or not changes.commits or changes.backwards:
             why = changes.commits_unavailable or "the new pin has no commits that the old one lacks"
             raise UserError(f"There is nothing to bisect: {why}.")
-        self._head, self._changes = head, changes
+        self._base, self._head, self._changes = trial.update.plan.base, head, changes
         self._at_head = read_results(trial.results / "head")
         self._at_base = read_results(trial.results / "base")
         steps, package = changes.steps(), head.dependency.package
@@ -238,7 +238,9 @@ class _Bisection:
         clean = (
             r for r in between[::-1] if not upstream.is_ancestor(first_culprit, r.commit or "")
         )
-        return next((release.name for release in clean), "")
+        # Staying put is a retreat too, where it adds a cap that the range lacks.
+        stay = changes.old.name if self._base.cap_after(changes.old) else ""
+        return next((release.name for release in clean), stay)
 
     def _explain(self, step: _Step) -> str:
         if step is None:

@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from bot.bisect.answer import Bisected
 from bot.bisect.bisection import bisect
+from bot.bump.choice import find_offers
 from bot.bump.comment import comment_on, report_from_ci
-from bot.bump.pinned import Pinned
 from bot.bump.plan import Plan, plan_update
+from bot.bump.project import Project
 from bot.bump.state import BumpState
 from bot.bump.trial import run_trial
 from bot.bump.update import Update, commit_update, read_update
@@ -27,17 +28,20 @@ def find_update(
     branch = BRANCH_PREFIX + dependency.name
     if commit:
         return read_update(checkout, checkout.tree(commit).commit, dependency, url)
-    here = Pinned.read(checkout, "HEAD", dependency, url)
+    project = Project.read(checkout, "HEAD", dependency, url)
     for ref in () if to else (f"refs/heads/{branch}", f"refs/remotes/origin/{branch}"):
         if tip := checkout.git.commit_of(ref):
             found = read_update(checkout, tip, dependency, url)
             # A branch left over from an update that has landed is of no interest.
-            if tip == here.tree.commit or found.plan.base.current.name == here.current.name:
+            is_open = found.plan.base.selection.usage.pinned_values == project.usage.pinned_values
+            if is_open or tip == project.usage.tree.commit:
                 return found
-    target = here.resolve(to) if to else here.newest()
-    if target is None or here.is_at(target):
-        raise UserError(f"{dependency.name} is at {here.current.short_name}: nothing to bisect.")
-    return commit_update(plan_update(here, compare(here.upstream, here.current, target, here.tree)))
+    tracks = project.tracks(to=to)
+    if not (offers := find_offers(tracks, to)):
+        pin = tracks[0].current.short_name
+        raise UserError(f"{dependency.name} is at {pin}: nothing to bisect.")
+    base, target = offers[0]
+    return commit_update(plan_update(base, compare(base.upstream, base.current, target, base.tree)))
 
 
 def find_culprits(config: Config, update: Update, budget_minutes: float) -> Bisected:

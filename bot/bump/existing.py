@@ -5,9 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 from bot.bump import blame
+from bot.bump.baseline import doubts_about_base, excused
 from bot.bump.plan import Plan
 from bot.bump.state import BumpState
 from bot.bump.update import read_update
+from bot.bump.users import users_alert, with_alert
 from bot.config import Config
 from bot.git.branches import BRANCH_PREFIX
 from bot.git.checkout import Checkout
@@ -23,21 +25,28 @@ def dependency_of(pull: Pull) -> str | None:
 
 
 def name_suspects(config: Config, report: Report, pull: Pull, plan: Plan | None = None) -> Report:
-    """A bump's report with its suspects and any confirmed culprits. It runs nobody's code.
+    """A bump's report from CI, with what only its commits can tell. It runs nobody's code.
 
-    A caller that made the bump gives its `plan`, and then nothing is read again.
+    That is its suspects and culprits, whether users are broken, and whether the base had the old
+    pin. A caller that made the bump gives its `plan`, and then nothing is read again.
     """
     name = dependency_of(pull)
-    if name is None or not blame.new_failures(report):
+    if name is None or not (blame.new_failures(report) or excused(report)):
         return report
     try:
         if plan is None:
             checkout = Checkout.here()
             checkout.fetch(pull.head_sha)
             plan = read_update(checkout, pull.head_sha, config.dependency_named(name)).plan
-        report = blame.with_suspects(report, plan)
+        doubts = doubts_about_base(config, report, plan)
+        report = replace(report, problems=[*report.problems, *doubts])
+        report = blame.with_suspects(with_alert(report, plan, users_alert(report, plan)), plan)
     except UserError as error:
         return _noting(report, f"No upstream commit could be suspected. {error}")
+    return _with_bisect(report, pull, plan) if blame.new_failures(report) else report
+
+
+def _with_bisect(report: Report, pull: Pull, plan: Plan) -> Report:
     state = BumpState.of(pull)
     if state.new != plan.changes.new.name:
         return report

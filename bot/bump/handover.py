@@ -27,8 +27,8 @@ def save(proposal: Proposal, checkout: Checkout, folder: Path) -> None:
 def load(checkout: Checkout, folder: Path) -> Proposal:
     """Read a handover, taking nothing in it on trust, since prepare ran other people's code."""
     proposal = read_record(folder / _RECORD, Proposal, max_mib=_MAX_MIB)
-    commits = [proposal.base, *filter(None, [proposal.commit]), *proposal.blocked_by]
-    names = [proposal.dependency, proposal.old, proposal.new]
+    commits = [proposal.base, *filter(None, [proposal.commit])]
+    names = [proposal.dependency, proposal.old, proposal.new, *proposal.blocked_by]
     valid = all(map(COMMIT.fullmatch, commits)) and all(map(PIN_NAME.fullmatch, names))
     if not valid or (proposal.commit and not proposal.title):
         raise UserError(f"{_RECORD} names no valid commit, pin or title. Prepare it again.")

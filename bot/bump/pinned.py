@@ -6,11 +6,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from packaging.version import Version
+
 from bot.config import Dependency
 from bot.git.checkout import Checkout, Edits, Tree
-from bot.pins import Selection, find_usage, move_pins, refresh, select_pins
+from bot.pins import Selection, move_pins, refresh
 from bot.pins.forms import submodule
-from bot.upstream import Upstream, upstream_url
+from bot.upstream import Upstream
+from bot.upstream.index import newest_on_index
+from bot.upstream.target import newest_revision
+from bot.upstream.versions import names_weekly
 from pipelines.errors import UserError
 from pipelines.revision import Revision
 
@@ -21,29 +26,14 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Pinned:
     checkout: Checkout
-    tree: Tree
     upstream: Upstream
     selection: Selection
+    #: How the old side was chosen, where no pin gave it.
+    why: str = ""
 
-    @classmethod
-    def read(
-        cls, checkout: Checkout, commit: str, dependency: Dependency, url: str | None = None
-    ) -> Pinned:
-        tree = checkout.tree(commit)
-        usage = find_usage(tree, dependency)
-        pins = usage.pins
-        upstream = Upstream(dependency, upstream_url(dependency, url, [p.upstream for p in pins]))
-        selection = select_pins(usage, upstream)
-        branch = next(filter(None, (pin.branch for pin in selection.moving)), None)
-        if branch and not dependency.track and branch in upstream.refs.branches:
-            upstream.dependency = replace(dependency, track=branch)
-        return cls(checkout, tree, upstream, selection)
-
-    def at(self, commit: str) -> Pinned:
-        """The pins of another commit. What is known of upstream is not asked again."""
-        tree, dependency = self.checkout.tree(commit), self.dependency
-        selection = select_pins(find_usage(tree, dependency), self.upstream)
-        return replace(self, tree=tree, selection=selection)
+    @property
+    def tree(self) -> Tree:
+        return self.selection.usage.tree
 
     @property
     def dependency(self) -> Dependency:
@@ -55,24 +45,38 @@ class Pinned:
 
     @property
     def by_version(self) -> bool:
-        """Whether some pin can only hold a published version."""
-        return any(pin.kind != "commit" and not pin.upstream for pin in self.selection.moving)
+        """Whether it installs a published version: a range does, and so do most pins."""
+        moving = self.selection.moving
+        return not moving or any(pin.kind != "commit" and not pin.upstream for pin in moving)
+
+    def admits(self, revision: Revision) -> bool:
+        """Whether the project's own range already lets its users install this."""
+        usage = self.selection.usage
+        if revision.kind != "release" or not usage.own_ranges:
+            return False
+        return usage.admits(revision.name) and not Version(revision.name).is_prerelease
+
+    def cap_after(self, revision: Revision) -> str | None:
+        """The next release, if the project's range admits it. A retreat caps the range there."""
+        if revision.kind != "release" or not self.selection.usage.own_ranges:
+            return None
+        later = f">{revision.version}"
+        following = newest_on_index(self.upstream.package, later, prereleases=False, oldest=True)
+        return following if following and self.admits(Revision("release", following)) else None
 
     def newest(self, skip: Sequence[str] = ()) -> Revision | None:
-        needs_commit = any(pin.kind == "commit" or pin.upstream for pin in self.selection.moving)
-        found = self.upstream.newest(
-            self.current, needs_wheel=self.by_version, needs_commit=needs_commit, skip=skip
+        moving, usage = self.selection.moving, self.selection.usage
+        branches = (pin.branch for pin in moving if pin.branch)
+        found = newest_revision(
+            self.upstream,
+            self.current,
+            needs_wheel=self.by_version,
+            needs_commit=any(pin.kind == "commit" or pin.upstream for pin in moving),
+            skip=skip,
+            branch=next((name for name in branches if name in self.upstream.refs.branches), None),
+            excluded=lambda version: not names_weekly(version) and usage.refuses(version),
         )
         return found and self._as_pinned(found)
-
-    def past(self, target: Revision, refused: Sequence[str]) -> Revision:
-        """The next target after all the refused ones. If there is none, the last of those."""
-        if not refused:
-            return target
-        if beyond := self.newest(refused):
-            return beyond
-        last = next((name for name in refused if not self.newest([name])), target.name)
-        return target if last == target.name else self._as_pinned(self.upstream.resolve(last))
 
     def resolve(self, ref: str) -> Revision:
         return self._as_pinned(self.upstream.resolve(ref))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from bot.ci.folders import triage_folders
@@ -32,19 +32,35 @@ def chosen_jobs(config: Config, names: Collection[str] = ()) -> list[Job]:
 def run_on_both(
     config: Config, base: Subject, head: Subject, out: Path, *, recall_head: bool = False
 ) -> Report:
-    """Leaves the results in `out`/base and `out`/head."""
-    others = {
-        job.name for job in config.job.values() if job.dependency not in (None, head.dependency)
-    }
-    jobs = [job for job in chosen_jobs(config) if job.name not in others]
+    """A bump's jobs, which are all but those of another dependency."""
+    runs = [(job, base, head) for job in chosen_jobs(config) if is_for(config, job, head)]
+    return run_side_by_side(config, runs, out, bump=True, recall_head=recall_head)
+
+
+def is_for(config: Config, job: Job, subject: Subject) -> bool:
+    return job.name not in config.job or config.job[job.name].dependency in (
+        None,
+        subject.dependency,
+    )
+
+
+def run_side_by_side(
+    config: Config,
+    runs: Sequence[tuple[Job, Subject, Subject]],
+    out: Path,
+    *,
+    bump: bool,
+    recall_head: bool,
+) -> Report:
+    """Run each job on its base and its head, into `out`/base and `out`/head, and judge them."""
     for side in ("base", "head"):
         (out / side).mkdir(parents=True, exist_ok=True)
-    for job in jobs:
+    for job, base, head in runs:
         run_or_recall(job, base, results_folder(out / "base", job))
         run = run_or_recall if recall_head else run_and_remember
         run(job, head, results_folder(out / "head", job))
-    expected = [job.name for job in jobs]
-    return triage_folders(out / "head", out / "base", config=config, bump=True, expected=expected)
+    expected = [job.name for job, _, _ in runs]
+    return triage_folders(out / "head", out / "base", config=config, bump=bump, expected=expected)
 
 
 def emitted_operators(results: Path) -> dict[str, list[str]]:

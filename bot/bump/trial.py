@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bot.bump.blame import with_suspects
+from bot.bump.plan import Plan
 from bot.bump.testing import emitted_operators, run_on_both, scratch_results
 from bot.bump.update import Update
+from bot.bump.users import users_alert, with_alert
 from bot.config import Config
-from bot.triage.report import Report
+from bot.triage.report import Problem, Report
 from bot.upstream.changes import Changes
 
 
@@ -32,4 +34,20 @@ def run_trial(config: Config, update: Update, *, rerun: bool = False) -> Trial:
     results, plan = scratch_results(), update.plan
     old, new = plan.base.subject(), update.subject()
     report = run_on_both(config, old, new, results, recall_head=not rerun)
-    return Trial(update, with_suspects(report, plan), results)
+    return Trial(update, in_light_of(plan, report), results)
+
+
+def in_light_of(plan: Plan, report: Report) -> Report:
+    """The jobs' report with suspects, and never a pass if the requirements do not resolve."""
+    if plan.conflict:
+        remedy = "Move or loosen the requirement that is in the way."
+        report = replace(
+            report, problems=[Problem("", plan.conflict, remedy=remedy), *report.problems]
+        )
+    return with_suspects(report, plan)
+
+
+def warn_of_broken_users(trial: Trial, first: Trial) -> Trial:
+    """`first` is from before any repair or retreat, which users get only with the next release."""
+    alert = users_alert(first.report, first.update.plan)
+    return replace(trial, report=with_alert(trial.report, trial.update.plan, alert))

@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING
 from bot.bump.description import commit_message
 from bot.bump.pinned import Pinned
 from bot.bump.plan import Plan
-from bot.bump.trailers import latest_bump
+from bot.bump.project import Project
+from bot.bump.trailers import PastBump, latest_bump
 from bot.config import Dependency
 from bot.git.branches import BRANCH_PREFIX
 from bot.git.checkout import Checkout, Edits
 from bot.upstream.changes import compare
+from bot.upstream.versions import names_weekly
 from pipelines.errors import UserError
 
 if TYPE_CHECKING:
@@ -34,7 +36,9 @@ class Update:
     @cached_property
     def head(self) -> Pinned:
         """The pins as its newest commit has them."""
-        return self.plan.base.at(self.commit)
+        base = self.plan.base
+        project = Project(base.checkout, base.selection.usage, base.upstream).at(self.commit)
+        return project.pinned(weekly=self.plan.changes.new.kind == "weekly")
 
     def subject(self) -> Subject:
         """What jobs run on, to test the new pin."""
@@ -74,6 +78,14 @@ def read_update(
             f"The history of {commit[:10]} here has no update of {dependency.name} with its "
             "parent. Run `bot bump-onnx` first, or deepen this clone."
         )
-    base = Pinned.read(checkout, parent, dependency, url)
-    changes = compare(base.upstream, base.current, base.at(commit).current, base.tree)
+    return update_between(Project.read(checkout, parent, dependency, url), commit, past)
+
+
+def update_between(project: Project, commit: str, past: PastBump | None) -> Update:
+    """What `commit` does to the project's pins. `past` is the bot's bump between them, if any."""
+    weekly = bool(past and names_weekly(past.new))
+    head = project.at(commit).pinned(weekly=weekly)
+    recorded = past.old if past and not project.is_anchored(weekly) else None
+    base = project.pinned(old=recorded, to=head.current.name, weekly=weekly)
+    changes = compare(base.upstream, base.current, head.current, base.tree)
     return Update(Plan(base, changes), commit)

@@ -68,6 +68,7 @@ def bisect(
     retreated = None
     if retreat and (good := found.answer.last_good):
         blockers = list(found.answer.culprits)
-        request = Request(dependency, good, upstream, bool(github), blocked_by=blockers)
+        old = found.old if plan and plan.base.why else None
+        request = Request(dependency, good, upstream, bool(github), blocked_by=blockers, old=old)
         retreated = flow.bump(checkout, config, request)
     emit(lambda: bisect_json(found, pull, retreated), lambda: bisect_text(found, pull, retreated))

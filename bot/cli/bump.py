@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +11,18 @@ import click
 
 from bot.cli.bump_output import bump_json, bump_text
 from bot.cli.common import emit, json_option
-from bot.config import load_config
+from bot.config import Config, load_config
 from bot.git.checkout import Checkout, github_token
+from bot.git.origin import WorkflowsRefused
 from bot.sync import flow
-from bot.sync.request import Request
+from bot.sync.request import Outcome, Request
 from pipelines.progress import note
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 _OPTIONS = (
+    click.option(
+        "--from", "old", metavar="REF", help="The version last known to work. Default: the pin."
+    ),
     click.option("--to", metavar="REF", help="A commit, tag or version. Default: the newest."),
     click.option("--upstream", metavar="URL", help="Any git URL or path."),
     click.option("--local", is_flag=True, help="Stop at a local branch; implied with no token."),
@@ -33,6 +38,9 @@ _OPTIONS = (
     ),
     click.option(
         "--skip", metavar="REF", multiple=True, help="Go only past this, which was turned down."
+    ),
+    click.option(
+        "--keep-workflows", is_flag=True, help="Edit no workflow file, and list the pins in them."
     ),
     click.option(
         "--prepare", type=_FOLDER, metavar="DIR", help="Like --local, and save it in DIR."
@@ -79,8 +87,9 @@ def _run(name: str, *, prepare: Path | None, publish: Path | None, **options: An
     else:
         local = options.pop("local") or prepare or options["dry_run"]
         test = not options.pop("no_test")
+        options["workflows"] = not options.pop("keep_workflows")
         request = Request(name, publish=bool(github_token()) and not local, test=test, **options)
-        outcome = flow.bump(checkout, config, request)
+        outcome = _bump(checkout, config, request)
         if outcome.status == "updated" and not local and not request.publish:
             note("GITHUB_TOKEN is not set, so no pull request was opened.")
     if prepare:
@@ -88,3 +97,11 @@ def _run(name: str, *, prepare: Path | None, publish: Path | None, **options: An
 
         handover.save(outcome.proposal, checkout, prepare)
     emit(lambda: bump_json(outcome), lambda: bump_text(outcome))
+
+
+def _bump(checkout: Checkout, config: Config, request: Request) -> Outcome:
+    try:
+        return flow.bump(checkout, config, request)
+    except WorkflowsRefused:  # only a push shows what a token may do
+        note("This token may not push workflow files, so they are left as they are.")
+        return flow.bump(checkout, config, replace(request, workflows=False))

@@ -14,9 +14,12 @@ def bump_json(outcome: Outcome) -> dict[str, object]:
         "status": outcome.status,
         "reason": outcome.reason,
         "from": proposal.old,
+        "from_reason": outcome.old_side or "the pin",
         "to": proposal.new,
         "files": proposal.files,
         "left_alone": [{"place": place, "reason": why} for place, why in outcome.left_alone],
+        "notes": [{"place": place, "reason": why} for place, why in outcome.notes],
+        "conflict": outcome.conflict,
         "branch": "" if outcome.status == "up-to-date" else proposal.branch,
         "commit": proposal.commit,
         "title": proposal.title,
@@ -33,10 +36,16 @@ def bump_text(outcome: Outcome) -> str:
     proposal, pull = outcome.proposal, outcome.pull
     if outcome.status == "up-to-date":
         closed = f" Closed {pull.url}, which that overtook." if pull else ""
-        return f"{proposal.dependency} is up to date at {proposal.old}.{closed}"
+        why = f", {outcome.old_side}. If an older one is the last known to work, pass --from"
+        why = why if outcome.old_side else ""
+        return f"{proposal.dependency} is up to date at {proposal.old}{why}.{closed}"
     if outcome.status == "held":
         return f"Held: {proposal.dependency} {proposal.old} -> {proposal.new}\n{outcome.reason}"
     blocks = [proposal.title]
+    if outcome.old_side:
+        blocks.append(f"The old side is {proposal.old}, {outcome.old_side}.")
+    if outcome.conflict and not outcome.report:
+        blocks.append(f"This cannot be installed yet. {outcome.conflict}")
     if outcome.changes:
         from bot.render import changelog
 
@@ -45,9 +54,9 @@ def bump_text(outcome: Outcome) -> str:
         if count > _MOST_COMMITS:
             command = f"bot changes {proposal.old} {proposal.new}{_naming(proposal.dependency)}"
             blocks.append(f"{count:,} commits. To list them: {command}")
-    if outcome.left_alone:
-        rows = (f"  {place}: {why}" for place, why in outcome.left_alone)
-        blocks.append("\n".join(["Left alone", *rows]))
+    for heading, remarks in (("Also changed", outcome.notes), ("Left alone", outcome.left_alone)):
+        if remarks:
+            blocks.append("\n".join([heading, *(f"  {place}: {why}" for place, why in remarks)]))
     if outcome.report:
         from bot.render.terminal import render_terminal
 

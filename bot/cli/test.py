@@ -31,6 +31,7 @@ from bot.sync.run_tests import Selection, install_for_jobs, run_jobs_on_head
 @click.option(
     "--dependency", metavar="NAME", help="Whose pin is installed. Default: the job's, or onnx."
 )
+@click.option("--uncommitted", is_flag=True, help="Test the working tree, and not HEAD.")
 @click.option("--install-only", is_flag=True, help="Install or build the pin, and run no job.")
 @json_option
 def test(
@@ -41,11 +42,12 @@ def test(
     out: Path | None,
     upstream: str | None,
     dependency: str | None,
+    uncommitted: bool,
     install_only: bool,
 ) -> None:
     """Run the jobs on a clean copy of HEAD, with the pinned ONNX installed."""
     checkout = Checkout.here()
-    wanted = Selection(jobs, only, shard, dependency, ref, upstream)
+    wanted = Selection(jobs, only, shard, dependency, ref, upstream, uncommitted)
     if install_only:
         ready = install_for_jobs(checkout, load_config(checkout.root), wanted)
         emit(lambda: {"installed": ready}, lambda: f"In the cache: {', '.join(ready) or 'nothing'}")

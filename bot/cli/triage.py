@@ -30,6 +30,8 @@ _RESULTS = click.Path(path_type=Path)
     metavar="N",
     help="Judge this pull request's CI, and keep its comment and status current.",
 )
+@click.option("--against", metavar="REF", help="With no results given: the branch to merge into.")
+@click.option("--rerun", is_flag=True, help="With no results given: run the jobs, though cached.")
 @click.option("--dry-run", is_flag=True, help="With --pr: write nothing to GitHub.")
 @click.option(
     "--html",
@@ -43,14 +45,21 @@ def triage(
     base: Path | None,
     bump: bool,
     number: int | None,
+    against: str | None,
+    rerun: bool,
     dry_run: bool,
     html: Path | None,
 ) -> None:
     """Tell new failures from those already at the base.
 
+    With no argument, it runs the jobs on the working tree and on its merge base.
     Exits 0 on the verdict pass, and 1 on fail or incomplete.
     """
-    if number and not (head or base or bump):
+    if not (number or head or base or bump or dry_run):
+        report = _of_working_tree(against, rerun=rerun)
+    elif against or rerun:
+        raise UserError("--against and --rerun are for the working tree, so give no results.")
+    elif number and not (head or base or bump):
         report = _of_pull_request(number, publish=not dry_run, with_history=bool(html))
     elif head and not number:
         report = triage_folders(head, base, config=nearest_config(), bump=bump)
@@ -65,6 +74,15 @@ def triage(
     write_job_summary(report)
     emit(lambda: report_to_json(report), lambda: render_terminal(report))
     exit_for(report.verdict)
+
+
+def _of_working_tree(against: str | None, *, rerun: bool) -> Report:
+    from bot.git.checkout import Checkout
+    from bot.sync.working_tree import judge_working_tree
+
+    report, results = judge_working_tree(Checkout.here(), nearest_config(), against, rerun=rerun)
+    note(f"Logs and reports: {results}")
+    return report
 
 
 def _of_pull_request(number: int, *, publish: bool, with_history: bool) -> Report:

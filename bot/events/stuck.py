@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import takewhile
 
 from bot.bump.pinned import Pinned
+from bot.bump.project import Project
 from bot.bump.proposal import COMMIT
 from bot.bump.state import BumpState, is_paused
 from bot.config import Dependency
@@ -14,6 +15,7 @@ from bot.git.branches import BRANCH_PREFIX
 from bot.github import Pull, read_mark, with_mark
 from bot.pins.finding import NoPin
 from bot.text import code, link
+from bot.upstream.versions import names_weekly
 
 LABEL = "bot:stuck"
 _MOST_COMMITS = 20
@@ -27,7 +29,7 @@ def track(repository: Repository, dependency: Dependency) -> str | None:
     if not pin:
         return None
     attempts = list(takewhile(lambda p: not p.merged and BumpState.of(p).old == pin, pulls))
-    pinned = _pinned(repository, dependency) if _is_overdue(attempts, dependency) else None
+    pinned = _pinned(repository, dependency, pin) if _is_overdue(attempts, dependency) else None
     if pinned and pinned.current.name != pin:
         pinned = None
     issues = github.issues.marked(mark, label=LABEL, state="all" if pinned else "open")
@@ -56,9 +58,11 @@ def _is_overdue(attempts: list[Pull], dependency: Dependency) -> bool:
     return waited >= timedelta(days=dependency.stuck_days)
 
 
-def _pinned(repository: Repository, dependency: Dependency) -> Pinned | None:
+def _pinned(repository: Repository, dependency: Dependency, pin: str) -> Pinned | None:
     try:
-        return Pinned.read(repository.checkout, "HEAD", dependency)
+        return Project.read(repository.checkout, "HEAD", dependency).pinned(
+            weekly=names_weekly(pin)
+        )
     except NoPin:
         return None
 

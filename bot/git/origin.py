@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -15,6 +16,10 @@ _HEADS = "refs/heads/"
 
 class Moved(UserError):
     """A push was refused because someone else changed the ref after it was read."""
+
+
+class WorkflowsRefused(UserError):
+    """A push was refused because it changes a workflow file, which this token may not."""
 
 
 @dataclass(frozen=True)
@@ -74,13 +79,14 @@ class Origin:
             now = _list(self.checkout, ref)[0].get(ref)
             if now == target:  # only the answer was lost, or a racing run did the same
                 return
-            kind = UserError if now == expected else Moved
+            kind: type[UserError] = UserError
+            advice = "Check that the token may push there, then run the same command again."
             if now != expected:
+                kind = Moved
                 advice = "Someone else changed it meanwhile: run the same command again."
-            elif "workflows" in error.stderr and "permission" in error.stderr:
+            elif re.search("workflow.*(permission|scope)", error.stderr):
+                kind = WorkflowsRefused
                 advice = "GITHUB_TOKEN may not do that: use an App token that can write workflows."
-            else:
-                advice = "Check that the token may push there, then run the same command again."
             raise kind(f"Could not push {ref}. {advice}\n{error.stderr}") from error
 
     def _fetch(self, history: bool) -> None:

@@ -60,6 +60,11 @@ class Usage:
         return [] if self.ranges else list(self.pins)
 
     @property
+    def pinned_values(self) -> set[str]:
+        """Equal for two commits between which no pin that counts has moved."""
+        return {pin.value for pin in self.anchors}
+
+    @property
     def tracks(self) -> tuple[Track, ...]:
         """A weekly pin follows weeklies. Every other pin, and a range, is on the other track."""
         used = {track_of(pin) for pin in self.anchors}

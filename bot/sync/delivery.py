@@ -17,6 +17,7 @@ from bot.config import Config
 from bot.git.checkout import Checkout
 from bot.git.origin import Origin
 from bot.sync.request import Outcome
+from bot.upstream.versions import names_weekly
 from pipelines.errors import UserError
 
 if TYPE_CHECKING:
@@ -30,12 +31,21 @@ class Delivery:
     config: Config
     #: None stops at the local branch.
     publisher: Publisher | None
+    #: Targets that the caller knows to have been turned down.
+    skip: Collection[str] = ()
 
     @classmethod
-    def to(cls, origin: Origin | None, checkout: Checkout, config: Config, name: str) -> Delivery:
+    def to(
+        cls,
+        origin: Origin | None,
+        checkout: Checkout,
+        config: Config,
+        name: str,
+        skip: Collection[str] = (),
+    ) -> Delivery:
         dependency = config.dependency_named(name)
         publisher = Publisher(checkout, config, dependency, origin) if origin else None
-        return cls(checkout, config, publisher)
+        return cls(checkout, config, publisher, skip)
 
     def refused(self, base: Pinned) -> list[str]:
         """The targets that were closed unmerged, or merged and then reverted."""
@@ -44,11 +54,14 @@ class Delivery:
             latest_bump(self.checkout, base.tree.commit, base.dependency.name),
         )
         reverted = [past.new] if past and past.old == old != past.new else []
-        return reverted + (self.publisher.refused(old) if self.publisher else [])
+        closed = self.publisher.refused(old) if self.publisher else []
+        # A weekly's version says nothing about the releases, nor the other way round.
+        weekly = base.current.kind == "weekly" or base.dependency.track == "weekly"
+        return [*(name for name in self.skip if names_weekly(name) == weekly), *reverted, *closed]
 
-    def check(self, proposal: Proposal, skip: Collection[str]) -> None:
+    def check(self, proposal: Proposal) -> None:
         """Raise Held for an update that is not wanted, before any work is spent on it."""
-        if proposal.new in skip and not proposal.requested:
+        if proposal.new in self.skip and not proposal.requested:
             raise Held(f"This update was turned down. Pass --to {proposal.new} to insist.")
         past = latest_bump(self.checkout, proposal.base, proposal.dependency)
         if past and past.new == proposal.new and not proposal.requested:

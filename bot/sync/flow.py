@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from bot.bump.choice import find_offers, past_refusals
 from bot.bump.pinned import Pinned
+from bot.bump.project import Project
 from bot.bump.proposal import Proposal
 from bot.config import Config
 from bot.git.branches import BRANCH_PREFIX
@@ -17,10 +19,12 @@ from pipelines.progress import note
 def bump(checkout: Checkout, config: Config, request: Request) -> Outcome:
     dependency = config.dependency_named(request.dependency)
     origin = Origin.read(checkout, BRANCH_PREFIX + dependency.name) if request.publish else None
-    base = Pinned.read(checkout, _starting_point(checkout, origin), dependency, request.upstream)
-    target = base.resolve(request.to) if request.to else base.newest()
-    if target is None or (request.to and base.is_at(target)):
-        return _up_to_date(base, config, request, origin)
+    start = _starting_point(checkout, origin)
+    project = Project.read(checkout, start, dependency, request.upstream)
+    tracks = project.tracks(old=request.old, to=None if request.blocked_by else request.to)
+    offers = find_offers(tracks, request.to, retreats=bool(request.blocked_by))
+    if not offers:
+        return _up_to_date(tracks[0], config, request, origin)
 
     # Most runs have ended above, and should not pay for these imports.
     from bot.bump.plan import plan_update
@@ -30,14 +34,13 @@ def bump(checkout: Checkout, config: Config, request: Request) -> Outcome:
     from bot.sync.delivery import Delivery
     from bot.upstream.changes import compare
 
-    delivery = Delivery.to(origin, checkout, config, dependency.name)
-    if not request.insists:
-        target = base.past(target, [*request.skip, *delivery.refused(base)])
+    delivery = Delivery.to(origin, checkout, config, dependency.name, request.skip)
+    base, target = offers[0] if request.insists else past_refusals(offers, delivery.refused)
     changes = compare(base.upstream, base.current, target, base.tree)
     heading = outcome.heading(request, base, changes)
     try:
-        delivery.check(heading, request.skip)
-        plan = plan_update(base, changes, request.blocked_by)
+        delivery.check(heading)
+        plan = plan_update(base, changes, request.blocked_by, workflows=request.workflows)
         if request.dry_run:
             return outcome.of_plan(request, plan)
         update = commit_update(plan)
@@ -45,12 +48,13 @@ def bump(checkout: Checkout, config: Config, request: Request) -> Outcome:
         if not request.test:
             return delivery.deliver(outcome.of_update(request, update), plan)
 
-        from bot.bump.trial import run_trial
+        from bot.bump.trial import run_trial, warn_of_broken_users
         from bot.sync.retreat import retreat
 
-        trial = run_trial(config, update, rerun=request.rerun or request.refresh)
+        first = trial = run_trial(config, update, rerun=request.rerun or request.refresh)
         if dependency.retreat and not request.to:
-            trial = retreat(config, trial)
+            trial = retreat(config, trial, request)
+        trial = warn_of_broken_users(trial, first)
         return delivery.deliver(outcome.of_trial(request, trial), trial.update.plan)
     except Held as held:
         return delivery.held(heading, held)
@@ -69,8 +73,10 @@ def _up_to_date(base: Pinned, config: Config, request: Request, origin: Origin |
     """Also closes a pull request that the pin has overtaken."""
     dependency, pin = base.dependency, base.current.name
     proposal = Proposal(dependency.name, base.tree.commit, pin, pin, requested=bool(request.to))
+    outcome = Outcome("up-to-date", proposal, old_side=base.why)
     if not (origin and origin.branch(proposal.branch)):
-        return Outcome("up-to-date", proposal)
+        return outcome
     from bot.sync.delivery import Delivery
 
-    return Delivery.to(origin, base.checkout, config, dependency.name).close_if_overtaken(proposal)
+    delivery = Delivery.to(origin, base.checkout, config, dependency.name)
+    return replace(outcome, pull=delivery.close_if_overtaken(proposal).pull)

@@ -5,12 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from bot.bump.description import pull_request_body
+from bot.bump.description import pull_request_body, title
 from bot.bump.pinned import Pinned
 from bot.bump.plan import Plan
 from bot.bump.proposal import Proposal
 from bot.bump.update import Update
-from bot.render import changelog
 from bot.sync.request import Outcome, Request
 from bot.upstream.changes import Changes
 
@@ -25,7 +24,7 @@ def heading(request: Request, base: Pinned, changes: Changes) -> Proposal:
         base.tree.commit,
         base.current.name,
         changes.new.name,
-        title=changelog.title(changes),
+        title=title(changes),
         requested=request.insists,
         refresh=request.refresh,
         changes=changes.to_json(),
@@ -54,8 +53,17 @@ def _outcome(request: Request, plan: Plan, commit: str | None, files: list[str])
     proposal = replace(
         heading(request, plan.base, plan.changes),
         commit=commit,
+        title=title(plan.changes, plan.cap),
         files=files,
         body=pull_request_body(plan, files),
         blocked_by=list(plan.blocked_by),
     )
-    return Outcome("updated", proposal, changes=plan.changes, left_alone=plan.left_alone)
+    return Outcome(
+        "updated",
+        proposal,
+        changes=plan.changes,
+        left_alone=plan.left_alone,
+        old_side=plan.base.why,
+        notes=plan.notes,
+        conflict=plan.conflict,
+    )

@@ -28,6 +28,10 @@ class Request:
     #: Targets that people turned down, where this run has no token to find that out.
     skip: Sequence[str] = ()
     rerun: bool = False
+    #: The version last known to work, in place of the pin.
+    old: str | None = None
+    #: False where the token may not push workflow files.
+    workflows: bool = True
 
     @property
     def insists(self) -> bool:
@@ -45,3 +49,9 @@ class Outcome:
     report: Report | None = None
     results: Path | None = None
     left_alone: Sequence[tuple[str, str]] = ()
+    #: How the old side was chosen, where no pin gave it.
+    old_side: str = ""
+    #: Each edit beyond moving a pin: its place, and why.
+    notes: Sequence[tuple[str, str]] = ()
+    #: Why the requirements do not resolve.
+    conflict: str | None = None

@@ -7,10 +7,11 @@ from bot.bump.plan import plan_update
 from bot.bump.trial import Trial, run_trial
 from bot.bump.update import commit_update
 from bot.config import Config
+from bot.sync.request import Request
 from bot.upstream.changes import compare
 
 
-def retreat(config: Config, trial: Trial) -> Trial:
+def retreat(config: Config, trial: Trial, request: Request) -> Trial:
     """The trial of the last good state; if there is none, this one with its culprits named."""
     plan = trial.update.plan
     if trial.report.verdict != "fail" or not plan.changes.commits:
@@ -20,4 +21,5 @@ def retreat(config: Config, trial: Trial) -> Trial:
         return trial
     base = plan.base
     changes = compare(base.upstream, base.current, base.resolve(answer.last_good), base.tree)
-    return run_trial(config, commit_update(plan_update(base, changes, list(answer.culprits))))
+    way_back = plan_update(base, changes, list(answer.culprits), workflows=request.workflows)
+    return run_trial(config, commit_update(way_back))

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from bot.bump.pinned import Pinned
 from bot.bump.testing import chosen_jobs, scratch_results
 from bot.config import Config
 from bot.git.checkout import Checkout
-from bot.pins.finding import NoPin
+from bot.git.snapshot import snapshot
+from bot.sync.subjects import Tested, tested_with
 from bot.triage.inventory import tests_of
 from bot.triage.judge import judge
 from bot.triage.report import Problem, Report
-from bot.upstream import Upstream, upstream_url
-from pipelines.jobs.runner import Job, Subject, results_folder, run_job
+from pipelines.jobs.runner import Job, results_folder, run_job
 from pipelines.progress import note
 from pipelines.results.folder import check_finished, job_folders, read_part
 from pipelines.results.model import Results
@@ -31,23 +31,23 @@ class Selection:
     dependency: str | None = None
     ref: str | None = None
     upstream: str | None = None
+    uncommitted: bool = False
 
 
 def run_jobs_on_head(
     checkout: Checkout, config: Config, wanted: Selection, out: Path | None
 ) -> tuple[Report, Path]:
-    commit = checkout.tree().commit
-    if checkout.git.run("--no-optional-locks", "status", "--porcelain", "--untracked-files=no"):
-        note(f"Testing commit {commit[:10]}; your uncommitted changes are not in it.")
+    commit = _commit_to_test(checkout, wanted)
     plan = _plan(checkout, commit, config, wanted)
     out, results = out or scratch_results(), Results(commit=commit)
     merged = _merged_commits(checkout, commit)
     for job, tested in plan:
         folder = results_folder(out, job, wanted.shard)
-        record = run_job(job, tested, folder, shard=wanted.shard, only=wanted.tests)
+        record = run_job(job, tested.subject, folder, shard=wanted.shard, only=wanted.tests)
         if merged:
             record.base_commit, record.commit = merged
-            record.write(folder)
+        record.problem = record.problem or tested.conflict
+        record.write(folder)
         # Read as one part, since the other shards are not this run's to deliver.
         part = read_part(job.name, job_folders(folder)[folder], folder)
         check_finished(part, config.triage.error_patterns)
@@ -58,40 +58,49 @@ def run_jobs_on_head(
         # "::module" stands for all of a module's tests.
         if test not in seen and not test.startswith("::"):
             report.problems.append(Problem("", f"No job ran the test {test}."))
-    return report, out
+    return for_uncommitted(report) if wanted.uncommitted else report, out
 
 
 def install_for_jobs(checkout: Checkout, config: Config, wanted: Selection) -> list[str]:
     """Put into the cache what the jobs would install, and name it."""
     plan = _plan(checkout, checkout.tree().commit, config, wanted)
-    return list(dict.fromkeys(tested.label for job, tested in plan if tested.overlay(job.host)))
+    labels = (tested.subject.label for job, tested in plan if tested.subject.overlay(job.host))
+    return list(dict.fromkeys(labels))
+
+
+def for_uncommitted(report: Report) -> Report:
+    """The report, with commands that test the working tree and not HEAD."""
+    failures = [
+        replace(failure, reproduce=re.sub("^bot test", "bot test --uncommitted", failure.reproduce))
+        for failure in report.failures
+    ]
+    return replace(report, failures=failures)
+
+
+def owner(config: Config, job: Job) -> str:
+    """The dependency whose pin a job gets when no bump says otherwise."""
+    return (job.name in config.job and config.job[job.name].dependency) or "onnx"
+
+
+def _commit_to_test(checkout: Checkout, wanted: Selection) -> str:
+    if wanted.uncommitted:
+        return snapshot(checkout)
+    commit = checkout.tree().commit
+    if checkout.git.run("--no-optional-locks", "status", "--porcelain", "--untracked-files=no"):
+        note(f"Testing commit {commit[:10]}. To test your changes too, pass --uncommitted.")
+    return commit
 
 
 def _plan(
     checkout: Checkout, commit: str, config: Config, wanted: Selection
-) -> list[tuple[Job, Subject]]:
+) -> list[tuple[Job, Tested]]:
     @cache
-    def subject(name: str) -> Subject:
-        return _subject(checkout, commit, config, name, wanted)
+    def tested(name: str) -> Tested:
+        dependency = config.dependency_named(name)
+        return tested_with(checkout, commit, dependency, wanted.ref, wanted.upstream)
 
-    owners = {name: job.dependency for name, job in config.job.items()}
-    return [
-        (job, subject(wanted.dependency or owners.get(job.name) or "onnx"))
-        for job in chosen_jobs(config, wanted.jobs)
-    ]
-
-
-def _subject(
-    checkout: Checkout, commit: str, config: Config, name: str, wanted: Selection
-) -> Subject:
-    dependency = config.dependency_named(name)
-    try:
-        pinned = Pinned.read(checkout, commit, dependency, wanted.upstream)
-    except NoPin:
-        upstream = Upstream(dependency, upstream_url(dependency, wanted.upstream))
-        revision = upstream.resolve(wanted.ref) if wanted.ref else None
-        return Subject(checkout.root, commit, name, dependency.package, revision, upstream)
-    return pinned.subject(pinned.resolve(wanted.ref) if wanted.ref else None)
+    jobs = chosen_jobs(config, wanted.jobs)
+    return [(job, tested(wanted.dependency or owner(config, job))) for job in jobs]
 
 
 def _merged_commits(checkout: Checkout, commit: str) -> tuple[str, str] | None:

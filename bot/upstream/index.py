@@ -12,13 +12,24 @@ from pipelines.uv import UvError, run_uv
 _COMPILE = ("pip", "compile", "-", "--no-deps", "--no-header", "--no-annotate")
 
 
+class NoUploadDates(UserError):
+    pass
+
+
 def newest_on_index(
-    package: str, specifier: str, *, prereleases: bool, before: datetime | None = None
+    package: str,
+    specifier: str,
+    *,
+    prereleases: bool,
+    before: datetime | None = None,
+    oldest: bool = False,
 ) -> str | None:
-    """The highest version that fits, or None. A package that the index lacks is an error."""
+    """The highest or `oldest` version that fits. A package that the index lacks is an error."""
     jobs_python = shutil.which("python") or sys.executable
     options = ["--only-binary", ":all:", "--python", jobs_python]
     options += ["--prerelease", "allow" if prereleases else "disallow"]
+    if oldest:
+        options += ["--resolution", "lowest"]
     if before:
         options += ["--exclude-newer", f"{before:%Y-%m-%dT%H:%M:%SZ}"]
     try:
@@ -26,7 +37,7 @@ def newest_on_index(
     except UvError as error:
         said = " ".join(error.stderr.split())
         if "upload date" in said or "publish time" in said:
-            raise UserError(
+            raise NoUploadDates(
                 f"The package index gives no upload dates for {package}, so cooldown_days cannot "
                 "be applied. Remove that setting, or use an index that has them."
             ) from error

@@ -18,7 +18,6 @@ from bot.config import ONNX_UPSTREAM, Dependency
 from bot.git.checkout import SUBMODULE_MODE, Entry, Tree
 from bot.upstream.index import newest_on_index
 from bot.upstream.mirror import Mirror, Refs, Unreachable, open_mirror
-from bot.upstream.target import newest_revision
 from bot.upstream.urls import is_onnx, web_address
 from bot.upstream.versions import parse_version, weekly_date
 from pipelines.errors import UserError
@@ -148,10 +147,13 @@ class Upstream:
             self._listed[requirement] = newest_on_index(package, f"=={version}", prereleases=True)
         return self._listed[requirement]
 
+    def is_published(self, revision: Revision) -> bool:
+        return self._listed_as(revision) is not None
+
     def has_vanished(self, revision: Revision) -> bool:
         """Whether it is a weekly that the index no longer has."""
         try:
-            return revision.kind == "weekly" and not self._listed_as(revision)
+            return revision.kind == "weekly" and not self.is_published(revision)
         except UserError:  # the index is out of reach, and the wheel may be in the cache
             return False
 
@@ -175,17 +177,6 @@ class Upstream:
             if declared and declared.release != version.release:
                 return None
         return commit or None
-
-    def newest(
-        self,
-        current: Revision,
-        *,
-        needs_wheel: bool,
-        needs_commit: bool = False,
-        skip: Iterable[str] = (),
-    ) -> Revision | None:
-        """Where the pin should go next, or None. `skip` names targets that people turned down."""
-        return newest_revision(self, current, needs_wheel, needs_commit, list(skip))
 
     def version_at(self, commit: str) -> str | None:
         """The release that this commit is, else the version that its files declare."""

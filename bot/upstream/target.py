@@ -3,45 +3,53 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING
 
 from packaging.version import Version
 
 from bot.upstream.index import newest_on_index
+from bot.upstream.source import Upstream
 from bot.upstream.versions import parse_version
 from pipelines.errors import UserError
 from pipelines.revision import Revision
-
-if TYPE_CHECKING:
-    from bot.upstream.source import Upstream
 
 _COMMIT = re.compile(r"[0-9a-fA-F]{7,40}")
 
 
 def newest_revision(
-    upstream: Upstream, current: Revision, needs_wheel: bool, needs_commit: bool, skip: list[str]
+    upstream: Upstream,
+    current: Revision,
+    *,
+    needs_wheel: bool,
+    needs_commit: bool = False,
+    skip: Sequence[str] = (),
+    branch: str | None = None,
+    excluded: Callable[[str], object] = lambda version: False,
 ) -> Revision | None:
-    track = upstream.dependency.track
+    """Where the pin should go next, or None.
+
+    `skip` names targets that people turned down. `branch` is followed unless another track is
+    configured. Versions that are `excluded` are passed over, like those in `ignore`.
+    """
+    track = upstream.dependency.track or branch
     if current.kind == "commit":
         current = upstream.complete(current)
     if track is None and (current.version or needs_wheel):
         track = "weekly" if current.kind == "weekly" else "releases"
     if track not in ("releases", "weekly"):
-        if needs_wheel:
-            raise UserError(
-                f"{upstream.dependency.name} is pinned by version, which cannot follow the branch "
-                f'{track}. Set track = "releases" or "weekly", or list only commit pins in `files`.'
-            )
-        return _newest_commit(upstream, upstream.complete(current), track, skip)
+        return _newest_commit(upstream, upstream.complete(current), track, skip, needs_wheel)
     # Whoever turned one version down is not offered an older one in its place.
     floor = max(filter(None, map(parse_version, [current.version or "", *skip])), default=None)
     from_index = needs_wheel or track == "weekly" or upstream.url is None
-    offers = _from_index(upstream, floor, track) if from_index else _from_tags(upstream, floor)
+    offers = (
+        _from_index(upstream, floor, track)
+        if from_index
+        else _from_tags(upstream, floor, _cutoff(upstream))
+    )
     for offer in offers:
-        if _named_in(offer, upstream.dependency.ignore):
+        if _named_in(offer, upstream.dependency.ignore) or excluded(offer.version or ""):
             continue
         if _named_in(offer, skip) or not (current.version or _is_ahead(upstream, offer, current)):
             return None
@@ -50,6 +58,12 @@ def newest_revision(
         if upstream.failure:
             raise upstream.failure
     return None
+
+
+def newest_tag_before(upstream: Upstream, when: datetime) -> Version | None:
+    """The highest release that upstream had tagged by then."""
+    tagged = next(_from_tags(upstream, None, when), None)
+    return parse_version(tagged.name) if tagged else None
 
 
 def _named_in(revision: Revision, names: Iterable[str]) -> bool:
@@ -89,10 +103,11 @@ def _from_index(upstream: Upstream, floor: Version | None, track: str) -> Iterat
         ceiling = f"<{Version(found).public}"
 
 
-def _from_tags(upstream: Upstream, floor: Version | None) -> Iterator[Revision]:
+def _from_tags(
+    upstream: Upstream, floor: Version | None, cutoff: datetime | None
+) -> Iterator[Revision]:
     if upstream.failure:
         raise upstream.failure
-    cutoff = _cutoff(upstream)
     for version, release in reversed(upstream.releases.items()):
         if version.is_prerelease or (floor and version <= floor):
             continue
@@ -111,8 +126,17 @@ def _is_ahead(upstream: Upstream, offer: Revision, current: Revision) -> bool:
 
 
 def _newest_commit(
-    upstream: Upstream, current: Revision, branch: str | None, skip: list[str]
+    upstream: Upstream,
+    current: Revision,
+    branch: str | None,
+    skip: Sequence[str],
+    needs_wheel: bool,
 ) -> Revision | None:
+    if needs_wheel:
+        raise UserError(
+            f"{upstream.dependency.name} is pinned by version, which cannot follow the branch "
+            f'{branch}. Set track = "releases" or "weekly", or list only commit pins in `files`.'
+        )
     if upstream.failure:
         raise upstream.failure
     tip = upstream.refs.branches.get(branch) if branch else upstream.refs.head

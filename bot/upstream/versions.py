@@ -1,3 +1,5 @@
+"""Versions as tags and the package index spell them."""
+
 from __future__ import annotations
 
 from datetime import UTC, datetime
@@ -11,6 +13,11 @@ def parse_version(text: str) -> Version | None:
         return Version(text) if "." in text else None
     except InvalidVersion:
         return None
+
+
+def names_weekly(name: str) -> bool:
+    version = parse_version(name)
+    return bool(version and weekly_date(version))
 
 
 def weekly_date(version: Version) -> datetime | None:

@@ -2,6 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from bot.upstream.target import newest_revision
 from pipelines.cache import cache_root
 from pipelines.errors import UserError
 from pipelines.revision import Revision
@@ -12,7 +13,7 @@ def at(sha):
 
 
 def next_name(upstream, current, needs_wheel=False, **options):
-    found = upstream.newest(current, needs_wheel=needs_wheel, **options)
+    found = newest_revision(upstream, current, needs_wheel=needs_wheel, **options)
     return found and found.name
 
 
@@ -50,7 +51,7 @@ def test_a_commit_at_a_tag_follows_tags(onnx, reader):
     newest = onnx.release("1.10.0")
     onnx.release("1.11.0rc1")
     tip = onnx.commit("Unreleased")
-    found = reader().newest(at(pinned), needs_wheel=False)
+    found = newest_revision(reader(), at(pinned), needs_wheel=False)
     assert found == Revision("release", "1.10.0", newest, "v1.10.0")
     assert next_name(reader(), at(newest)) is None
     assert next_name(reader(track="main"), at(pinned)) == tip
@@ -86,7 +87,7 @@ def test_releases_come_from_the_index(onnx, reader, index):
     pinned = Revision("release", "1.0")
     assert next_name(reader(), pinned, True) == "1.2.0"
     assert next_name(reader(None), pinned, True) == "1.2.0"
-    assert reader().newest(pinned, needs_wheel=True, needs_commit=True).commit == tagged
+    assert newest_revision(reader(), pinned, needs_wheel=True, needs_commit=True).commit == tagged
     for ignored in ("1.2", "v1.2.0", "1.2.*", ">=1.2"):
         assert next_name(reader(ignore=[ignored]), pinned, True) == "1.1.0"
     assert next_name(reader(), pinned, True, skip=["1.2.0"]) is None

@@ -1,0 +1,169 @@
+"""Bumps of projects that have a range, two tracks, or requirements that must move too."""
+
+import os
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.ci import pytest_log
+from tests.support.forked import fork_bot
+
+BRANCH = "bot/bump-onnx"
+RECORD = ".github/onnx-version.txt"
+#: After the made-up upstream's 1.1.0, and before its 1.2.0.
+BETWEEN_RELEASES = "2020-01-04T00:00:00Z"
+PASSING = {"tests/test_it.py": "def test_fine(): pass\n"}
+
+
+def bump(repo, *options, **settings):
+    return fork_bot("bump-onnx", "--json", *options, cwd=repo, **settings).json
+
+
+def pyproject(requirement):
+    return f'[project]\nname = "widgets"\ndependencies = ["{requirement}"]\n'
+
+
+@pytest.fixture
+def library(world, monkeypatch):
+    def create(requirement, files=None, *, date=BETWEEN_RELEASES, **options):
+        files = {
+            "requirements.txt": None,
+            "pyproject.toml": pyproject(requirement),
+            **(files or {}),
+        }
+        with monkeypatch.context() as patched:
+            patched.setenv("GIT_COMMITTER_DATE", date)
+            return world.project(files, **options)
+
+    return create
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [("onnx", "onnx"), ("onnx>=1.0", "onnx>=1.0"), ("onnx>=1.0,<1.2", "onnx>=1.0,<1.3")],
+)
+def test_a_range_stays_a_range_and_the_tested_version_is_recorded(world, library, before, after):
+    repo = library(before)
+    repo.commit("Later, and elsewhere", {"notes": "x"})
+    answer = bump(repo, "--no-test")
+    assert (answer["from"], answer["to"]) == ("1.1.0", "1.2.0")
+    assert "when it was last edited, on 2020-01-04" in answer["from_reason"]
+    assert "when it was last edited" in answer["body"]
+    assert repo.git("show", f"{BRANCH}:pyproject.toml") == pyproject(after).strip()
+    assert repo.git("show", f"{BRANCH}:{RECORD}") == "1.2.0"
+
+    repo.git("merge", "-q", BRANCH)
+    assert bump(repo)["status"] == "up-to-date"
+    world.upstream.release("1.2.1", world.index)
+    answer = bump(repo, "--no-test")
+    assert (answer["from"], answer["from_reason"]) == ("1.2.0", "the pin")
+    assert answer["files"] == [RECORD]
+
+
+def test_the_old_side_is_from_then_the_installed_one(world, library, tmp_path):
+    repo = library("onnx>=1.0", date="2021-01-01T00:00:00Z")
+    assert "pass --from" in fork_bot("bump-onnx", cwd=repo).stdout
+    world.upstream.release("1.3.0", world.index)
+    assert bump(repo, "--dry-run")["from"] == "1.3.0"
+
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
+    installed = next(tmp_path.glob("venv/lib/*/site-packages")) / "onnx-1.2.0.dist-info"
+    installed.mkdir()
+    (installed / "METADATA").write_text("Name: onnx\nVersion: 1.2.0\n")
+    env = {"PATH": f"{tmp_path}/venv/bin:{os.environ['PATH']}"}
+    answer = bump(repo, "--dry-run", env=env)
+    assert (answer["from"], answer["from_reason"]) == ("1.2.0", "the version that is installed")
+    assert bump(repo, "--dry-run", "--from", "1.1", env=env)["from"] == "1.1.0"
+
+
+def test_an_excluded_release_is_passed_over_and_an_excluded_pin_is_no_base(world, library):
+    world.index.add("onnx", "1.0.0", {})
+    world.upstream.release("1.3.0", world.index)
+    repo = library("onnx>=1.1,!=1.3.0", {"docs/requirements.txt": "onnx==1.0.0\n"})
+    answer = bump(repo, "--dry-run")
+    assert (answer["from"], answer["to"]) == ("1.1.0", "1.2.0")
+
+
+def test_broken_users_are_named_first_and_a_cap_is_offered_and_lifted(world, library):
+    repo = library("onnx>=1.0")
+    triage = bump(repo)["triage"]
+    assert triage["alerts"][0].startswith("Your users are broken today: onnx>=1.0")
+    offered = shlex.split(triage["advice"][-1].partition(": ")[2])
+    capped = bump(repo, *offered[2:])
+    assert (capped["title"], capped["triage"]["verdict"]) == ("Cap onnx below 1.2.0", "pass")
+    repo.git("merge", "-q", BRANCH)
+    assert (repo.path / "pyproject.toml").read_text() == pyproject("onnx>=1.0,<1.2.0")
+
+    lifted = bump(repo)
+    assert (lifted["to"], lifted["triage"]["verdict"]) == ("1.2.0", "fail")
+    assert lifted["triage"]["alerts"] == []
+    assert repo.git("show", f"{BRANCH}:pyproject.toml") == pyproject("onnx>=1.0").strip()
+
+
+def test_the_retreat_setting_caps_the_range(library):
+    repo = library("onnx>=1.0", settings="retreat = true")
+    answer = bump(repo)
+    assert answer["title"] == "Cap onnx below 1.2.0"
+    assert "broken today" in answer["triage"]["alerts"][0]
+    assert "onnx>=1.0,<1.2.0" in repo.git("show", f"{BRANCH}:pyproject.toml")
+
+
+def test_a_base_that_may_have_had_the_new_release_excuses_nothing(library, github):
+    repo = github.publish(library("onnx>=1.0"))
+    bump(repo, "--no-test")
+    log = pytest_log({"test_types": "ModuleNotFoundError: No module named 'onnx.mapping'"})
+    for commit in (github.head(), github.pulls[0]):
+        github.add_run(commit, {"test": "failure"}, logs={"test": log})
+    report = fork_bot("triage", "--pr", 1, "--json", cwd=repo, status=1).json
+    assert report["failures"][0]["category"] == "broken-at-base"
+    assert any("not shown to be old" in problem["what"] for problem in report["problems"])
+
+
+def test_bot_test_takes_what_the_range_admits(library):
+    done = fork_bot("test", "--json", cwd=library("onnx<1.2", PASSING))
+    assert done.json["head"]["pin"] == "1.1.0"
+    assert "the newest that onnx<1.2 at pyproject.toml:3 admitted" in done.stderr
+
+
+def test_a_weekly_pin_and_a_release_pin_follow_their_own_tracks(world):
+    old, new = "1.3.0.dev20200110", "1.3.0.dev20200117"
+    for version in (old, new):
+        world.index.add("onnx-weekly", version, world.upstream.package_files())
+    repo = world.project({**PASSING, "requirements-weekly.txt": f"onnx-weekly=={old}\n"})
+    for target, path in (("1.2.0", "requirements.txt"), (new, "requirements-weekly.txt")):
+        answer = bump(repo, "--no-test")
+        assert (answer["to"], answer["files"]) == (target, [path])
+        repo.git("switch", "-q", BRANCH)
+        assert fork_bot("test", "--json", cwd=repo).json["head"]["pin"] == target
+        repo.git("switch", "-q", "main")
+        repo.git("merge", "-q", BRANCH)
+    assert bump(repo)["status"] == "up-to-date"
+
+
+def test_requirements_that_do_not_resolve_are_never_a_pass(world):
+    world.index.add("widgetlib", "1.0", {"widgetlib.py": ""}, requires=["onnx<1.2"])
+    repo = world.project({**PASSING, "requirements.txt": "onnx==1.1.0\nwidgetlib==1.0\n"})
+    answer = bump(repo)
+    assert "widgetlib" in answer["conflict"]
+    assert answer["triage"]["verdict"] == "incomplete"
+    assert answer["body"].startswith("**This cannot be installed yet.**")
+    repo.git("switch", "-q", BRANCH)
+    for command in ("test", "triage"):
+        assert "widgetlib" in fork_bot(command, cwd=repo, status=1).stdout
+
+
+def test_workflow_files_stay_where_the_token_may_not_push_them(world, github):
+    steps = "jobs:\n  test:\n    steps:\n      - run: pip install onnx==1.1.0\n"
+    repo = github.publish(world.project({".github/workflows/ci.yml": f"on: push\n{steps}"}))
+    hook = github.bare.path / "hooks/update"
+    hook.parent.mkdir(exist_ok=True)
+    hook.write_text(
+        "#!/bin/sh\ngit diff --quiet main $3 -- .github/workflows && exit\n"
+        "echo 'refusing to update workflow without `workflows` permission'; exit 1\n"
+    )
+    hook.chmod(0o755)
+    answer = bump(repo, "--no-test")
+    assert (answer["pull_request"], answer["files"]) == (1, ["requirements.txt"])
+    assert answer["left_alone"][0]["place"] == ".github/workflows/ci.yml:5"
