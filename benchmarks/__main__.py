@@ -20,6 +20,7 @@ for name, *arguments in (
     ("actions",),
     ("release",),
     ("opinfo",),
+    ("operators",),
     ("matrix",),
     ("export",),
 ):

@@ -110,11 +110,11 @@ def resized(inputs: Tensors, old: int, new: int) -> Tensors:
     return tuple(results)
 
 
-def other_sizes(module: SampleModule, inputs: Tensors) -> tuple[int, list[Tensors]]:
+def other_sizes(module: SampleModule, inputs: Tensors, empty: bool) -> tuple[int, list[Tensors]]:
     """A length that the sample can vary, and inputs at other lengths that eager PyTorch accepts."""
     for old in sorted({size for x in inputs for size in x.shape if size > 1}, reverse=True):
         accepted = []
-        for new in sorted({old + 3, old - 1, 1}, reverse=True):
+        for new in [0] if empty else sorted({old + 3, old - 1, 1}, reverse=True):
             try:
                 eager(module, resized(inputs, old, new))
             except Exception:
@@ -154,7 +154,8 @@ def score(op: Any, sample: Any, options: Any) -> Record:
         is_random = op.has_nondeterministic_output or any(
             mismatch(eager(module, inputs, seed), first) for seed in range(1, 9)
         )
-        varying, others = other_sizes(module, inputs) if options.dynamic else (None, [])
+        varies = options.dynamic or options.empty
+        varying, others = other_sizes(module, inputs, options.empty) if varies else (None, [])
         expected = [first, *(eager(module, tensors) for tensors in others)]
 
         stage, start = "export", time.process_time()
@@ -249,6 +250,7 @@ def main() -> None:
     parser.add_argument("--dtype", nargs="+", default=["float32"])
     parser.add_argument("--samples", type=int, default=2, help="per operator and type; 0 for all")
     parser.add_argument("--dynamic", action="store_true", help="vary one length; check at others")
+    parser.add_argument("--empty", action="store_true", help="vary one length; check at 0")
     parser.add_argument("--extremes", action="store_true", help="add NaN, infinite and huge values")
     parser.add_argument("--opset", type=int)
     parser.add_argument("--exporter", choices=["ours", "dynamo", "torchscript"], default="ours")
@@ -260,7 +262,7 @@ def main() -> None:
     report(records)
     if options.out:
         options.out.write_text(json.dumps(records, indent=1))
-    sys.exit(any(record["status"] == "wrong" for record in records))
+    sys.exit(any(record["status"] in ("wrong", "crash") for record in records))
 
 
 if __name__ == "__main__":

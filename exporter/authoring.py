@@ -3,13 +3,14 @@
 from exporter.capture.shapes import like_input
 from exporter.capture.sizes import example_of, holds, unknown_size
 from exporter.errors import ExportError
-from exporter.graph.builder import END, Graph
+from exporter.graph.builder import END, Body, Graph
 from exporter.graph.dtypes import opmath
 from exporter.graph.values import Size, Value, known, same_shape
 from exporter.registry import by_parts, composite, decompose, for_symbolic_sizes, lowering, replaces
 
 __all__ = [
     "END",
+    "Body",
     "ExportError",
     "Graph",
     "Size",

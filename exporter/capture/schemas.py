@@ -17,7 +17,8 @@ STORAGE_OPTIONS = frozenset(
 )
 _SCALAR_OPERANDS = ("self", "other", "exponent", "x", "n")
 # These read uninitialised memory or strides, or write without saying so in their schemas.
-_NOT_FOLDED = ("empty", "as_strided", "batch_norm", "instance_norm")
+# Quantisation has to stay visible in the graph.
+_NOT_FOLDED = ("empty", "as_strided", "batch_norm", "instance_norm", "fake_quant")
 
 
 @dataclass(frozen=True)

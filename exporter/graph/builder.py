@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from exporter.torch_private import expression
 
 #: An end for Slice that lies past every axis.
 END = 2**63 - 1
+UNAVAILABLE = "Unavailable"
 Body = Callable[..., Sequence[Value]]
 
 
@@ -40,6 +42,27 @@ class Graph(Nodes):
         values = [None if x is None else self.const(x) for x in inputs]
         results = self.emit(op_type, values, [out.dtype for out in self.outs], attributes, domain)
         return results[0] if len(results) == 1 else results
+
+    def unavailable(self, what: str, dtype: torch.dtype) -> Value:
+        """A result that ONNX cannot give. The export is refused if the model's outputs need it."""
+        return self.emit(UNAVAILABLE, [], [dtype], {"what": what})[0]
+
+    def check(self, condition: Value, text: str) -> Value:
+        """`[0]`, from a node that fails unless `[condition]` is true, and says so in its name.
+
+        ONNX has no assertion, and OpenVINO lets an index out of range pass. No runtime can
+        reshape one element into two.
+        """
+        zero = self.Reshape([0], self.cast(~condition, torch.int64) + 1)
+        zero.node.name = zero.node.name or f"requires {text}"
+        return zero
+
+    def not_empty(self, x: Value, sizes: Sequence[Size], text: str) -> Value:
+        """`x`, after a check that none of `sizes` is 0, for kernels that would then crash."""
+        if _static(sizes):
+            return x
+        zero = self.check(self.const([math.prod(sizes)]) > 0, text)
+        return self.Reshape(x, self.Add(zero, [0] * x.rank)).shaped(x.shape)
 
     def full(self, shape: Sequence[Size], fill: Any, dtype: torch.dtype) -> Value:
         value = self.const(fill, dtype)

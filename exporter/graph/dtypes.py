@@ -56,10 +56,10 @@ _KERNEL_LETTERS = {
     "f": "Acos Acosh Asin Asinh Atan Atanh Attention AveragePool Celu Col2Im Conv ConvTranspose "
     "Cosh Det Elu Erf GRU Gelu GlobalAveragePool GlobalLpPool GlobalMaxPool GridSample HardSigmoid "
     "HardSwish Hardmax InstanceNormalization LRN LSTM LeakyRelu LpPool MaxUnpool Mean Mish "
-    "Multinomial PRelu RNN Selu Sinh Softplus Softsign Tan ThresholdedRelu Cos",
+    "MaxRoiPool Multinomial PRelu RNN Selu Sinh Softplus Softsign Tan ThresholdedRelu Cos",
     "fd": "BatchNormalization Ceil DFT DepthToSpace Exp Floor Gemm IsInf IsNaN LayerNormalization "
     "Log LogSoftmax LpNormalization RMSNormalization Reciprocal Round STFT Sigmoid Sin Softmax "
-    "SpaceToDepth Sqrt Sum Tanh",
+    "RoiAlign SpaceToDepth Sqrt Sum Tanh",
     "fdi": "ArgMax ArgMin ReduceMean Relu",
     "fdli": "Add Clip CumSum Div Einsum EyeLike Greater GreaterOrEqual Less LessOrEqual MatMul Max "
     "Min Mul Neg Pow Range ReduceLogSumExp ReduceMax ReduceMin ReduceProd ReduceSum "

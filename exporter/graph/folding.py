@@ -82,7 +82,7 @@ class Folder:
                 return None
             if tensor.numel() > FOLD_LIMIT and not self._is_private(x.name):
                 return None
-            tensors.append(tensor)
+            tensors.append(tensor.cpu())
         return tensors
 
     def _rearranged(self, node: Node) -> bool:

@@ -45,6 +45,8 @@ class Nodes:
         self.origins = Origins()
         #: Of the nodes that are being emitted.
         self.origin = Origin()
+        #: Numbers the graph's random nodes.
+        self.draws = itertools.count()
         self._literals: dict[Any, Value] = {}
         self._serial = itertools.count()
 

@@ -12,8 +12,9 @@ import sympy
 import torch
 from onnx import helper
 
+from exporter.errors import ExportError
 from exporter.graph import dtypes, weights
-from exporter.graph.builder import Graph
+from exporter.graph.builder import UNAVAILABLE, Graph
 from exporter.graph.dialect import declare_opset
 from exporter.graph.folding import Folder
 from exporter.graph.values import Node, Scope, Value, scopes
@@ -47,6 +48,17 @@ def _own_outputs(g: Graph, scope: Scope) -> None:
         seen.add(x.name)
 
 
+def _residual_terms(scope: Scope) -> list[Value]:
+    """The terms of each sum that is then normalised.
+
+    onnxruntime fuses the two only if it knows that the terms have one shape, and its own shape
+    inference loses track of dynamic sizes.
+    """
+    sums = (node.read[0].node for node in scope.nodes if node.op_type == "LayerNormalization")
+    terms = (x for node in sums if node and node.op_type == "Add" for x in node.read)
+    return list({x.name: x for x in terms if x.node and x.sizes}.values())
+
+
 class Writer:
     """Writes everything but the initializers, which it lists in `initializers`."""
 
@@ -55,6 +67,7 @@ class Writer:
         self._dimensions = {old: sympy.Symbol(name) for old, name in dimension_names.items()}
         self._names: dict[str, str] = {}
         self._taken: set[str] = set()
+        self._node_names: set[str] = set()
         self._counters: dict[str, Iterator[int]] = collections.defaultdict(itertools.count)
         self.initializers: dict[str, torch.Tensor] = {}
 
@@ -104,24 +117,32 @@ class Writer:
         for x in scope.inputs:
             self._declare(proto.input.add(name=self._name(x.name, "arg")), x, is_main)
         for node in scope.nodes:
-            stem = node.op_type.lower()
-            written = proto.node.add(
-                op_type=node.op_type,
-                input=["" if x is None else self._names[x.name] for x in node.inputs],
-                output=[self._name(output, stem) for output in node.outputs],
-            )
-            if node.domain:
-                written.domain = node.domain
-            # Some of onnxruntime's optimisers need every node to have a name of its own.
-            module = node.origin.module
-            written.name = node.name or f"{module}/{written.output[0]}".removeprefix("/")
-            for key, text in zip(node.origin._fields, node.origin, strict=True):
-                if text:
-                    written.metadata_props.add(key=key, value=text)
-            for key, setting in node.attributes.items():
-                self._attribute(written, key, setting)
+            self._node(proto.node.add(), node)
         for x in scope.outputs:
             self._declare(proto.output.add(name=self._names[x.name]), x, is_main)
+        ends = {x.name for x in (*scope.inputs, *scope.outputs)}
+        for x in _residual_terms(scope) if is_main else ():
+            if x.name not in ends:
+                self._declare(proto.value_info.add(name=self._names[x.name]), x, True)
+
+    def _node(self, proto: onnx.NodeProto, node: Node) -> None:
+        if (node.domain, node.op_type) == ("", UNAVAILABLE):
+            raise ExportError(f"ONNX cannot give {node.attributes['what']}")
+        proto.op_type = node.op_type
+        proto.input.extend(["" if x is None else self._names[x.name] for x in node.inputs])
+        outputs = [self._name(output, node.op_type.lower()) for output in node.outputs]
+        proto.output.extend(outputs)
+        if node.domain:
+            proto.domain = node.domain
+        # Some of onnxruntime's optimisers need every node to have a name of its own.
+        name = node.name or f"{node.origin.module}/{outputs[0]}".removeprefix("/")
+        proto.name = f"{name} ({outputs[0]})" if name in self._node_names else name
+        self._node_names.add(name)
+        for key, text in zip(node.origin._fields, node.origin, strict=True):
+            if text:
+                proto.metadata_props.add(key=key, value=text)
+        for key, setting in node.attributes.items():
+            self._attribute(proto, key, setting)
 
     def _attribute(self, node: onnx.NodeProto, name: str, setting: Any) -> None:
         kinds = onnx.AttributeProto

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 
 from exporter.authoring import Graph, Value, known, lowering, opmath
-from exporter.ops.reductions import any_of
 
 
 def _attended(
@@ -28,8 +27,7 @@ def _bias(g: Graph, query: Value, key: Value, mask: Value | None, causal: bool) 
     """The mask as a term to add to the scores."""
     zero = g.const(0, query.dtype)
     if mask is not None:
-        is_flags = mask.dtype == torch.bool
-        mask = g.Where(mask, zero, -math.inf) if is_flags else g.cast(mask, query.dtype)
+        mask = g.Where(mask, zero, -math.inf) if mask.dtype == torch.bool else mask
     if not causal:
         return mask
     visible = g.unsqueeze(g.arange(query.shape[-2]), 1) >= g.arange(key.shape[-2])
@@ -42,7 +40,9 @@ def _zero_blind_rows(g: Graph, result: Value, bias: Value | None, mask: Value | 
         return result
     if mask.const is not None and mask.dtype == torch.bool and mask.const.all():
         return result
-    return g.Where(any_of(g, ~g.Equal(bias, -math.inf), [-1], True), result, 0)
+    # A sum, since the shape inference of onnxruntime's quantiser cannot follow ReduceMax.
+    visible = g.ReduceSum(g.cast(~g.Equal(bias, -math.inf), bias.dtype), [-1])
+    return g.Where(visible > 0, result, 0)
 
 
 def _spread_heads(g: Graph, x: Value, heads: Any) -> Value:
@@ -72,14 +72,19 @@ def attention(
         return NotImplemented
     if known(key.shape[-2] == 0):
         return g.full(g.out.shape, 0, query.dtype)
-    query, key, value = (g.cast(x, opmath(x.dtype)) for x in (query, key, value))
+    if query.dtype == torch.bfloat16:  # it has no kernels, so widen once
+        query, key, value = (g.cast(x, torch.float32) for x in (query, key, value))
     if enable_gqa:
         key, value = (_spread_heads(g, x, query.shape[-3]) for x in (key, value))
     if scale is None:
         scale = 1 / torch.sym_sqrt(query.shape[-1])
     scores = (query if known(scale == 1) else query * scale) @ g.movedim(key, -1, -2)
     bias = _bias(g, query, key, mask, causal)
-    weights = g.Softmax(scores if bias is None else scores + bias, axis=-1)
+    if bias is not None:
+        # Masks often hold the lowest half there is, and adding a score to that overflows.
+        wide = query.dtype if mask is None or mask.dtype == torch.bool else opmath(query.dtype)
+        scores = g.cast(scores, wide) + g.cast(bias, wide)
+    weights = g.cast(g.Softmax(scores, axis=-1), value.dtype)
     return _zero_blind_rows(g, weights @ value, bias, mask)
 
 
@@ -112,5 +117,5 @@ def attention_operator(
         return g.Attention(query, key, value, is_causal=int(causal) or None, scale=scale)
     bias = _bias(g, query, key, mask, causal)
     # Attention does not broadcast the last two axes of its mask.
-    whole = g.Expand(bias, [1, 1, query.shape[2], key.shape[2]])
+    whole = g.Expand(g.const(bias, query.dtype), [1, 1, query.shape[2], key.shape[2]])
     return _zero_blind_rows(g, g.Attention(query, key, value, whole, scale=scale), bias, mask)

@@ -61,6 +61,7 @@ def convolution(
     if x.dtype == torch.float64 or not x.dtype.is_floating_point:
         return NotImplemented
     stride, padding, dilation, extra = _per_axis(weight, stride, padding, dilation, output_padding)
+    weight = g.not_empty(weight, weight.shape, "a weight that is not empty")
     inputs = [x, weight] if bias is None else [x, weight, bias]
     options: dict[str, Any] = {
         "strides": stride,

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from exporter.authoring import Graph, Size, Value, composite, known, lowering, unknown_size
-from exporter.ops.sorting import ranking
+from exporter.ops.sorting import topk
 
 Tensor = torch.Tensor
 
@@ -28,11 +28,11 @@ def _distinct_shapes(x: Tensor, dim: int | None, inverse: bool, counts: bool) ->
 def _lexical_order(g: Graph, rows: Value) -> Value:
     count, width = rows.shape
     if known(width == 1):
-        return ranking(g, g.reshape(rows, [count]), count, 0, False)
+        return topk(g, g.reshape(rows, [count]), count, 0, False)[1]
 
     def by_column(i: Value, order: Value) -> list[Value]:
         keys = g.Gather(g.Gather(rows, -1 - i, axis=1), order).shaped([count])
-        return [g.Gather(order, ranking(g, keys, count, 0, False))]
+        return [g.Gather(order, topk(g, keys, count, 0, False)[1])]
 
     return g.loop(width, by_column, [g.arange(count)])[0]
 

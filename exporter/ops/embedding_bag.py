@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
-from exporter.authoring import ExportError, Size, composite, opmath
+from exporter.authoring import ExportError, Graph, Size, Value, composite, known, lowering, opmath
 
 Tensor = torch.Tensor
 _SUM, _MEAN, _MAX = range(3)
@@ -35,54 +35,107 @@ def _bag_maxima(rows: Tensor, indices: Tensor, bags: Tensor, count: Size) -> tup
     return pad(rows, [0, 0, 0, 1]).gather(0, winners), pad(indices, [0, 1])[winners]
 
 
-@composite("_embedding_bag")
-def embedding_bag(
-    weight: Tensor,
-    indices: Tensor,
-    offsets: Tensor,
-    _scale_grad: bool,
-    mode: int,
-    _sparse: bool,
-    scales: Tensor | None,
-    has_last_offset: bool,
-    padding_idx: int,
-) -> tuple[Tensor, ...]:
-    """The three lesser outputs are those of PyTorch's CPU kernel, whatever the device."""
-    index_type = torch.promote_types(indices.dtype, offsets.dtype)
-    indices, offsets = indices.long().reshape(-1), offsets.long()
-    length, count = indices.shape[0], offsets.shape[0] - has_last_offset
-    starts = offsets[:count]
-    owners = _totals(torch.ones_like(starts), starts, length).cumsum(0) - 1
-    # PyTorch's fast kernel records no owners, and is the one that stops at the last offset.
-    is_fast = (
-        mode == _SUM
-        and padding_idx < 0
-        and weight.dtype != torch.float64
-        and weight.stride(1) == 1
-        and (scales is None or scales.stride(0) == 1)
-    )
-    bags = owners if padding_idx < 0 else torch.where(indices == padding_idx, count, owners)
-    if is_fast and has_last_offset:
-        bags = torch.where(torch.arange(length, device=bags.device) < offsets[-1], bags, count)
+class _Bags(NamedTuple):
+    """The arguments of `_embedding_bag`."""
 
-    rows = weight.index_select(0, indices).to(opmath(weight.dtype))
-    sizes = (
-        torch.zeros_like(starts) if mode == _SUM else _totals(torch.ones_like(bags), bags, count)
+    weight: Any
+    indices: Any
+    offsets: Any
+    scale_grad: bool
+    mode: int
+    sparse: bool
+    scales: Any
+    has_last_offset: bool
+    padding_idx: int
+
+    @property
+    def bag_count(self) -> Size:
+        return self.offsets.shape[0] - self.has_last_offset
+
+
+def _is_fast(bags: _Bags) -> bool:
+    """PyTorch's fast kernel records no owners, and is the one that stops at the last offset."""
+    return (
+        bags.mode == _SUM
+        and bags.padding_idx < 0
+        and bags.weight.dtype != torch.float64
+        and bags.weight.stride(1) == 1
+        and (bags.scales is None or bags.scales.stride(0) == 1)
     )
-    if mode == _MAX:
-        result, winners = _bag_maxima(rows, indices, bags, count)
-    else:
-        rows = rows if scales is None else rows * scales.reshape(-1, 1)
-        result, winners = _totals(rows, bags, count), sizes
-    if mode == _MEAN:
-        result = result / sizes.clamp_min(1).unsqueeze(1)
-    lesser = owners.new_empty(0) if is_fast else owners, sizes, winners
-    return result.to(weight.dtype), *(x.to(index_type) for x in lesser)
+
+
+def _results(*arguments: Any) -> tuple[Tensor, ...]:
+    bags = _Bags(*arguments)
+    result = bags.weight.new_empty([bags.bag_count, bags.weight.shape[1]])
+    owners = [0 if _is_fast(bags) else bags.indices.numel()]
+    winners = result.shape if bags.mode == _MAX else [bags.bag_count]
+    dtype = torch.promote_types(bags.indices.dtype, bags.offsets.dtype)
+    return result, *(result.new_empty(x, dtype=dtype) for x in (owners, [bags.bag_count], winners))
+
+
+def _lesser_outputs(indices: Tensor, starts: Tensor, bags: _Bags, is_fast: bool) -> list[Tensor]:
+    """The maxima, and the three outputs that PyTorch's CPU kernel makes for the gradient."""
+    weight, count, padding_idx = bags.weight, starts.shape[0], bags.padding_idx
+    owners = _totals(torch.ones_like(starts), starts, indices.shape[0]).cumsum(0) - 1
+    members = owners if padding_idx < 0 else torch.where(indices == padding_idx, count, owners)
+    sizes = _totals(torch.ones_like(members), members, count)
+    maxima = winners = sizes = torch.zeros_like(starts) if bags.mode == _SUM else sizes
+    if bags.mode == _MAX:
+        rows = weight.index_select(0, indices).to(opmath(weight.dtype))
+        maxima, winners = _bag_maxima(rows, indices, members, count)
+    return [maxima, owners.new_empty(0) if is_fast else owners, sizes, winners]
+
+
+def _reduced(g: Graph, bags: _Bags, indices: Value, edges: Value) -> Value:
+    """The sum, mean or maximum of each bag's rows. `edges` are the bags' starts, then an end."""
+    wide, scales = opmath(bags.weight.dtype), bags.scales
+    scales = None if scales is None else g.Reshape(g.cast(scales, wide), [-1, 1])
+    if bags.padding_idx >= 0:
+        kept = ~g.Equal(indices, bags.padding_idx)
+        edges = g.Gather(g.CumSum(g.Pad(g.cast(kept, torch.int64), [1, 0]), 0), edges)
+        indices = g.Compress(indices, kept, axis=0)
+        scales = None if scales is None else g.Compress(scales, kept, axis=0)
+    # Runtimes dispute empty reductions and scans. So an empty bag reads one row, which is then
+    # dropped, and so is one more bag at the end.
+    starts = g.Unsqueeze(edges, [1])
+    sizes = g.Pad(g.slice(starts, 0, 1) - g.slice(starts, 0, 0, -1), [0, 0, 1, 0])
+    indices = g.Pad(indices, [0, 1])
+    scales = None if scales is None else g.Pad(scales, [0, 0, 1, 0])
+
+    def one_bag(start: Value, end: Value) -> list[Value]:
+        rows = g.cast(g.Gather(bags.weight, g.Slice(indices, start, end)), wide)
+        rows = rows if scales is None else rows * g.Slice(scales, start, end)
+        return [g.op("ReduceMax" if bags.mode == _MAX else "ReduceSum", rows, [0], keepdims=0)]
+
+    (result,) = g.scan(one_bag, [], [starts, starts + g.Max(sizes, 1)])
+    result = result / g.cast(sizes, wide) if bags.mode == _MEAN else result
+    return g.slice(g.Where(sizes > 0, result, 0), 0, 0, -1)
+
+
+@lowering("_embedding_bag", meta=_results)
+def embedding_bag(g: Graph, *arguments: Any) -> list[Value]:
+    bags = _Bags(*arguments)
+    length, count = math.prod(bags.indices.shape), bags.bag_count
+    indices = g.reshape(g.cast(bags.indices, torch.int64), [length])
+    edges = g.cast(bags.offsets, torch.int64)
+    starts = g.slice(edges, 0, 0, count).shaped([count])
+    is_fast = known(g.outs[1].shape[0] == 0)
+    if not (is_fast and bags.has_last_offset):
+        edges = g.Concat(starts, [length], axis=0)
+
+    def lesser(indices: Tensor, starts: Tensor, weight: Tensor) -> list[Tensor]:
+        return _lesser_outputs(indices, starts, bags._replace(weight=weight), is_fast)
+
+    maxima, *rest = g.call(lesser, indices, starts, bags.weight)
+    table = bags.weight.const
+    if bags.mode == _MAX and (table is None or table.isnan().any()):
+        return [maxima, *rest]
+    return [_reduced(g, bags, indices, edges), *rest]
 
 
 @composite("_embedding_bag_forward_only")
 def embedding_bag_forward(*arguments: Any) -> tuple[Tensor, ...]:
-    result, owners, sizes, winners = embedding_bag(*arguments)
+    result, owners, sizes, winners = torch.ops.aten._embedding_bag(*arguments)
     if arguments[4] == _SUM:  # one zero for each offset, even the last
         sizes = winners = sizes.new_zeros(arguments[2].shape)
     return result, owners, sizes, winners

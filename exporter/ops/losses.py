@@ -65,6 +65,17 @@ def multilabel_margin_loss(x: Tensor, target: Tensor, reduction: int) -> tuple[T
     return _reduced(losses, reduction), is_target.to(x.dtype).reshape(target.shape)
 
 
+@composite("cross_entropy_loss")
+def cross_entropy_of_any_size(
+    x: Tensor, target: Tensor, weight: Any, reduction: int, *rest: Any
+) -> Any:
+    """The mean over no probabilities is NaN, which PyTorch decides from the example's size."""
+    if not target.is_floating_point() or reduction != _MEAN or isinstance(x.numel(), int):
+        return NotImplemented
+    loss = torch.ops.aten.cross_entropy_loss.default.decompose(x, target, weight, reduction, *rest)
+    return torch.where(x.new_full((), x.numel(), dtype=torch.int64) > 0, loss, torch.nan)
+
+
 @composite("torch_nn::_linear_cross_entropy_batch_chunked_no_reduction")
 def linear_cross_entropies(x: Tensor, *arguments: Any) -> Tensor:
     return _linear_cross_entropy(x, *arguments[:4], "none", arguments[4], 0.0)

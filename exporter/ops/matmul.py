@@ -81,6 +81,17 @@ def grouped_matmul(g: Graph, x: Value, weights: Value, ends: Value | None, *opti
     return g.Pad(g.Concat(*products, axis=0), unused)
 
 
+@composite("_scaled_mm")
+def scaled_matmul(x: torch.Tensor, y: torch.Tensor, *settings: Any) -> Any:
+    """A product of float8 matrices, each with one scale or with one for each row or column."""
+    x_scale, y_scale, bias, result_scale, dtype, _fast = settings
+    is_blocked = x_scale.numel() not in (1, x.shape[0]) or y_scale.numel() not in (1, y.shape[1])
+    if is_blocked or result_scale is not None:
+        return NotImplemented
+    product = (x.float() @ y.float()) * x_scale.reshape(-1, 1) * y_scale.reshape(-1)
+    return (product if bias is None else product + bias).to(dtype or x.dtype)
+
+
 @composite("bilinear")
 def bilinear(x: torch.Tensor, y: torch.Tensor, weight: torch.Tensor, bias: Any) -> torch.Tensor:
     mixed = torch.nn.functional.linear(y, weight.flatten(0, 1)).unflatten(-1, weight.shape[:2])

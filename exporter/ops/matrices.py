@@ -64,7 +64,8 @@ def mirrored(g: Graph, x: Value, upper: bool) -> Value:
 
 def first_failure(g: Graph, failed: Value) -> Value:
     """LAPACK's `info`: the first true place along the last axis, counted from 1, or else 0."""
-    flags = g.Pad(g.cast(failed, torch.int32), [1, 0], None, [-1])
+    flags = g.cast(failed, torch.int32)
+    flags = g.Concat(g.ReduceSum(flags, [-1]) * 0, flags, axis=-1)
     return g.ArgMax(flags, axis=-1, keepdims=0)
 
 

@@ -177,6 +177,7 @@ def instance_norm(
         return NotImplemented
     shape = x.shape[1:2]
     weight, bias = _given(g, weight, shape, 1, x.dtype), _given(g, bias, shape, 0, x.dtype)
+    x = g.not_empty(x, x.shape[2:], "something to normalise")
     return g.InstanceNormalization(x, weight, bias, epsilon=float(eps))
 
 

@@ -10,7 +10,16 @@ from typing import Any
 
 import torch
 
-from exporter.authoring import ExportError, Graph, Size, Value, composite, holds, known, lowering
+from exporter.authoring import (
+    ExportError,
+    Graph,
+    Size,
+    Value,
+    composite,
+    holds,
+    known,
+    lowering,
+)
 from exporter.ops.pooling_windows import window_max, window_sum
 
 Tensor = torch.Tensor
@@ -34,7 +43,7 @@ class Sweep:
     @property
     def end_pad(self) -> int:
         """Padding that stands in for ceil mode, whose last window opsets and runtimes dispute."""
-        return min(self.pad + self.stride, self.reach) - 1 if self.ceil_mode else self.pad
+        return torch.sym_min(self.pad + self.stride, self.reach) - 1 if self.ceil_mode else self.pad
 
     def count(self, size: Size) -> Size:
         return (size + self.pad + self.end_pad - self.reach) // self.stride + 1
@@ -43,16 +52,17 @@ class Sweep:
         return torch.arange(self.count(size), device=device) * self.stride - self.pad
 
 
-def _sweeps(rank: int, kernel: Any, stride: Any, pad: Any, gap: Any, ceil: bool) -> list[Sweep]:
+def sweeps_of(rank: int, kernel: Any, stride: Any, pad: Any, gap: Any, ceil: bool) -> list[Sweep]:
     def per_axis(setting: Any) -> list[int]:
-        items = [setting] if isinstance(setting, int) else setting
-        return [int(n) for n in items] * (rank if len(items) == 1 else 1)
+        items = setting if isinstance(setting, list | tuple) else [setting]
+        return list(items) * (rank if len(items) == 1 else 1)
 
-    settings = zip(*map(per_axis, (kernel, stride or kernel, pad, gap)), strict=True)
+    stride = kernel if stride is None or not per_axis(stride) else stride
+    settings = zip(*map(per_axis, (kernel, stride, pad, gap)), strict=True)
     return [Sweep(k, s, p, d, ceil) for k, s, p, d in settings]
 
 
-def _spatial(x: Any, sweeps: Sequence[Sweep]) -> list[tuple[Sweep, Size]]:
+def with_lengths(x: Any, sweeps: Sequence[Sweep]) -> list[tuple[Sweep, Size]]:
     return list(zip(sweeps, x.shape[-len(sweeps) :], strict=True))
 
 
@@ -68,10 +78,10 @@ def _pooled(x: Tensor, sweeps: Sequence[Sweep]) -> Tensor:
     """PyTorch's shape function puts guards on the sizes in ceil mode."""
     if x.ndim - len(sweeps) not in (1, 2) or any(2 * s.pad > s.reach for s in sweeps):
         raise ExportError(f"the kernel or padding does not fit an input of shape {x.shape}")
-    for sweep, size in _spatial(x, sweeps):
+    for sweep, size in with_lengths(x, sweeps):
         if not holds(size + sweep.pad + sweep.end_pad >= sweep.reach):
             raise ExportError(f"the kernel is larger than an input of shape {x.shape}")
-    return with_spatial_sizes(x, [sweep.count(size) for sweep, size in _spatial(x, sweeps)])
+    return with_spatial_sizes(x, [sweep.count(size) for sweep, size in with_lengths(x, sweeps)])
 
 
 def _pool(g: Graph, op_type: str, x: Value, sweeps: Sequence[Sweep], **attributes: Any) -> Value:
@@ -87,14 +97,14 @@ def _pool(g: Graph, op_type: str, x: Value, sweeps: Sequence[Sweep], **attribute
     return result if is_batched else g.Squeeze(result, [0])
 
 
-def _gathered_max(x: Tensor, sweeps: Sequence[Sweep]) -> tuple[Tensor, Tensor]:
+def gathered_max(x: Tensor, sweeps: Sequence[Sweep]) -> tuple[Tensor, Tensor]:
     positions = []
-    for sweep, size in _spatial(x, sweeps):
+    for sweep, size in with_lengths(x, sweeps):
         taps = torch.arange(sweep.kernel, device=x.device) * sweep.dilation
         taps = sweep.starts(size, x.device).unsqueeze(1) + taps
         first = torch.where(taps < 0, taps[:, -1:], taps).amin(1, keepdim=True)
         positions.append(torch.where((taps < 0) | (taps >= size), first, taps))
-    for sweep, size in _spatial(x, sweeps):
+    for sweep, size in with_lengths(x, sweeps):
         if sweep.pad and not holds(size >= sweep.dilation):
             raise ExportError("a dilated window may hold nothing but padding")
     return window_max(x, positions)
@@ -102,24 +112,25 @@ def _gathered_max(x: Tensor, sweeps: Sequence[Sweep]) -> tuple[Tensor, Tensor]:
 
 def _max_values(g: Graph, x: Value, sweeps: Sequence[Sweep]) -> Value:
     if not x.dtype.is_floating_point or any(s.end_pad >= s.kernel for s in sweeps):
-        return g.call(_gathered_max, x, sweeps)[0]
+        return g.call(gathered_max, x, sweeps)[0]
     dilations = [s.dilation for s in sweeps] if any(s.dilation > 1 for s in sweeps) else None
-
-    def pool(values: Value) -> Value:
-        return _pool(g, "MaxPool", values.shaped(x.shape), sweeps, dilations=dilations)
-
-    def repaired() -> list[Value]:
-        kind = pool(g.Where(g.IsNaN(x), 2, g.cast(x > -math.inf, x.dtype)))
-        return [g.Where(kind > 1, math.nan, g.Where(kind < 1, -math.inf, result))]
-
-    # Runtimes skip NaN, and turn -inf into the lowest finite number. One sum detects both.
-    result, total = pool(x), g.ReduceSum(x, keepdims=0)
-    return g.cond(total > -math.inf, lambda: [result], repaired)[0]
+    result = _pool(g, "MaxPool", x, sweeps, dilations=dilations)
+    if not _is_masked(x):
+        return result
+    # Runtimes turn a window of -inf into the lowest finite number.
+    return g.Where(result <= torch.finfo(x.dtype).min, -math.inf, result)
 
 
-def _gathered_average(x: Tensor, sweeps: Sequence[Sweep], counts_pad: bool, divisor: Any) -> Tensor:
+def _is_masked(x: Value, depth: int = 5) -> bool:
+    """Whether the model has just put -inf into the tensor, as `masked_fill` does."""
+    if x.node is None or x.node.op_type == "Pad" or not depth:
+        return x.const is not None and x.const.numel() == 1 and x.const.item() == -math.inf
+    return any(_is_masked(source, depth - 1) for source in x.node.read)
+
+
+def gathered_average(x: Tensor, sweeps: Sequence[Sweep], counts_pad: bool, divisor: Any) -> Tensor:
     total, count = x, torch.ones((), dtype=torch.int64, device=x.device)
-    for axis, (sweep, size) in enumerate(_spatial(x, sweeps), start=-len(sweeps)):
+    for axis, (sweep, size) in enumerate(with_lengths(x, sweeps), start=-len(sweeps)):
         starts = sweep.starts(size, x.device)
         total = window_sum(total, axis, starts, starts + sweep.kernel, sweep.kernel)
         margin = sweep.pad * counts_pad
@@ -131,16 +142,16 @@ def _gathered_average(x: Tensor, sweeps: Sequence[Sweep], counts_pad: bool, divi
 
 def _register(rank: int) -> None:
     def max_shape(x: Tensor, *settings: Any) -> Tensor:
-        return _pooled(x, _sweeps(rank, *settings))
+        return _pooled(x, sweeps_of(rank, *settings))
 
     @lowering(f"max_pool{rank}d", meta=max_shape)
     def max_pool(g: Graph, x: Value, *settings: Any) -> Value:
-        return _max_values(g, x, _sweeps(rank, *settings))
+        return _max_values(g, x, sweeps_of(rank, *settings))
 
     @composite(f"max_pool{rank}d_with_indices")
     def max_pool_with_indices(x: Tensor, *settings: Any) -> tuple[Tensor, Tensor]:
         values = getattr(torch, f"max_pool{rank}d")(x, *settings)
-        return values, _gathered_max(x, _sweeps(rank, *settings))[1]
+        return values, gathered_max(x, sweeps_of(rank, *settings))[1]
 
     def average_shape(x: Tensor, kernel: Any, stride: Any, pad: Any, ceil: bool, *_: Any) -> Tensor:
         return max_shape(x, kernel, stride, pad, 1, ceil)
@@ -159,12 +170,12 @@ def _average_pool(
     counts_pad: bool,
     divisor: int | None = None,
 ) -> Value:
-    sweeps = _sweeps(rank, kernel, stride, pad, 1, ceil_mode)
+    sweeps = sweeps_of(rank, kernel, stride, pad, 1, ceil_mode)
     counts_pad = counts_pad and any(s.pad for s in sweeps)
     # PyTorch never counts what ceil mode adds, even when it counts the padding.
     overhangs = any(s.end_pad > s.pad for s in sweeps)
     if x.dtype not in _NATIVE or (counts_pad and overhangs and not divisor):
-        return g.call(_gathered_average, x, sweeps, counts_pad, divisor)
+        return g.call(gathered_average, x, sweeps, counts_pad, divisor)
     if not divisor:
         return _pool(g, "AveragePool", x, sweeps, count_include_pad=int(counts_pad))
     average = _pool(g, "AveragePool", g.cast(x, torch.float32), sweeps, count_include_pad=1)

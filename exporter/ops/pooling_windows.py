@@ -59,6 +59,14 @@ def _adaptive_windows(size: Size, count: Size, device: torch.device) -> tuple[Te
     return steps // count, (steps + (size + count - 1)) // count, width
 
 
+def _even_kernel(x: Tensor, counts: list[Size]) -> list[int] | None:
+    """The kernel, if all windows have the same fixed size."""
+    pairs = list(zip(x.shape[-len(counts) :], counts, strict=True))
+    if all(isinstance(n, int) and isinstance(k, int) and k and n % k == 0 for n, k in pairs):
+        return [size // count for size, count in pairs]
+    return None
+
+
 @composite(
     "adaptive_avg_pool1d",
     "adaptive_avg_pool2d",
@@ -71,9 +79,8 @@ def adaptive_average(x: Tensor, counts: list[Size]) -> Tensor:
     pairs = list(zip(x.shape[-rank:], counts, strict=True))
     if all(known(count == 1) for count in counts):
         return x.mean(list(range(-rank, 0)), keepdim=True)
-    if all(isinstance(n, int) and isinstance(k, int) and k and n % k == 0 for n, k in pairs):
-        pool = getattr(torch.nn.functional, f"avg_pool{rank}d")
-        return pool(x, [size // count for size, count in pairs])
+    if kernel := _even_kernel(x, counts):
+        return getattr(torch.nn.functional, f"avg_pool{rank}d")(x, kernel)
     if any(known(count == 0) for count in counts):
         return x.new_empty([*x.shape[:-rank], *counts])
     result = x
@@ -98,6 +105,8 @@ def adaptive_max(x: Tensor, counts: list[Size]) -> tuple[Tensor, Tensor]:
     values, indices = window_max(x, positions)
     if all(known(count == 1) for count in counts):  # quicker, and the indices are seldom used
         values = x.amax(list(range(-len(counts), 0)), keepdim=True)
+    elif kernel := _even_kernel(x, counts):
+        values = getattr(torch, f"max_pool{len(counts)}d")(x, kernel)
     return values, indices
 
 

@@ -11,13 +11,22 @@ import torch
 from exporter.authoring import ExportError, Graph, Size, Value, composite, lowering
 
 Tensor = torch.Tensor
+_STAGGER = 17
 
 
 def _draw(g: Graph, op_type: str, shape: Sequence[Size], dtype: torch.dtype) -> Value:
     wide = dtype if dtype == torch.float64 else torch.float32
-    if all(isinstance(size, int) for size in shape) and shape:
-        return g.op(op_type, shape=list(shape), dtype=wide)
-    return g.op(f"{op_type}Like", g.full(shape, 0, wide), dtype=wide)
+
+    def fresh(shape: Sequence[Size]) -> Value:
+        if all(isinstance(size, int) for size in shape) and shape:
+            return g.op(op_type, shape=list(shape), dtype=wide)
+        return g.op(f"{op_type}Like", g.full(shape, 0, wide), dtype=wide)
+
+    # onnxruntime gives its nodes neighbouring seeds, so their streams move together, and begin
+    # with nearly the same number. Each node after the first therefore starts further on.
+    if not (skipped := next(g.draws) * _STAGGER):
+        return fresh(shape)
+    return g.reshape(g.slice(fresh([skipped + math.prod(shape)]), 0, skipped), shape)
 
 
 def _precision(dtype: torch.dtype) -> int:

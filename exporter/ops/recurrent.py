@@ -170,6 +170,8 @@ def _layers(
         for p in (parameters[i : i + each] for i in range(0, len(parameters), each))
     ]
     run = _scanned if each % 2 or x.dtype == torch.float64 else _fused
+    if lengths is None:
+        x = g.not_empty(x, x.shape[:2], "a batch and a sequence that are not empty")
     x = g.permute(x, [1, 0, 2]) if batch_first else x
     finals = []
     for first in range(0, len(weights), sides):

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from exporter.authoring import (
+    Body,
     Graph,
     Size,
     Value,
@@ -94,12 +95,18 @@ def all_(g: Graph, x: Value, dims: Dims = None, keepdim: bool = False) -> Value:
     return ~any_(g, (~g.cast(x, torch.bool)).shaped(x.shape), dims, keepdim)
 
 
+def unless_nan(g: Graph, x: Value, quick: Body, careful: Body) -> list[Value]:
+    """An If that is `careful` only when `x` may hold NaN, which one cheap sum shows."""
+    return g.cond(g.IsNaN(g.ReduceSum(x, keepdims=0)), careful, quick)
+
+
 def extreme(g: Graph, op_type: str, x: Value, axes: list[int], keepdim: bool) -> Value:
     """ReduceMax or ReduceMin with NaN winning, which runtimes do not promise."""
     result = reduce(g, op_type, x, axes, keepdim)
     if not axes or not x.dtype.is_floating_point:
         return result
-    return g.Where(any_of(g, g.IsNaN(x), axes, keepdim), math.nan, result)
+    # Unlike a plain sum, one of magnitudes is NaN only if an element is.
+    return g.Where(g.IsNaN(reduce(g, "ReduceSum", g.Abs(x), axes, keepdim)), math.nan, result)
 
 
 def position(g: Graph, op_type: str, x: Value, dim: int | None, keepdim: bool) -> Value:
@@ -107,10 +114,18 @@ def position(g: Graph, op_type: str, x: Value, dim: int | None, keepdim: bool) -
     if dim is None or not x.rank:
         flat = g.reshape(x, [math.prod(x.shape)])
         return g.reshape(position(g, op_type, flat, 0, False), g.out.shape)
-    hits = g.Equal(x, extreme(g, op_type, x, [dim % x.rank], True))
+    options = {"axis": dim, "keepdims": int(keepdim)}
+
+    def direct() -> list[Value]:
+        return [g.op(op_type.replace("Reduce", "Arg"), x, **options)]
+
+    def first_hit() -> list[Value]:
+        hits = g.Equal(x, extreme(g, op_type, x, [dim % x.rank], True))
+        return [g.ArgMax(hits | g.IsNaN(x) if x.dtype.is_floating_point else hits, **options)]
+
     if x.dtype.is_floating_point:
-        hits = hits | g.IsNaN(x)
-    return g.ArgMax(hits, axis=dim, keepdims=int(keepdim))
+        return unless_nan(g, x, direct, first_hit)[0]
+    return (first_hit if x.dtype.itemsize == 8 else direct)()[0]  # int64 has no ArgMax kernel
 
 
 def _register_extreme(name: str, op_type: str) -> None:

@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 
-from exporter.authoring import ExportError, Graph, Size, Value, known, lowering, opmath
+from exporter.authoring import ExportError, Graph, Size, Value, holds, known, lowering, opmath
 from exporter.ops.pooling import with_spatial_sizes
 from exporter.ops.pooling_windows import along
 
@@ -121,12 +122,31 @@ def _rounds_down_alike(s: Stretch, shift: float) -> bool:
 
 
 def _nearest(shift: float, g: Graph, x: Value, stretches: list[Stretch]) -> Value:
-    if x.dtype == torch.float64 or not all(_rounds_down_alike(s, shift) for s in stretches):
-        # That kernel ignores the scale factor of an axis whose size is kept or doubled.
-        snaps = not shift and _uses_pixel_kernel(g.out)
-        return g.call(_gathered_nearest, x, stretches, shift, snaps)
-    options = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-    return _resize(g, x, stretches, mode="nearest", **options)
+    # That kernel ignores the scale factor of an axis whose size is kept or doubled.
+    snaps = not shift and _uses_pixel_kernel(g.out)
+    options = {"mode": "nearest", "coordinate_transformation_mode": "asymmetric"}
+    options["nearest_mode"] = "floor"
+
+    def gathered() -> list[Value]:
+        return [g.call(_gathered_nearest, x, stretches, shift, snaps)]
+
+    def resized() -> list[Value]:
+        return [_resize(g, x, stretches, **options)]
+
+    def agrees(s: Stretch) -> Value:
+        """Whether the runtime's Resize picks what PyTorch picks, tried on the axis's positions."""
+        line = g.unsqueeze(g.arange(s.old, torch.float32), 0, 1)
+        picks = g.call(_gathered_nearest, line, [replace(s, axis=-1)], shift, snaps)
+        return g.ReduceSum(g.Abs(_resize(g, line, [s], **options) - picks), keepdims=0) < 1
+
+    if x.dtype == torch.float64:
+        return gathered()[0]
+    doubtful = [s for s in stretches if not _rounds_down_alike(s, shift)]
+    if not doubtful:
+        return resized()[0]
+    if shift or any(isinstance(s.old, int) and isinstance(s.new, int) for s in doubtful):
+        return gathered()[0]
+    return g.cond(functools.reduce(operator.and_, map(agrees, doubtful)), resized, gathered)[0]
 
 
 def _triangle(distance: Tensor) -> Tensor:
@@ -202,7 +222,7 @@ def _filtered(x: Tensor, stretches: list[Stretch], radius: int, kernel: Any) -> 
 
 def _antialiased(radius: int, kernel: Any, g: Graph, x: Value, stretches: list[Stretch]) -> Value:
     height, width = stretches
-    if known(width.new == 1) and not known(height.new == 1) and not known(height.new == height.old):
+    if not holds((width.new != 1) | (height.new == 1) | (height.new == height.old)):
         raise ExportError("at a width of 1, PyTorch repeats the first row instead of resizing")
     return g.call(_filtered, _floats(g, x), stretches, radius, kernel)
 

@@ -227,4 +227,4 @@ def complex_index_put(x: Tensor, indices: list[Any], values: Tensor, accumulate:
 
 
 decompose("_unsafe_masked_index_put_accumulate")
-by_parts("slice_scatter", "select_scatter", "diagonal_scatter")
+by_parts("index_copy", "slice_scatter", "select_scatter", "diagonal_scatter")

@@ -8,33 +8,30 @@ from typing import Any
 import torch
 
 from exporter.authoring import ExportError, Graph, Size, Value, composite, holds, known, lowering
+from exporter.ops.reductions import unless_nan
 
 Tensor = torch.Tensor
-
-
-def ranking(g: Graph, x: Value, count: Size, dim: int, descending: bool) -> Value:
-    """The positions of the first `count` elements in stable order."""
-
-    def first(keys: Value, count: Size) -> Value:
-        return g.TopK(keys, [count], axis=dim, largest=int(descending), outputs=2)[1]
-
-    if not x.dtype.is_floating_point:
-        return first(x, count)
-    # TopK leaves NaN undefined, so it becomes infinity, and must then be told from real infinity.
-    is_nan = g.IsNaN(x)
-    if x.dtype != torch.float64:
-        return first(g.Where(is_nan, math.inf, g.Min(g.cast(x, torch.float64), 1e300)), count)
-    grouped = first(g.cast(is_nan, torch.int32), x.shape[dim])
-    keys = g.GatherElements(g.Where(is_nan, math.inf, x), grouped, axis=dim)
-    return g.GatherElements(grouped, first(keys, count), axis=dim)
 
 
 @lowering("topk")
 def topk(g: Graph, x: Value, count: Size, dim: int, largest: bool, *_: bool) -> list[Value]:
     if not x.rank:
         return [x, g.const(0)]
-    positions = ranking(g, x, count, dim, largest)
-    return [g.GatherElements(x, positions, axis=dim), positions]
+
+    def first(keys: Value, count: Size) -> list[Value]:
+        return g.TopK(keys, [count], axis=dim, largest=int(largest), outputs=2)
+
+    def with_nan() -> list[Value]:
+        """NaN becomes infinity, and is told from real infinity by a first pass."""
+        is_nan = g.IsNaN(x)
+        grouped = first(g.cast(is_nan, x.dtype), x.shape[dim])[1]
+        keys = g.GatherElements(g.Where(is_nan, math.inf, x), grouped, axis=dim)
+        positions = g.GatherElements(grouped, first(keys, count)[1], axis=dim)
+        return [g.GatherElements(x, positions, axis=dim), positions]
+
+    if not x.dtype.is_floating_point:
+        return first(x, count)
+    return unless_nan(g, x, lambda: first(x, count), with_nan)  # TopK leaves NaN undefined
 
 
 @lowering("sort.default|stable")

@@ -11,12 +11,11 @@ from collections.abc import Callable
 
 import torch
 
-from exporter.authoring import Graph, Value, decompose, lowering
+from exporter.authoring import Graph, Value, decompose, lowering, opmath
 from exporter.ops.arithmetic import copysign, direct, signbit
 
 direct("Sqrt", "sqrt")
 direct("Exp", "exp")
-direct("Log", "log")
 direct("Sin", "sin")
 direct("Tanh", "tanh")
 direct("Sigmoid", "sigmoid")
@@ -38,6 +37,14 @@ def _in_float64(name: str) -> Callable[[Formula], Formula]:
     return register
 
 
+@lowering("log", promote="result")
+def log(g: Graph, x: Value) -> Value:
+    if x.node is not None and x.node.op_type == "Sigmoid":
+        # onnxruntime's Sigmoid is an approximation that reaches 0 at about -18.
+        return -g.Log(1 + g.Exp(-g.cast(x.node.read[0], opmath(x.dtype))))
+    return g.Log(x)
+
+
 @lowering("rsqrt", promote="opmath")
 def rsqrt(g: Graph, x: Value) -> Value:
     return g.Reciprocal(g.Sqrt(x))
@@ -56,11 +63,10 @@ def expm1(g: Graph, x: Value) -> Value:
 
 @lowering("log1p", promote="opmath")
 def log1p(g: Graph, x: Value) -> Value:
-    # The ratio cancels the rounding error of 1 + x. Max keeps optimisers from merging the sums.
+    # Near 0, what 1 + x loses to rounding is added back. Further out, both clips make that 0.
     total = 1 + x
-    rounded = g.Max(total, 0) - 1
-    corrected = g.Where(g.Equal(rounded, 0), x, g.Log(total) * (x / rounded))
-    return g.Where(g.Abs(x) < 0.5, corrected, g.Log(total))
+    near = g.Clip(total, 0.5, 1.5)
+    return g.Log(total) + (g.Clip(x, -0.5, 0.5) - (near - 1)) / near
 
 
 def _logarithm(g: Graph, x: Value, base: int) -> Value:

@@ -32,17 +32,35 @@ def test_max_pooling_at_other_sizes(window, ceil_mode):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.float64])
-def test_max_pooling_keeps_nan_infinities_and_the_first_of_ties(dtype):
+def test_max_pooling_keeps_masked_windows_infinities_and_the_first_of_ties(dtype):
     def pools(x):
+        x = x.masked_fill(x < 1, -torch.inf)
         return [
             F.max_pool1d(x[0], 2),
             F.max_pool2d(x, 2, 1, 1, return_indices=True),
             F.max_pool2d(x, 2, 3, 1, dilation=3, ceil_mode=True, return_indices=True),
             F.max_pool3d(x, 2, return_indices=True),
-            F.adaptive_max_pool2d(x, (4, 5), return_indices=True),
+            F.adaptive_max_pool2d(x, (3, 4), return_indices=True),
         ]
 
-    check(pools, awkward(2, 3, 9, 8, dtype=dtype), also=[(normal(2, 3, 9, 8, dtype=dtype),)])
+    x = awkward(2, 3, 9, 8, dtype=dtype)
+    check(pools, x.masked_fill(x.isnan(), 0), also=[(normal(2, 3, 9, 8, dtype=dtype),)])
+
+
+def test_the_positions_of_maxima_and_uneven_windows_keep_nan():
+    def pools(x):
+        return F.max_pool2d(x, 2, return_indices=True)[1], F.adaptive_max_pool2d(x, (4, 5), True)
+
+    check(pools, awkward(2, 3, 9, 8))
+
+
+def test_a_kernel_that_comes_from_the_size():
+    def pools(x):
+        half = x.shape[2] // 2, x.shape[3] // 2
+        whole = F.avg_pool2d(x, x.shape[2:]), F.max_pool1d(x[0], x.size(3))
+        return *whole, F.avg_pool2d(x, half), F.max_pool2d(x, kernel_size=half, stride=1)
+
+    check_sizes(pools, *IMAGES)
 
 
 @pytest.mark.parametrize("size", [1, (3, 5), (None, 2), 11])
@@ -61,6 +79,7 @@ def test_ordinary_pooling_is_one_node():
     x = normal(1, 2, 8, 8)
     assert op_types(check(torch.nn.AvgPool2d(3, 2, 1), x)) == ["AveragePool"]
     assert op_types(check(torch.nn.AdaptiveAvgPool2d(4), x)) == ["AveragePool"]
+    assert op_types(check(torch.nn.MaxPool2d(2), x)) == ["MaxPool"]
 
 
 def test_fractional_pooling_with_given_samples():

@@ -52,3 +52,11 @@ def test_a_permutation_holds_each_number_once():
 
 def test_half_precision_draws_stay_below_one():
     assert drawn(DRAWS["half"]).max() < 1
+
+
+def test_two_draws_do_not_begin_with_the_same_number():
+    def gaps(x):
+        draws = torch.cat([torch.rand_like(x) for _ in range(6)])
+        return draws.diff().abs().max()
+
+    assert run(exporter.export(gaps, torch.ones(1)), torch.ones(1))[0] > 0.01

@@ -3,7 +3,7 @@ import torch
 from torch.nn import functional as F
 
 import exporter
-from tests.support.exported import check, op_types
+from tests.support.exported import check, op_types, run
 from tests.support.resized import awkward, check_sizes, normal
 
 IMAGES = [[(2, 2, 7, 8)], [(1, 2, 3, 13)], [(1, 2, 10, 3)]]
@@ -100,3 +100,13 @@ def test_patches_at_other_sizes(dtype):
         return patches, F.fold(patches, x.shape[2:], **settings)
 
     check_sizes(round_trip, *IMAGES)
+
+
+def test_antialiasing_to_a_dynamic_width_of_one_stops_in_a_check():
+    def resized(x, y):
+        return F.interpolate(x, (3, y.shape[0]), mode="bilinear", antialias=True)
+
+    x = normal(1, 1, 4, 5)
+    model = check_sizes(resized, [x, (4,)], [x, (2,)])
+    with pytest.raises(Exception, match="requires"):
+        run(model, (x, normal(1)))
