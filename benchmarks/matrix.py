@@ -24,7 +24,7 @@ def run(out: Path, *options: str, env: dict[str, str] | None = None) -> Cost:
 
 
 def time_tier(out: Path, full: bool) -> None:
-    cost = run(out, *(["--full"] if full else []))
+    cost = run(out, *(["--full"] if full else []), env={"BOT_CACHE_DIR": str(out.parent / "empty")})
     tests = triage_folders(out).head.tests
     tier, limit = ("full", 600) if full else ("quick", 60)
     beside = f"{tests.passed:,} passed, {tests.skipped:,} expected failures"
@@ -33,6 +33,14 @@ def time_tier(out: Path, full: bool) -> None:
     show(f"{tier} tier, wall time", cost.wall_seconds, "s", at_most=limit)
     show(f"{tier} tier, CPU time", cost.cpu_seconds, "CPU s", at_most=2 * limit)
     show(f"{tier} tier, CPU time a case", 1000 * cost.cpu_seconds / tests.total, "ms")
+
+
+def time_pair(scratch: Path) -> None:
+    """A bump runs the quick tier twice. The first run starts with an empty cache."""
+    env = {"BOT_CACHE_DIR": str(scratch / "cache")}
+    costs = [run(scratch / name, "--workers=1", env=env).cpu_seconds for name in ("old", "new")]
+    beside = " + ".join(f"{seconds:.1f}" for seconds in costs)
+    show("a bump's two quick runs, one worker", sum(costs), "CPU s", at_most=47, beside=beside)
 
 
 def bump_through(scratch: Path, releases: list[str], full: bool) -> None:
@@ -64,7 +72,8 @@ def main() -> None:
         if options.onnx:
             bump_through(Path(scratch), options.onnx, options.full)
         else:
-            time_tier(Path(scratch), options.full)
+            time_tier(Path(scratch, "tier"), options.full)
+            time_pair(Path(scratch))
 
 
 if __name__ == "__main__":

@@ -73,7 +73,6 @@ def _pytest_arguments(options: argparse.Namespace) -> list[str]:
         *(argument for plugin in plugins for argument in ("-p", plugin)),
         *(["-p", "xdist.plugin", f"-n{workers}", "--dist=worksteal"] if workers > 1 else []),
         *("-q", "--assert=plain", "--tb=short", "--capture=sys", "-rN"),
-        *("-o", "junit_logging=system-out", "-o", "junit_log_passing_tests=false"),
         *("-o", "junit_suite_name=opmatrix", f"--junitxml={options.out / REPORT_FILE}"),
         *(["--full"] if options.full else []),
         *([f"-k={options.k}"] if options.k else []),

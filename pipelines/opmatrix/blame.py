@@ -15,9 +15,10 @@ import numpy as np
 import onnx
 
 from pipelines.opmatrix import runtimes
-from pipelines.opmatrix.compare import Fault, difference
+from pipelines.opmatrix.compare import Expectation, Fault, difference
 from pipelines.opmatrix.gaps import Gap, find_gap, find_optimizer_gap
 from pipelines.opmatrix.nodes import Call, Outputs, nested, subgraphs
+from pipelines.opmatrix.tolerances import DEFAULT, EXACT, Tolerances
 
 Values = Mapping[str, np.ndarray]
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
@@ -35,22 +36,13 @@ class _Stuck(Exception):
     pass
 
 
-def blame(
-    runtime: str,
-    model: onnx.ModelProto,
-    device: str,
-    feeds: Values,
-    expected: Outputs,
-    has_values: bool,
-) -> Blame:
-    if runtime == "onnxruntime" and (
-        gaps := _optimizers(model, device, feeds, expected, has_values)
-    ):
+def blame(runtime: str, model: onnx.ModelProto, device: str, expected: Expectation) -> Blame:
+    if runtime == "onnxruntime" and (gaps := _optimizers(model, device, expected)):
         return Blame(gaps)
-    replay = _Replay(runtime, model.opset_import[0].version, device)
+    replay = _Replay(runtime, model.opset_import[0].version, device, expected.tolerances or DEFAULT)
     try:
-        inputs = [feeds[x.name] for x in model.graph.input]
-        explained = not difference(replay.graph(model.graph, {}, inputs), expected, has_values)
+        inputs = [expected.feeds[x.name] for x in model.graph.input]
+        explained = not expected.difference(replay.graph(model.graph, {}, inputs))
     except Exception:  # a replay that cannot finish explains nothing
         explained = False
     if explained and replay.gaps:
@@ -58,32 +50,34 @@ def blame(
     return replay.suspects[0] if replay.suspects else Blame([])
 
 
-def _optimizers(
-    model: onnx.ModelProto, device: str, feeds: Values, expected: Outputs, has_values: bool
-) -> list[Gap]:
+def _optimizers(model: onnx.ModelProto, device: str, expected: Expectation) -> list[Gap]:
     """The optimizers with known gaps without which onnxruntime gets the model right."""
     gaps: list[Gap] = []
     while True:
         try:
-            outputs = runtimes.load("onnxruntime", model, device, [gap.name for gap in gaps])(feeds)
+            run = runtimes.load("onnxruntime", model, device, [gap.name for gap in gaps])
+            outputs = run(expected.feeds)
         except Exception as error:
             gap = find_optimizer_gap(str(error))
             if gap is None or gap in gaps:
                 return []
             gaps.append(gap)
         else:
-            return [] if difference(outputs, expected, has_values) else gaps
+            return [] if expected.difference(outputs) else gaps
 
 
-def symptom(call: Call, got: Outputs | Fault, wanted: Outputs, exact: bool = False) -> Fault | None:
+def symptom(
+    call: Call, got: Outputs | Fault, wanted: Outputs, tolerances: Tolerances = DEFAULT
+) -> Fault | None:
     if isinstance(got, Fault):
         return got
     is_random = any(node.op_type.startswith(_RANDOM) for node in nested(call.node))
-    return difference(got, wanted, not is_random, exact=exact)
+    return difference(got, wanted, None if is_random else tolerances)
 
 
 class _Replay:
-    def __init__(self, runtime: str, opset: int, device: str) -> None:
+    def __init__(self, runtime: str, opset: int, device: str, tolerances: Tolerances) -> None:
+        self.tolerances = tolerances
         self.runtime, self.opset, self.device = runtime, opset, device
         self.other = runtimes.OTHER[runtime]
         self.gaps: list[Gap] = []
@@ -108,11 +102,11 @@ class _Replay:
             fault = ours if isinstance(ours, Fault) else None
         else:
             # Exact, because a later node may magnify an error that is within tolerance here.
-            slip = symptom(call, ours, theirs, exact=True)
+            slip = symptom(call, ours, theirs, EXACT)
             if slip and (gap := find_gap(self.runtime, call, slip.summary)):
                 self.gaps.append(gap)
                 return theirs
-            fault = symptom(call, ours, theirs)
+            fault = symptom(call, ours, theirs, self.tolerances)
         if fault and not self._is_theirs(call, ours, theirs):
             self.suspects.append(Blame([], call.node.op_type, _describe(call, fault)))
         if isinstance(ours, Fault):

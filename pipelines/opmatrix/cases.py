@@ -11,7 +11,9 @@ from typing import NamedTuple
 
 CATALOGUE_PATH = Path(__file__).with_name("catalogue.json")
 FORMAT_VERSION = 1
+#: Every sample runs at this opset, and some at the one before, the lowest that the exporter writes.
 OLDEST = 18
+LOWEST = 17
 #: Stands for the newest opset of the installed ONNX, so that a bump keeps the case's id.
 LATEST = 0
 
@@ -25,6 +27,10 @@ class Sample(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.operator}-{self.dtype}-s{self.number}"
+
+    @property
+    def is_whole_model(self) -> bool:
+        return self.operator.startswith("own.model.")
 
     @classmethod
     def parse(cls, text: str) -> Sample:
@@ -60,13 +66,13 @@ class Catalogue:
     lowerings: dict[str, list[str]]
 
     @functools.cached_property
-    def _refused(self) -> set[str]:
-        return {sample for samples in self.refused.values() for sample in samples}
+    def _reasons(self) -> dict[str, str]:
+        return {sample: reason for reason, samples in self.refused.items() for sample in samples}
 
-    def refuses(self, sample: Sample, opset: int) -> bool:
-        return str(sample) in self._refused and opset < self.exports_from.get(
-            str(sample), opset + 1
-        )
+    def refusal(self, sample: Sample, opset: int) -> str | None:
+        """The reason for which the sample is listed as refused at this opset."""
+        is_lifted = opset >= self.exports_from.get(str(sample), opset + 1)
+        return None if is_lifted else self._reasons.get(str(sample))
 
     def cases(self, *, full: bool, newest: int, device: str = "cpu") -> list[Case]:
         """A newer ONNX only ever adds cases."""
@@ -84,7 +90,7 @@ class Catalogue:
                     yield Sample(operator, dtype, number), LATEST
         own = [name for name in self.quick if name.startswith("own.")]
         for sample in map(Sample.parse, self.every_opset + own):
-            yield from ((sample, opset) for opset in range(OLDEST, newest + 1))
+            yield from ((sample, opset) for opset in range(LOWEST, newest + 1))
 
     def write(self) -> None:
         """One entry a line, so that a refresh reads as a short diff."""

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnx
 
-#: Relative and absolute. Integers and booleans must be equal.
-TOLERANCES = {"float16": (1e-2, 1e-2), "float32": (1e-3, 1e-4), "float64": (1e-6, 1e-7)}
+from pipelines.opmatrix.tolerances import DEFAULT, Tolerances
+
 _ONNX = Path(onnx.__file__).parent
 _NOISE = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : |Non-zero status code returned while running "
@@ -26,9 +26,20 @@ class Fault(NamedTuple):
     detail: str = ""
 
 
+class Expectation(NamedTuple):
+    feeds: dict[str, np.ndarray]
+    outputs: list[np.ndarray]
+    #: None where only shapes and types are defined: random numbers, uninitialised memory.
+    tolerances: Tolerances | None
+
+    def difference(self, actual: Sequence[Any]) -> Fault | None:
+        return difference(actual, self.outputs, self.tolerances)
+
+
 def difference(
-    actual: Sequence[Any], expected: Sequence[Any], values: bool = True, *, exact: bool = False
+    actual: Sequence[Any], expected: Sequence[Any], tolerances: Tolerances | None = DEFAULT
 ) -> Fault | None:
+    """How the outputs differ, if they do. With no tolerances, their values are not compared."""
     if len(actual) != len(expected):
         return Fault(f"wrong number of outputs: {len(actual)}, expected {len(expected)}")
     for i, pair in enumerate(zip(actual, expected, strict=True)):
@@ -37,19 +48,24 @@ def difference(
             return Fault(f"wrong shape in output {i}", f"{got.shape}, expected {want.shape}")
         if got.dtype != want.dtype:
             return Fault(f"wrong type in output {i}: {got.dtype}, expected {want.dtype}")
-        if not values:
-            continue
-        if want.dtype.name in TOLERANCES:
-            relative, absolute = (0.0, 0.0) if exact else TOLERANCES[want.dtype.name]
-            close = np.isclose(got, want, relative, absolute, equal_nan=True)
-        else:
-            close = got == want
-        if not close.all():
-            detail = f"{got[~close][:5]}, expected {want[~close][:5]}"
-            return Fault(
-                f"wrong values in output {i}", f"{(~close).sum()} of {close.size}: {detail}"
-            )
+        if tolerances is not None and (detail := _wrong_values(got, want, tolerances)):
+            return Fault(f"wrong values in output {i}", detail)
     return None
+
+
+def _wrong_values(got: np.ndarray, want: np.ndarray, tolerances: Tolerances) -> str | None:
+    if np.array_equal(got, want):
+        return None
+    tolerance = tolerances.get(want.dtype.name)
+    if want.dtype.kind == "f":
+        allowed = tolerance.allowance(want) if tolerance else 0
+        wrong = ~np.isclose(got.astype(float), want.astype(float), 0, allowed, equal_nan=True)
+    else:
+        wrong = got != want
+    if not wrong.any():
+        return None
+    values = f"{got[wrong][:5].tolist()}, expected {want[wrong][:5].tolist()}"
+    return f"{wrong.sum()} of {wrong.size}: {values}" + (f", {tolerance}" if tolerance else "")
 
 
 def fault_of(error: BaseException) -> Fault:

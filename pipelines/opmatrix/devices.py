@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import torch
 
 from pipelines.errors import UserError
@@ -25,8 +27,11 @@ def check_cuda() -> None:
             ) from error
 
 
+@functools.cache
 def use_full_precision() -> None:
     """TF32 keeps 10 bits of each factor, too few for a reference value."""
+    if torch.cuda.is_available():
+        torch.cuda.init()  # which makes its generators
     torch.backends.cuda.matmul.allow_tf32 = False
     torch.backends.cudnn.allow_tf32 = False
     torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False

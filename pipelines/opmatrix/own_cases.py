@@ -6,6 +6,7 @@ is exported as dynamic, and the model is then checked at a second size too.
 
 from __future__ import annotations
 
+import importlib
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ import torch
 from torch import nn, tensor
 from torch.nn import functional as F
 
+from pipelines.opmatrix import models
 from pipelines.opmatrix.program import Program, Tensors
 
 aten, prims = torch.ops.aten, torch.ops.prims
@@ -29,15 +31,13 @@ class OwnCase:
     inputs: Sequence[Input]
     dtype: torch.dtype
 
-    def programs(self, dtype: torch.dtype, device: str) -> list[Program]:
-        if dtype != self.dtype:
-            return []
+    def program(self, device: str) -> Program:
         function = self.build()
         if isinstance(function, nn.Module):
             function = function.eval().to(device)
         example, other = self._tensors(0, device), self._tensors(1, device)
         is_dynamic = any(a.shape != b.shape for a, b in zip(example, other, strict=True))
-        return [Program(function, example, other if is_dynamic else None)]
+        return Program(function, example, other if is_dynamic else None)
 
     def _tensors(self, which: int, device: str) -> Tensors:
         def make(item: Input) -> torch.Tensor:
@@ -81,6 +81,28 @@ def _checked(x: torch.Tensor) -> torch.Tensor:
     return x + 1
 
 
+def _frozen_observer() -> nn.Module:
+    quantizer = torch.ao.quantization.FusedMovingAvgObsFakeQuantize()
+    quantizer(torch.randn(9))
+    return quantizer.apply(torch.ao.quantization.disable_observer)
+
+
+def _quantize(x: torch.Tensor, scales: torch.Tensor, zeros: torch.Tensor) -> Any:
+    importlib.import_module("torch.ao.quantization.fx._decomposed")  # which defines these
+    ops, levels = torch.ops.quantized_decomposed, (-128, 127, torch.int8)
+    whole = *ops.choose_qparams.tensor(x, *levels[:2], 1e-6, torch.int8), *levels
+    by_row = scales, zeros, 0, *levels
+    return (
+        ops.dequantize_per_tensor.tensor(ops.quantize_per_tensor.tensor(x, *whole), *whole),
+        ops.dequantize_per_channel(ops.quantize_per_channel(x, *by_row), *by_row),
+    )
+
+
+def _float8_product(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    x, y, scale = x.to(torch.float8_e4m3fn), y.to(torch.float8_e4m3fn).t(), x.new_ones(()) / 2
+    return torch._scaled_mm(x, y, scale, scale, out_dtype=torch.float32)
+
+
 class _Packed(nn.Module):
     def __init__(self, recurrent: nn.Module) -> None:
         super().__init__()
@@ -95,6 +117,11 @@ def _transform(name: str) -> Callable[[torch.Tensor], torch.Tensor]:
     """A dynamic length is cut at one size, and padded at the other."""
     return lambda x: getattr(torch.fft, name)(x, 6 if name.endswith("fft") else (6, 6))
 
+
+layer("model.resnet", models.ResNet, (N, 3, 8, 8))
+layer("model.unet", models.UNet, (1, 2, 4, 6))
+layer("model.encoder", models.Encoder, tensor([[3, 1, 4, 1], [5, 9, 0, 0]]))
+layer("model.decoder", models.Decoder, tensor([[7]]), (1, 2, N, 4))
 
 case("cond", _cond, (N, 3))
 case("while_loop", _while_loop, tensor(0), (N, 3))
@@ -111,6 +138,8 @@ case("dynamic.mask", lambda x: x[x > 0] * 2, (N, M))
 case("dynamic.chunk", lambda x: x.chunk(2, 1), (N, M))
 case("dynamic.pad", lambda x: F.pad(x, (1, 2, 2, 1), mode="reflect"), (1, 2, N, M))
 case("dynamic.pool", lambda x: (F.max_pool2d(x, 2), F.adaptive_avg_pool2d(x, 2)), (1, 2, N, M))
+case("dynamic.nearest", lambda x, y: F.interpolate(x, y.shape), (1, 2, N, 4), (M, 6))
+case("dynamic.cross_entropy", lambda x: F.cross_entropy(x, x.softmax(1)), (N, M))
 case("dynamic.resize", lambda x: F.interpolate(x, scale_factor=2, mode="bilinear"), (1, 2, N, M))
 case("dynamic.multi_dot", lambda *xs: torch.linalg.multi_dot(xs), (N, 2), (2, M), (M, 3))
 for _kind, _rank in itertools.product(("", "i", "r", "ir", "h", "ih"), ("", "2", "n")):
@@ -154,6 +183,18 @@ case(
     lambda x, scale, zero: torch.fake_quantize_per_channel_affine(x, scale, zero, 0, 0, 15),
     *((2, 4), tensor([0.1, 0.25]), tensor([3, 8], dtype=torch.int32)),
 )
+case(
+    "fake_quantize_learnt",
+    lambda x, scale, zero: (
+        torch._fake_quantize_learnable_per_tensor_affine(x, scale[:1], zero[:1], -128, 127),
+        torch._fake_quantize_learnable_per_channel_affine(x, scale, zero, 0, -128, 127),
+    ),
+    *((2, 4), tensor([0.1, 0.25]), tensor([2.6, -8.0])),
+)
+layer("fake_quantize_observed", _frozen_observer, (3, 4))
+case("quantize", _quantize, (2, 4), tensor([0.1, 0.25]), tensor([3, 8]))
+case("float8", _float8_product, (16, 16), (16, 16))
+case("attention_float16", F.scaled_dot_product_attention, *[(1, 2, 5, 4)] * 3, dtype=torch.float16)
 case("grouped_mm", torch._grouped_mm, (8, 8), (2, 8, 8), tensor([4, 8], dtype=torch.int32))
 case("matrix_rank", lambda x: torch.linalg.matrix_rank(x, 1e-3), (3, 4))
 case("random", lambda x: x.clone().random_(), (3, 4))

@@ -39,6 +39,8 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, Any]:
         del item.stash[RESULT]
         # xdist carries a report's attributes to the controller, and JUnit leaves them out.
         report.emitted = result.notes, result.missing_kernels, result.lowerings, result.versions
+        if report.failed and result.details:  # into JUnit's text, but not its message
+            report.longrepr.addsection("details", "\n".join(result.details))
     return report
 
 

@@ -3,23 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
 
 import exporter
 from exporter.torch_private import pytree
+from pipelines.opmatrix.compare import Expectation
+from pipelines.opmatrix.tolerances import DEFAULT, Tolerances
 
 Tensors = tuple[torch.Tensor, ...]
-
-
-class Expectation(NamedTuple):
-    feeds: dict[str, np.ndarray]
-    outputs: list[np.ndarray]
-    #: False where only shapes and types are defined: random numbers, uninitialised memory.
-    has_values: bool
 
 
 @dataclass(frozen=True)
@@ -28,7 +23,8 @@ class Program:
     inputs: Tensors
     #: Inputs of other sizes. The axes in which they differ are exported as dynamic.
     resized: Tensors | None = None
-    has_values: bool = True
+    #: None where PyTorch does not define the values.
+    tolerances: Tolerances | None = field(default_factory=lambda: DEFAULT)
 
     def _outputs(self, *tensors: torch.Tensor) -> Tensors:
         leaves = [x for x in pytree.tree_leaves(self.function(*tensors)) if x is not None]
@@ -44,14 +40,14 @@ class Program:
             is_random = drew and any(
                 _differ(outputs, self._eager(inputs, seed)[0]) for seed in range(1, 33)
             )
-            found.append(Expectation(feeds, outputs, self.has_values and not is_random))
+            found.append(Expectation(feeds, outputs, None if is_random else self.tolerances))
         return found
 
     def _eager(self, inputs: Tensors, seed: int) -> tuple[list[np.ndarray], bool]:
         """The outputs, and whether they took random numbers."""
         generators = [torch.default_generator, *torch.cuda.default_generators]
         before = [generator.manual_seed(seed).get_state() for generator in generators]
-        with torch.no_grad():
+        with torch.no_grad(), torch.compiler.set_stance("force_eager"):
             outputs = [_to_numpy(x) for x in self._outputs(*_copies(inputs))]
         return outputs, not all(map(torch.equal, before, (g.get_state() for g in generators)))
 

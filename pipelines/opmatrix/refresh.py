@@ -16,11 +16,18 @@ import onnx
 
 import exporter
 from pipelines.opmatrix import samples, stages, table
-from pipelines.opmatrix.cases import LATEST, OLDEST, Case, Catalogue, Sample, catalogue
+from pipelines.opmatrix.cases import LATEST, LOWEST, OLDEST, Case, Catalogue, Sample, catalogue
 from pipelines.opmatrix.isolation import Died
 from pipelines.opmatrix.own_cases import OWN_CASES
 from pipelines.opmatrix.result import Result
-from pipelines.opmatrix.survey import SAMPLES_BY_TYPE, Finding, child, examine, survey
+from pipelines.opmatrix.survey import (
+    SAMPLES_BY_TYPE,
+    Finding,
+    child,
+    examine,
+    refusal_at_lowest,
+    survey,
+)
 from pipelines.progress import note, working
 
 Goal = tuple[str, ...]
@@ -34,9 +41,14 @@ def _survey(operators: Iterable[str], *, exhaustive: bool = False) -> list[Findi
         return [finding for group in groups for finding in group]
 
 
+def reachable_lowerings() -> set[str]:
+    """The matrix runs without torchvision, whose operators have unit tests instead."""
+    return {name for name in exporter.lowerings() if not name.startswith("torchvision::")}
+
+
 def _untouched(findings: Iterable[Finding]) -> set[str]:
     touched = {name for found in findings for used in found.lowerings.values() for name in used}
-    return set(exporter.lowerings()) - touched
+    return reachable_lowerings() - touched
 
 
 def _namesakes(lowerings: Collection[str]) -> list[str]:
@@ -59,7 +71,7 @@ def _goals(finding: Finding) -> set[Goal]:
 def _opsets(finding: Finding) -> list[int]:
     """Each opset at which the sample is lowered in a new way, and the latest."""
     firsts = {str(sorted(used)): opset for opset, used in sorted(finding.lowerings.items())[::-1]}
-    return [*sorted(firsts.values()), LATEST]
+    return [*[LOWEST] * finding.sample.is_whole_model, *sorted(firsts.values()), LATEST]
 
 
 def _run(finding: Finding) -> Iterator[tuple[Case, Result]]:
@@ -109,15 +121,25 @@ def _catalogue(findings: list[Finding]) -> Catalogue:
     for finding in findings:
         operator, dtype, number = sample = finding.sample
         made.samples.setdefault(operator, {}).setdefault(dtype, []).append(number)
-        if finding.refusal:
-            made.refused.setdefault(finding.refusal, []).append(str(sample))
-            if finding.lowerings:
-                made.exports_from[str(sample)] = min(finding.lowerings)
-        elif dtype == "float32" and OLDEST in finding.lowerings:
+        _list_refusal(made, sample, finding.refusal, finding.lowerings)
+        if not finding.refusal and dtype == "float32" and OLDEST in finding.lowerings:
             rivals = heaviest.get(operator, finding), finding
             heaviest[operator] = max(rivals, key=lambda rival: len(_goals(rival)))
     made.every_opset = [str(finding.sample) for finding in heaviest.values()]
+    for sample in map(Sample.parse, made.every_opset):
+        _list_refusal(made, sample, refusal_at_lowest(sample), [OLDEST])
+    child().close()  # the next pool's workers must not inherit it
     return made
+
+
+def _list_refusal(
+    made: Catalogue, sample: Sample, reason: str | None, opsets: Collection[int]
+) -> None:
+    """`opsets` are those at which it is known to export."""
+    if reason and str(sample) not in made.refused.setdefault(reason, []):
+        made.refused[reason].append(str(sample))
+        if opsets:
+            made.exports_from[str(sample)] = min(opsets)
 
 
 def _add_quick_tier(made: Catalogue, chosen: list[Finding]) -> None:
@@ -149,6 +171,7 @@ def main() -> int:
     )
     only_own = parser.parse_args().own
     stages.prepare()
+    samples.opinfos()  # once, before the workers are forked
     with working(f"Exporting samples with onnx {onnx.__version__}"):
         if only_own:
             kept = [Sample.parse(name) for name in catalogue().quick if not name.startswith("own.")]
@@ -158,9 +181,11 @@ def main() -> int:
         own = [examine(sample) or Finding(sample) for sample in samples.own_samples()]
     with working("Choosing the quick tier"):
         chosen, failures = _choose_quick(own + findings)
-        child().close()
     made = replace(catalogue(), quick={})
     _add_quick_tier(made, chosen)
+    for finding in own:
+        _list_refusal(made, finding.sample, refusal_at_lowest(finding.sample), finding.lowerings)
+    child().close()
     made.write()
     table.PATH.write_text(table.render(made))
 

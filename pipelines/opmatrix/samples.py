@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import random
 import zlib
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 
 from exporter.torch_private import pytree
+from pipelines.opmatrix import tolerances
 from pipelines.opmatrix.cases import Sample
 from pipelines.opmatrix.devices import use_full_precision
 from pipelines.opmatrix.own_cases import OWN_CASES
@@ -40,7 +43,7 @@ def own_samples() -> list[Sample]:
     ]
 
 
-def _from_opinfo(op: Any, sample: Any) -> Program:
+def _from_opinfo(op: Any, sample: Any, allowed: tolerances.Tolerances) -> Program:
     """The sample's tensors are the model's inputs, and all else is constant."""
     leaves, spec = pytree.tree_flatten(
         ((sample.input, *sample.args), dict(sample.kwargs)),
@@ -61,26 +64,40 @@ def _from_opinfo(op: Any, sample: Any) -> Program:
     )
     is_undefined = op.has_nondeterministic_output or (has_ties and op.name == "argsort")
     inputs: Tensors = tuple(leaves[i] for i in slots)
-    return Program(call, inputs, has_values=not is_undefined)
+    return Program(call, inputs, tolerances=None if is_undefined else allowed)
+
+
+def _reseed(operator: str, dtype: str) -> None:
+    """So that no sample depends on what ran before."""
+    seed = zlib.crc32(f"{operator}-{dtype}".encode())
+    # Not torch.manual_seed, which records a stack trace for each kind of device that is missing.
+    for generator in (torch.default_generator, *torch.cuda.default_generators):
+        generator.manual_seed(seed)
+    random.seed(seed)
+    np.random.seed(seed)
 
 
 @functools.lru_cache(maxsize=1)
-def programs(operator: str, dtype: str, device: str) -> list[Program]:
-    """All are made at once from their own seed, so none depends on what ran before."""
+def opinfo_samples(operator: str, dtype: str, device: str, limit: int | None = None) -> list[Any]:
     op, element = opinfos().get(operator), getattr(torch, dtype)
-    seed = zlib.crc32(f"{operator}-{dtype}".encode())
-    for reseed in (torch.manual_seed, random.seed, np.random.seed):
-        reseed(seed)
-    if operator in OWN_CASES:
-        return OWN_CASES[operator].programs(element, device)
     if op is None or element not in op.supported_dtypes(device):
         return []
-    samples = list(op.sample_inputs_func(op, device, element, False))
-    return [_from_opinfo(op, sample) for sample in samples]
+    _reseed(operator, dtype)
+    return list(itertools.islice(op.sample_inputs_func(op, device, element, False), limit))
 
 
 def program_for(sample: Sample, device: str) -> Program:
-    made = programs(sample.operator, sample.dtype, device)
-    if sample.number >= len(made):
+    operator, dtype, number = sample
+    if operator in OWN_CASES:
+        use_full_precision()
+        _reseed(operator, dtype)
+        return replace(
+            OWN_CASES[operator].program(device), tolerances=tolerances.for_operator(operator)
+        )
+    # Some operators have thousands. A round limit lets neighbouring cases share one list.
+    made = opinfo_samples(operator, dtype, device, 1 << number.bit_length())
+    if number >= len(made):
         raise NoSuchSample(f"PyTorch {torch.__version__} has no such sample on {device}")
-    return made[sample.number]
+    op = opinfos()[operator]
+    overrides = tolerances.overrides_of(op, getattr(torch, dtype), device)
+    return _from_opinfo(op, made[number], tolerances.for_operator(operator, overrides))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
 from collections.abc import Callable
 
@@ -10,13 +11,14 @@ import torch
 
 import exporter
 from exporter.torch_private import GuardOnDataDependentSymNode
-from pipelines.opmatrix import runtimes, samples
+from pipelines.opmatrix import recordings, runtimes, samples
 from pipelines.opmatrix.blame import blame
-from pipelines.opmatrix.cases import Case, catalogue
-from pipelines.opmatrix.compare import Fault, difference, fault_of
+from pipelines.opmatrix.cases import OLDEST, Case, Sample, catalogue
+from pipelines.opmatrix.compare import Expectation, Fault, fault_of
 from pipelines.opmatrix.isolation import enter_stage
 from pipelines.opmatrix.nodes import nested
-from pipelines.opmatrix.program import Expectation, Program
+from pipelines.opmatrix.program import Program
+from pipelines.opmatrix.recordings import Recording
 from pipelines.opmatrix.result import Result
 
 REFRESH = "python -m pipelines.opmatrix.refresh"
@@ -32,16 +34,31 @@ _STATIC_CHECKS: dict[str, Callable[[onnx.ModelProto], object]] = {
 def prepare() -> None:
     """Load what every case needs, once, before any child is forked."""
     warnings.simplefilter("ignore")
-    samples.opinfos()
     exporter.lowerings()
 
 
-def run_case(case: Case) -> Result:
+def run_case(case: Case, recording: Recording | None = None) -> Result:
+    """What `recording` holds is not made again, and what is made is added to it."""
     warnings.simplefilter("ignore")
     result = Result()
-    _run_stages(case, result)
+    _run_stages(case, recording or Recording(), result)
     if case.device == "cuda":
         torch.cuda.synchronize()  # a device-side assert spoils the process, so let it end here
+    return result
+
+
+def run_with_cache(case: Case) -> Result:
+    """Like `run_case`, and a failure is never one of something that the cache supplied."""
+    # Whole models are always exported, which shows that the exporter works with this ONNX.
+    if case.device != "cpu" or (case.sample.is_whole_model and case.opset == OLDEST):
+        return run_case(case)
+    recording = recordings.load(case.sample)
+    stored = len(recording.exports)
+    result = run_case(case, recording)
+    if result.failures:
+        return run_case(case) if stored else result
+    if len(recording.exports) > stored:
+        recordings.save(case.sample, recording)
     return result
 
 
@@ -55,11 +72,11 @@ def _was_surveyed(case: Case) -> bool:
     return case.device == "cpu" and catalogue().torch == TORCH_RELEASE
 
 
-def _run_stages(case: Case, result: Result) -> None:
+def _run_stages(case: Case, recording: Recording, result: Result) -> None:
     enter_stage("eager")
+    program = functools.cache(lambda: samples.program_for(case.sample, case.device))
     try:
-        program = samples.program_for(case.sample, case.device)
-        expectations = program.expectations()
+        expectations = recording.expectations = recording.expectations or program().expectations()
     except Exception as error:
         if _was_surveyed(case):
             _fail(result, "eager", fault_of(error))
@@ -67,7 +84,7 @@ def _run_stages(case: Case, result: Result) -> None:
             result.skipped = f"eager: {fault_of(error).summary}"
         return
     opset = case.opset or onnx.defs.onnx_opset_version()
-    if (model := _export(case, program, opset, result)) is None:
+    if (model := _export(case, program, opset, recording, result)) is None:
         return
     for stage, check in _STATIC_CHECKS.items():
         enter_stage(stage)
@@ -84,35 +101,46 @@ def _run_stages(case: Case, result: Result) -> None:
     _run_model("reference", model, case.device, expectations, result)
 
 
-def _export(case: Case, program: Program, opset: int, result: Result) -> onnx.ModelProto | None:
+def _export(
+    case: Case, program: Callable[[], Program], opset: int, recording: Recording, result: Result
+) -> onnx.ModelProto | None:
     enter_stage("export")
-    listed = catalogue().refuses(case.sample, opset)
     try:
-        trace = program.export(opset)
-        result.versions = {
-            op_type: onnx.defs.get_schema(op_type, opset).since_version
-            for op_type in set(op_types(trace.model))
-        }
+        if (trace := recording.trace_at(opset)) is None:
+            trace = program().export(opset)
+            recording.add(trace)
+        result.versions = {x: _version(x, opset) for x in set(op_types(trace.model))}
     except Exception as error:
-        is_expected = listed or (not _was_surveyed(case) and _is_deliberate(error))
-        if isinstance(error, exporter.ExportError) and is_expected:
-            result.gaps.append(f"export: {refusal_reason(error)}")
+        if (reason := refusal_reason(error)) and _is_expected(reason, case, opset):
+            result.gaps.append(f"export: {reason}")
         else:
             _fail(result, "export", fault_of(error))
         return None
-    if listed and _was_surveyed(case):
+    if catalogue().refusal(case.sample, opset) and _was_surveyed(case):
         _fail(result, "export", Fault(f"unexpected pass: it is listed as refused. Run {REFRESH}"))
     result.lowerings = {name: sorted(emitted) for name, emitted in trace.lowerings.items()}
     return trace.model
 
 
-def _is_deliberate(error: Exception) -> bool:
-    """The exporter also reports a crash inside a lowering as a refusal, with it as the cause."""
-    return isinstance(error.__cause__, GuardOnDataDependentSymNode | None)
+@functools.cache
+def _version(op_type: str, opset: int) -> int:
+    return onnx.defs.get_schema(op_type, opset).since_version
 
 
-def refusal_reason(error: exporter.ExportError) -> str:
-    return str(error).partition("\n")[0][:200]
+def _is_expected(reason: str, case: Case, opset: int) -> bool:
+    if _was_surveyed(case):
+        return reason == catalogue().refusal(case.sample, opset)
+    # Another PyTorch, or a GPU, numbers its samples differently and may call other operators.
+    listed = map(Sample.parse, catalogue().refused.get(reason, ()))
+    return "has no lowering" in reason or any(x.operator == case.sample.operator for x in listed)
+
+
+def refusal_reason(error: Exception) -> str | None:
+    """None for a crash, even one that the exporter reports as a refusal with it as the cause."""
+    is_deliberate = isinstance(error.__cause__, GuardOnDataDependentSymNode | None)
+    if isinstance(error, exporter.ExportError) and is_deliberate:
+        return str(error).partition("\n")[0][:200]
+    return None
 
 
 def op_types(model: onnx.ModelProto) -> list[str]:
@@ -122,10 +150,10 @@ def op_types(model: onnx.ModelProto) -> list[str]:
 def _run_model(
     stage: str, model: onnx.ModelProto, device: str, expectations: list[Expectation], result: Result
 ) -> None:
-    for feeds, outputs, has_values in expectations:
+    for expected in expectations:
         enter_stage(stage)
         try:
-            fault = difference(runtimes.load(stage, model, device)(feeds), outputs, has_values)
+            fault = expected.difference(runtimes.load(stage, model, device)(expected.feeds))
         except Exception as error:
             fault = fault_of(error)
         if fault is None:
@@ -134,7 +162,7 @@ def _run_model(
             result.missing_kernels = missing
             return
         enter_stage(f"{stage}, replayed node by node")
-        gaps, operator, detail = blame(stage, model, device, feeds, outputs, has_values)
+        gaps, operator, detail = blame(stage, model, device, expected)
         if not gaps:
             summary = f"{operator}: {fault.summary}" if operator else fault.summary
             _fail(result, stage, Fault(summary, f"{fault.detail}\n{detail}".strip()))

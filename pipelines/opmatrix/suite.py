@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import gc
 import zlib
 from collections.abc import Callable, Iterator
@@ -31,7 +32,10 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         metafunc.parametrize("gap", gaps, ids=str)
         return
     newest = onnx.defs.onnx_opset_version()
-    cases = catalogue().cases(full=option("full"), newest=newest, device=option("device"))
+    tier = functools.partial(catalogue().cases, newest=newest, device=option("device"))
+    cases = tier(full=option("full"))
+    if "-opset" in option("keyword") and not option("full"):  # an id finds its case in either tier
+        cases = sorted({*cases, *(x for x in tier(full=True) if str(x) in option("keyword"))})
     # The samples of one operator and type are made together, so they share a shard.
     cases = [case for case in cases if in_shard(f"{case.sample.operator}-{case.sample.dtype}")]
     metafunc.parametrize("case", cases, ids=str)
@@ -60,7 +64,6 @@ def _judge(item: pytest.Item, child: Child, function: Callable[..., Result], *ar
         result = Result(failures=[str(death)])
     item.stash[RESULT] = result
     if result.failures:
-        print(*result.details, sep="\n")
         pytest.fail("\n".join(result.failures), pytrace=False)
     if result.skipped:
         pytest.skip(result.skipped)
@@ -69,9 +72,9 @@ def _judge(item: pytest.Item, child: Child, function: Callable[..., Result], *ar
 
 
 def test_op(case: Case, child: Child, request: pytest.FixtureRequest) -> None:
-    from pipelines.opmatrix.stages import run_case
+    from pipelines.opmatrix.stages import run_with_cache
 
-    _judge(request.node, child, run_case, case)
+    _judge(request.node, child, run_with_cache, case)
 
 
 def test_gap(gap: Gap, child: Child, request: pytest.FixtureRequest) -> None:

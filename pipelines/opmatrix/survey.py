@@ -10,12 +10,12 @@ import numpy as np
 import onnx
 import torch
 
-import exporter
 from pipelines.opmatrix import samples, stages
-from pipelines.opmatrix.cases import OLDEST, Sample
+from pipelines.opmatrix.cases import LOWEST, OLDEST, Sample
 from pipelines.opmatrix.compare import difference
 from pipelines.opmatrix.isolation import Child, Died, enter_stage
 from pipelines.opmatrix.program import Program
+from pipelines.opmatrix.recordings import Recording
 
 #: How many of an operator's samples the full tier takes, in each type.
 SAMPLES_BY_TYPE = {
@@ -32,6 +32,9 @@ SAMPLES_BY_TYPE = {
 _MAX_ELEMENTS = 10_000
 _ROUGH = {
     ("special.bessel_j0", "float64"),  # PyTorch's is off by up to 4e-7, measured against mpmath
+    ("special.bessel_j1", "float64"),
+    # Scores reach the hundreds, which float16 holds to 0.1. own.attention_float16 stands in.
+    ("nn.functional.scaled_dot_product_attention", "float16"),
     # Moving each input by one unit in the last place moves PyTorch's result by over 10%.
     ("nn.functional.multi_head_attention_forward", "float16"),
 }
@@ -71,9 +74,17 @@ def examine(sample: Sample) -> Finding | None:
         return None if str(death).startswith("eager") else Finding(sample)
 
 
+def refusal_at_lowest(sample: Sample) -> str | None:
+    return child().call(_refusal_at_lowest, sample)
+
+
+def _refusal_at_lowest(sample: Sample) -> str | None:
+    return _export(samples.program_for(sample, "cpu"), Recording(), Finding(sample), LOWEST)
+
+
 def _count(operator: str, dtype: str) -> int:
     enter_stage("eager")
-    return len(samples.programs(operator, dtype, "cpu"))
+    return len(samples.opinfo_samples(operator, dtype, "cpu"))
 
 
 def _examine(sample: Sample) -> Finding | None:
@@ -82,21 +93,22 @@ def _examine(sample: Sample) -> Finding | None:
     finding = Finding(sample)
     try:
         program = samples.program_for(sample, "cpu")
-        feeds, outputs, has_values = program.expectations()[0]
+        feeds, outputs, tolerances = program.expectations()[0]
     except Exception:
         return None
     size = sum(x.size for x in (*feeds.values(), *outputs))
-    if size > _MAX_ELEMENTS or (has_values and _is_rough(sample, program, outputs)):
+    if size > _MAX_ELEMENTS or (tolerances and _is_rough(sample, program, outputs)):
         return None
-    finding.weight = size // 200
+    finding.weight = size // 200 + sample.number // 20  # the samples before it have to be made too
     enter_stage("export")
     newest = onnx.defs.onnx_opset_version()
-    finding.refusal = _export(program, OLDEST, finding)
+    export = functools.partial(_export, program, Recording(), finding)
+    finding.refusal = export(OLDEST)
     if finding.refusal or sample.dtype == "float32":
-        _export(program, newest, finding)
+        export(newest)
     if finding.lowerings.get(newest) not in (None, finding.lowerings.get(OLDEST)):
         for opset in range(OLDEST + 1, newest):
-            _export(program, opset, finding)
+            export(opset)
     return finding
 
 
@@ -112,18 +124,22 @@ def _is_rough(sample: Sample, program: Program, outputs: list[np.ndarray]) -> bo
         rounded = [a.astype(b.dtype) for a, b in zip(truth, outputs, strict=True)]
     except Exception:  # the sample names its type in an argument too
         return False
-    return difference(outputs, rounded) is not None
+    return difference(outputs, rounded, program.tolerances) is not None
 
 
-def _export(program: Program, opset: int, finding: Finding) -> str | None:
+def _export(program: Program, recording: Recording, finding: Finding, opset: int) -> str | None:
+    """The reason for a refusal. A crash has none, so the matrix will show it as a failure."""
     try:
-        trace = program.export(opset)
-    except exporter.ExportError as error:
+        trace = recording.trace_at(opset) or program.export(opset)
+    except Exception as error:
         return stages.refusal_reason(error)
-    except Exception:  # not a refusal, so the matrix will show it as a failure
-        return None
+    recording.add(trace)
     finding.lowerings[opset] = trace.lowerings
     if len(finding.lowerings) == 1:
         nodes = stages.op_types(trace.model)
-        finding.weight += 20 + len(nodes) * (10 if {"Loop", "Scan"} & set(nodes) else 1)
+        finding.weight += (
+            20
+            + 5 * len(trace.lowerings)
+            + len(nodes) * (10 if {"Loop", "Scan"} & set(nodes) else 1)
+        )
     return None

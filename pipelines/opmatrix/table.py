@@ -59,9 +59,10 @@ def _functions(catalogue: Catalogue) -> Iterable[str]:
     for operator, by_type in sorted(catalogue.samples.items()):
         columns: list[list[str]] = [[], [], []]
         for dtype, numbers in by_type.items():
-            refused = [catalogue.refuses(Sample(operator, dtype, n), sys.maxsize) for n in numbers]
+            refused = [catalogue.refusal(Sample(operator, dtype, n), sys.maxsize) for n in numbers]
+            column = any(refused) + all(refused)
             kind = dtype.rstrip("0123456789")
-            columns[any(refused) + all(refused)].append(dtype.replace(kind, _SHORT.get(kind, kind)))
+            columns[column].append(dtype.replace(kind, _SHORT.get(kind, kind)))
         yield _row(operator, *columns)
 
 

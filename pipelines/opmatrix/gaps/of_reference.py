@@ -31,6 +31,13 @@ GAPS = [
         fixed_in="1.18.0",
     ),
     gap(
+        "old",
+        "DequantizeLinear is not implemented below opset 19",
+        "No implementation for operator 'DequantizeLinear'",
+        ("y = DequantizeLinear(x, scale)", ramp(3, dtype=np.uint8), f32(0.5)),
+        when=lambda call: call.opset < 19,
+    ),
+    gap(
         "integers",
         "Div rounds negative integers down, and not towards zero",
         VALUES,
@@ -53,6 +60,15 @@ GAPS = [
         ("y = GatherElements(x, i)", ramp(70), [69]),
         when=lambda call: call.x.shape[call.attribute("axis", 0)] >= 32,
         fixed_in="1.24.0",
+    ),
+    gap(
+        "float16",
+        "operators of several steps round each step to float16",
+        VALUES,
+        ("y = Gelu(x)", f16([-3, -2.5])),
+        also="Softmax",
+        when=lambda call: call.x.dtype == np.float16,
+        opset=20,
     ),
     gap(
         "mode",

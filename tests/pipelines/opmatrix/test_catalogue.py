@@ -2,8 +2,7 @@
 
 import pytest
 
-import exporter
-from pipelines.opmatrix import table
+from pipelines.opmatrix import refresh, table
 from pipelines.opmatrix.cases import LATEST, Case, Sample, catalogue
 from pipelines.opmatrix.own_cases import OWN_CASES
 
@@ -11,7 +10,7 @@ STALE = "run `python -m pipelines.opmatrix.refresh`"
 
 
 def test_a_quick_case_touches_every_lowering():
-    assert set(catalogue().lowerings) == set(exporter.lowerings()), STALE
+    assert set(catalogue().lowerings) == refresh.reachable_lowerings(), STALE
 
 
 def test_every_own_case_is_in_the_quick_tier():

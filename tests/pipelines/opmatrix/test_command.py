@@ -9,7 +9,7 @@ import onnx
 import pytest
 import torch
 
-import exporter
+from pipelines.opmatrix.refresh import reachable_lowerings
 from pipelines.results.junit import read_junit
 from tests.support.cli import run_bot
 
@@ -60,7 +60,7 @@ def test_the_quick_tier_passes_and_touches_every_lowering(tmp_path):
     assert record["notes"] == summary["notes"]
     assert sum("ran the models on CPUExecutionProvider" in note for note in record["notes"]) == 1
     newest = onnx.defs.onnx_opset_version()
-    usable = {name for name in exporter.lowerings() if int(name.partition("@")[2] or 0) <= newest}
+    usable = {name for name in reachable_lowerings() if int(name.partition("@")[2] or 0) <= newest}
     assert usable <= set(summary["lowerings"])
     assert 18 in summary["operators"]["Resize"]["versions"]
     assert "aten::upsample_bilinear2d" in summary["operators"]["Resize"]["lowerings"]
@@ -69,8 +69,9 @@ def test_the_quick_tier_passes_and_touches_every_lowering(tmp_path):
 def test_each_regression_names_its_stage_and_a_crash_or_hang_costs_one_case(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(BROKEN_ONNX)
     operators = ("cos", "exp", "sin", "tan", "tanh")
+    # Most are in the full tier alone, and are found by their ids.
     keywords = " or ".join(f"[{name}-float32-opset18-cpu-s0]" for name in operators)
-    options = "--full", "-k", keywords, "--workers", "1", "--timeout", "3", "--out", "out"
+    options = "-k", keywords, "--workers", "1", "--timeout", "3", "--out", "out"
     done = subprocess.run(
         [sys.executable, "-m", "pipelines.opmatrix", *options],
         cwd=tmp_path,
@@ -93,6 +94,8 @@ def test_each_regression_names_its_stage_and_a_crash_or_hang_costs_one_case(tmp_
         case("sin"): "Failed: reference: Sin: wrong values in output 0",
         case("tan"): "Failed: reference: hung for 3 s",
     }
+    assert ", expected [" in results.faults[case("sin")][0].text
+    assert "Traceback (most recent call last)" in results.faults[case("exp")][0].text
 
 
 def test_inside_a_job_it_leaves_the_record_to_the_runner(tmp_path):

@@ -10,8 +10,9 @@ from onnx.reference.ops import op_cos, op_sin
 from packaging.version import Version
 
 import exporter
-from pipelines.opmatrix import gaps, runtimes, samples, stages
+from pipelines.opmatrix import gaps, runtimes, samples, stages, tolerances
 from pipelines.opmatrix.cases import LATEST, Case, Sample, catalogue
+from pipelines.opmatrix.compare import difference
 from pipelines.opmatrix.gaps import check, gap
 from pipelines.opmatrix.gaps.gap import SHAPE, VALUES, Gap, Installed, ramp
 from pipelines.opmatrix.program import Program
@@ -127,17 +128,36 @@ def test_an_unexpected_pass_fails_unless_upstream_has_just_fixed_it(install):
     assert result.notes[0].startswith("Unexpected pass")
 
 
-def test_a_refusal_is_expected_only_where_it_is_listed(run, monkeypatch):
-    def branches_on_data(x):
-        return x + 1 if x.sum() > 0 else x
+def test_a_listed_refusal_excuses_only_itself(run, monkeypatch):
+    def eigenvalues(x):
+        return torch.linalg.eig(x.diag())
 
     listing = dataclasses.replace(catalogue(), torch=stages.TORCH_RELEASE)
     monkeypatch.setattr(stages, "catalogue", lambda: listing)
-    assert run(branches_on_data).failures[0].startswith("export: ")
+    reason = "cannot export aten::linalg_eig: it has no lowering"
+    assert run(eigenvalues).failures == [f"export: ExportError: {reason}"]
 
-    listing = dataclasses.replace(listing, refused={"data": [str(SAMPLE)]})
-    assert run(branches_on_data).gaps[0].startswith("export: ")
+    listing = dataclasses.replace(listing, refused={reason: [str(SAMPLE)]})
+    assert run(eigenvalues).gaps == [f"export: {reason}"]
+    assert run(lambda x: torch.linalg.eigh(x.diag())).failures[0].startswith("export: ")
     assert run(torch.relu).failures[0].startswith("export: unexpected pass")
+
+
+@pytest.mark.parametrize(
+    ("expected", "actual"),
+    [(np.float32(9), np.float32(9.001)), (np.float16(0.004), np.float16(0)), (np.inf, 1e300)],
+)
+def test_small_errors_are_wrong_values(expected, actual):
+    for name in ("sin", "mm"):
+        assert difference([actual], [expected], tolerances.for_operator(name))
+
+
+def test_an_operator_gets_the_tolerance_of_its_opinfo():
+    def allowed(operator):
+        return samples.program_for(Sample(operator, "float16", 0), "cpu").tolerances["float16"]
+
+    assert allowed("neg") == tolerances.DEFAULT["float16"]
+    assert allowed("addbmm").relative > allowed("neg").relative
 
 
 def test_on_another_pytorch_a_crash_in_the_exporter_is_still_a_failure(run, monkeypatch):
@@ -156,7 +176,7 @@ def test_an_operator_that_this_pytorch_lacks_is_skipped(monkeypatch):
 
 def test_only_random_results_go_without_their_values():
     def has_values(function):
-        return Program(function, (torch.ones(8),)).expectations()[0].has_values
+        return Program(function, (torch.ones(8),)).expectations()[0].tolerances is not None
 
     assert not has_values(torch.rand_like)
     assert has_values(lambda x: x + 0 * torch.rand_like(x))
