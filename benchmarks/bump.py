@@ -5,6 +5,7 @@ python -m benchmarks.bump PATH_TO_A_FULL_CLONE_OF_ONNX
 
 from __future__ import annotations
 
+import compileall
 import json
 import os
 import sys
@@ -45,9 +46,16 @@ def bumps(clone: Path) -> None:
     root = upstream.git("rev-list", "--max-parents=0", "HEAD").split()[-1]
     tip = upstream.git("rev-parse", "HEAD")
     cases = [
-        ("reference range, pull request opened", old, ("--to", new), 0, 2.4, "Renovate: 12"),
+        (
+            "reference range, pull request opened",
+            old,
+            ("--to", new),
+            0,
+            2.4,
+            "Renovate: 6.94 s, 413 MiB",
+        ),
         ("reference range, --local", old, ("--to", new, "--local"), 0, 2, ""),
-        ("up to date", tip, (), 0, 0.7, "Renovate: 8.4"),
+        ("up to date", tip, (), 0, 0.7, "Renovate: 4.68 s"),
         ("all of history, pull request opened", root, (), 0, None, ""),
         ("up to date, 100,000 files", tip, (), 100_000, None, ""),
         (
@@ -63,7 +71,8 @@ def bumps(clone: Path) -> None:
         repeats = _REPEATS if target else 1
         cost = _cheapest([_bump(url, pin, *options, files=files) for _ in range(repeats)])
         answer = json.loads(cost.stdout)
-        facts = f"{cost.peak_mib:.0f} MiB, {len(answer['changes'].get('commits', ()))} commits"
+        commits = len(answer["changes"].get("commits", ()))
+        facts = f"{cost.cpu_seconds:.2f} s, {cost.peak_mib:.0f} MiB, {commits} commits"
         show(name, cost.cpu_seconds / unit, "units", at_most=target, beside=f"{facts}. {beside}")
 
 
@@ -86,6 +95,8 @@ if __name__ == "__main__":
     if len(sys.argv) != 2:
         sys.exit(__doc__)
     os.environ.update(BOT_IDENTITY)
+    for package in ("bot", "pipelines"):  # as an installed copy is, and the unit's packages are
+        compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
     shown = _cheapest([measure([BOT, "--help"]) for _ in range(_REPEATS)])
     show("bot --help", shown.wall_seconds, "s", at_most=0.2)
     bumps(Path(sys.argv[1]).resolve())

@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 
 from bot.bump.plan import Plan
 from bot.bump.proposal import COMMIT
-from bot.bump.state import RESERVED_ROOM
 from bot.bump.trailers import trailers
 from bot.render import changelog
 from bot.text import BODY_LIMIT, code, details, escape, link, one_line
 from bot.upstream.changes import Changes
 
 _LISTED = 20
+#: Characters of the body kept free for the stored state, and for what publish adds.
+_RESERVED_ROOM = 8_000
 
 
 def title(changes: Changes, cap: str | None = None) -> str:
@@ -32,7 +33,7 @@ def commit_message(plan: Plan) -> str:
 
 def pull_request_body(plan: Plan, files: Sequence[str]) -> str:
     opening, ending = list(_warnings(plan)), list(_edits(plan, files))
-    room = BODY_LIMIT - RESERVED_ROOM - len("\n\n".join([*opening, *ending]))
+    room = BODY_LIMIT - _RESERVED_ROOM - len("\n\n".join([*opening, *ending]))
     return "\n\n".join([*opening, changelog.markdown(plan.changes, room), *ending])
 
 

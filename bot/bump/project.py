@@ -55,11 +55,13 @@ class Project:
     ) -> Pinned:
         """One track, at `old` if given. With no pin, the old side is one that comes before `to`."""
         track = self._track(weekly)
+        # First, since one fetch of the target's history then brings the pin's commit too.
+        target = self.upstream.resolve(to) if to else None
         state, why = (self.upstream.resolve(old), "as given with --from") if old else (None, "")
         if state is None and not self.is_anchored(weekly):
             from bot.bump.old_side import last_known_good
 
-            target = self.upstream.resolve(to) if to else self._newest_release()
+            target = target or self._newest_release()
             state, why = last_known_good(self.checkout, self.usage, self.upstream, target)
         selection = select_pins(self.usage, self.upstream, track=track, old=state)
         return Pinned(self.checkout, self.upstream, selection, why)

@@ -12,6 +12,10 @@ COMMIT = re.compile(r"[0-9a-f]{40}")
 PIN_NAME = re.compile(r"\w[\w.+!-]{0,99}")
 
 
+class Held(Exception):
+    """The bump waits for a person. The message says why."""
+
+
 @dataclass(frozen=True)
 class Proposal:
     dependency: str

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import NamedTuple
 
-from bot.bump.proposal import Proposal
+from bot.bump.proposal import Held, Proposal
 from bot.bump.state import MARK, BumpState, is_paused
 from bot.bump.trailers import same_change
 from bot.config import Config, Dependency
@@ -21,10 +21,6 @@ _PEOPLES_COMMITS = (
     "The branch {0} on origin has commits that are not the bot's, so it was left as it is. "
     "Merge it, or delete it so that the bot can start again."
 )
-
-
-class Held(Exception):
-    """The bump waits for a person. The message says why."""
 
 
 class Published(NamedTuple):

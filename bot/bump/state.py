@@ -8,8 +8,6 @@ from bot.github import GitHub, Pull
 from bot.github.description import find_mark, with_state
 
 PAUSE_LABEL = "bot:paused"
-#: Characters of the body kept free for this state, and for what publish adds.
-RESERVED_ROOM = 8_000
 MARK = "bump"
 
 

@@ -85,7 +85,9 @@ def update_between(project: Project, commit: str, past: PastBump | None) -> Upda
     """What `commit` does to the project's pins. `past` is the bot's bump between them, if any."""
     weekly = bool(past and names_weekly(past.new))
     head = project.at(commit).pinned(weekly=weekly)
-    recorded = past.old if past and not project.is_anchored(weekly) else None
-    base = project.pinned(old=recorded, to=head.current.name, weekly=weekly)
+    if project.is_anchored(weekly):
+        base = project.pinned(weekly=weekly)
+    else:
+        base = project.pinned(old=past.old if past else None, to=head.current.name, weekly=weekly)
     changes = compare(base.upstream, base.current, head.current, base.tree)
     return Update(Plan(base, changes), commit)

@@ -7,11 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bot.bump import branch, handover
+from bot.bump import branch
 from bot.bump.pinned import Pinned
 from bot.bump.plan import Plan
-from bot.bump.proposal import Proposal
-from bot.bump.publish import Held, Publisher
+from bot.bump.proposal import Held, Proposal
 from bot.bump.trailers import latest_bump
 from bot.config import Config
 from bot.git.checkout import Checkout
@@ -21,6 +20,7 @@ from bot.upstream.versions import names_weekly
 from pipelines.errors import UserError
 
 if TYPE_CHECKING:
+    from bot.bump.publish import Publisher
     from bot.github import Pull
     from bot.triage.report import Report
 
@@ -43,8 +43,11 @@ class Delivery:
         name: str,
         skip: Collection[str] = (),
     ) -> Delivery:
-        dependency = config.dependency_named(name)
-        publisher = Publisher(checkout, config, dependency, origin) if origin else None
+        if origin is None:
+            return cls(checkout, config, None, skip)
+        from bot.bump.publish import Publisher  # a local bump need not load the GitHub client
+
+        publisher = Publisher(checkout, config, config.dependency_named(name), origin)
         return cls(checkout, config, publisher, skip)
 
     def refused(self, base: Pinned) -> list[str]:
@@ -113,6 +116,7 @@ class Delivery:
 
 def publish_prepared(checkout: Checkout, config: Config, name: str, folder: Path) -> Outcome:
     """The second half of a bump, from the folder that the first half left."""
+    from bot.bump import handover
     from bot.render.json_report import report_from_json
 
     proposal = handover.load(checkout, folder)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from bot.bump.choice import find_offers, past_refusals
 from bot.bump.pinned import Pinned
 from bot.bump.project import Project
-from bot.bump.proposal import Proposal
+from bot.bump.proposal import Held, Proposal
 from bot.config import Config
 from bot.git.branches import BRANCH_PREFIX
 from bot.git.checkout import Checkout
@@ -28,7 +28,6 @@ def bump(checkout: Checkout, config: Config, request: Request) -> Outcome:
 
     # Most runs have ended above, and should not pay for these imports.
     from bot.bump.plan import plan_update
-    from bot.bump.publish import Held
     from bot.bump.update import commit_update
     from bot.sync import outcome
     from bot.sync.delivery import Delivery

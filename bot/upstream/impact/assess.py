@@ -12,7 +12,6 @@ from bot.git.checkout import Tree
 from bot.pins.finding import read_sources
 from bot.pins.source import Source
 from bot.text import plural
-from bot.upstream.impact.dependants import broken_dependants
 from bot.upstream.impact.finding import Impact, Place, in_order
 from bot.upstream.impact.operators import operator_impact
 from bot.upstream.impact.paths import PathMentions, blame_path, removed_paths
@@ -32,6 +31,7 @@ _PROSE_OR_DATA = re.compile(
     r"|(?:^|/)node_modules/|spell|typos|word_?list|\.dic$",
     re.I,
 )
+_PYTHON_PROJECT = (".py", "pyproject.toml", "requirements.txt")
 _BACKEND_TESTS = "onnx.backend.test.BackendTest"
 _TEST_DATA = re.compile(r"onnx/backend/test/data/\w+/test_\w+")
 
@@ -52,7 +52,7 @@ def assess(
         python = ((s.path, s.encode(s.text)) for s in sources if s.path.endswith(".py"))
         blame = partial(blame_name, upstream.mirror, commits) if commits else lambda *_: None
         impacts += api_impact(changes.api, changes.api.affected(python), blame)
-        impacts += [dependant.impact for dependant in broken_dependants(tree, changes.api)]
+        impacts += _dependants(tree, changes.api)
     for path, places in _path_places(PathMentions(package, gone, tree.entries), sources):
         impacts.append(Impact("path", path, "removed", places, commit=blame_path(commits, path)))
     impacts += _pinned(upstream, changes, tree)
@@ -61,6 +61,15 @@ def assess(
     impacts += operator_impact(changes.spec, sources)
     _blame_spec(upstream, changes, impacts)
     return impacts
+
+
+def _dependants(tree: Tree, api: ApiDiff) -> list[Impact]:
+    """Listing what is installed starts a Python, which a project with none is spared."""
+    if not any(path.endswith(_PYTHON_PROJECT) for path in tree.entries):
+        return []
+    from bot.upstream.impact.dependants import broken_dependants
+
+    return [dependant.impact for dependant in broken_dependants(tree, api)]
 
 
 def _path_places(paths: PathMentions, sources: list[Source]) -> list[tuple[str, list[Place]]]:
