@@ -16,6 +16,7 @@ for name, *arguments in (
     ("changes", sys.argv[1]),
     ("spec", sys.argv[1]),
     ("triage",),
+    ("page",),
     ("logs",),
     ("actions",),
     ("release",),

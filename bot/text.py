@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from urllib.parse import quote
 
-from pipelines.progress import printable
+from pipelines.progress import printable, shortened
 
 #: GitHub refuses a longer comment or pull request body.
 BODY_LIMIT = 65_536
@@ -13,6 +13,8 @@ BODY_LIMIT = 65_536
 _BREAK = "\u200b"
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
 _MARKUP = re.compile(r"[&<>\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[-+=#]")
+_CODE_SPAN = re.compile(r"(?<![^\s(])`([^`\s][^`]*)`(?![^\s.,;:)])")
+_BEGINS_BLOCK = re.compile(r"\s*[-+=#\d]")
 _ORDERED_ITEM = re.compile(r"^(\d+)([.)])(?= |$)")
 _AUTOLINK = re.compile(r"@(?=\w)|#(?=\d)|GH-(?=\d)|:(?=//)|\bwww(?=\.)", re.IGNORECASE)
 _SKIP_CI = re.compile(
@@ -22,7 +24,7 @@ _SKIP_CI = re.compile(
 
 def one_line(text: str, limit: int | None = None) -> str:
     text = " ".join(printable(text).split())
-    return text if limit is None or len(text) <= limit else text[: limit - 1] + "…"
+    return text if limit is None else shortened(text, limit)
 
 
 def inert(text: str) -> str:
@@ -53,6 +55,19 @@ def code(text: str, limit: int | None = None, *, in_table: bool = False) -> str:
         text = text.replace("\\|", f"\\{_BREAK}|").replace("|", "\\|")
     ticks = "`" * (_longest_backtick_run(text) + 1)
     return f"{ticks} {text} {ticks}" if "`" in text else f"`{text}`"
+
+
+def prose(text: str, limit: int | None = None) -> str:
+    """Like `escape`, but what stands between backticks stays code."""
+    pieces = _CODE_SPAN.split(one_line(text, limit))
+    pieces[::2] = map(escape_within, pieces[::2])
+    pieces[1::2] = map(code, pieces[1::2])
+    return "".join(pieces) if pieces[1:] and not _BEGINS_BLOCK.match(text) else escape(text, limit)
+
+
+def escape_within(text: str) -> str:
+    """`escape` for a piece of a line, which keeps the spaces at its ends."""
+    return escape(f"|{text}|")[2:-2]
 
 
 def fenced(text: str, language: str = "text") -> str:

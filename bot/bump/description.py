@@ -31,8 +31,13 @@ def commit_message(plan: Plan) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def pull_request_body(plan: Plan, files: Sequence[str]) -> str:
-    opening, ending = list(_warnings(plan)), list(_edits(plan, files))
+def pull_request_body(plan: Plan, files: Sequence[str], repairs: str = "") -> str:
+    """The description: what a reviewer must know, the changelog, and the files.
+
+    `repairs` is Markdown. The verdict is left to the comment, which CI keeps current.
+    """
+    opening = [*_warnings(plan), *filter(None, [repairs])]
+    ending = list(_edits(plan, files))
     room = BODY_LIMIT - _RESERVED_ROOM - len("\n\n".join([*opening, *ending]))
     return "\n\n".join([*opening, changelog.markdown(plan.changes, room), *ending])
 

@@ -9,7 +9,7 @@ import click
 from bot.bisect import answer, culprit
 from bot.bisect.bisection import DEFAULT_BUDGET_MINUTES
 from bot.cli.bisect_output import bisect_json, bisect_text
-from bot.cli.common import emit, json_option
+from bot.cli.common import emit, json_option, verbose_option
 from bot.config import load_config
 from bot.git.checkout import Checkout
 from bot.github import connect, has_token
@@ -36,6 +36,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--local", is_flag=True, help="Leave GitHub alone; implied with no token.")
 @click.option("--out", type=_FILE, metavar="FILE", help="Like --local, and save the answer.")
 @click.option("--publish", type=_FILE, metavar="FILE", help="Only publish what --out saved.")
+@verbose_option
 @json_option
 def bisect(
     commit: str | None,

@@ -9,6 +9,7 @@ from bot.bisect.answer import Bisected
 from bot.cli.bump_output import bump_json, bump_text
 from bot.github import Pull
 from bot.render.json_report import report_to_json
+from bot.render.screen import Row, paragraphs
 from bot.render.summary import headline, short
 from bot.sync.request import Outcome
 from bot.text import one_line, plural
@@ -33,7 +34,12 @@ def bisect_json(found: Bisected, pull: Pull | None, retreat: Outcome | None) -> 
     }
 
 
-def bisect_text(found: Bisected, pull: Pull | None, retreat: Outcome | None) -> str:
+def bisect_text(found: Bisected, pull: Pull | None, retreat: Outcome | None) -> list[Row]:
+    answer = map(Row, _answer(found, pull, retreat).splitlines())
+    return paragraphs(answer, bump_text(retreat) if retreat else [])
+
+
+def _answer(found: Bisected, pull: Pull | None, retreat: Outcome | None) -> str:
     answer, report = found.answer, found.report
     published = [f"The answer is on {pull.url}"] if pull else []
     if report is None:
@@ -66,4 +72,4 @@ def bisect_text(found: Bisected, pull: Pull | None, retreat: Outcome | None) -> 
         ending.append(f"Last good: {short(answer.last_good)}. `bot bisect --retreat` moves there.")
     elif answer.culprits and not answer.last_good:
         ending.append("No state between the pins is known to be good, so there is no retreat.")
-    return "\n\n".join([*blocks, "\n".join(ending), *([bump_text(retreat)] if retreat else [])])
+    return "\n\n".join([*blocks, "\n".join(ending)])

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from bot.cli.bump_output import bump_json, bump_text
-from bot.cli.common import emit, json_option
+from bot.cli.common import emit, json_option, verbose_option
 from bot.config import Config, load_config
 from bot.git.checkout import Checkout, github_token
 from bot.git.origin import WorkflowsRefused
@@ -46,6 +46,7 @@ _OPTIONS = (
         "--prepare", type=_FOLDER, metavar="DIR", help="Like --local, and save it in DIR."
     ),
     click.option("--publish", type=_FOLDER, metavar="DIR", help="Publish what --prepare saved."),
+    verbose_option,
     json_option,
 )
 

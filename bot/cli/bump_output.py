@@ -2,10 +2,25 @@
 
 from __future__ import annotations
 
-from bot.sync.request import Outcome
+import shlex
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
 
-#: More than a screen of commits would bury the verdict; `bot changes` prints them all.
-_MOST_COMMITS = 30
+import click
+
+from bot.cli.common import is_verbose
+from bot.render.screen import Row
+from bot.sync.request import Outcome
+from bot.text import plural
+from pipelines.secrets import without_credentials
+
+if TYPE_CHECKING:
+    from bot.render.terminal import Room
+    from bot.triage.report import Report
+    from bot.upstream.changes import Changes
+
+_MOST_COMMITS, _MOST_FILES = 15, 5
 
 
 def bump_json(outcome: Outcome) -> dict[str, object]:
@@ -32,45 +47,83 @@ def bump_json(outcome: Outcome) -> dict[str, object]:
     }
 
 
-def bump_text(outcome: Outcome) -> str:
+def bump_text(outcome: Outcome) -> list[Row]:
     proposal, pull = outcome.proposal, outcome.pull
     if outcome.status == "up-to-date":
         closed = f" Closed {pull.url}, which that overtook." if pull else ""
         why = f", {outcome.old_side}. If an older one is the last known to work, pass --from"
         why = why if outcome.old_side else ""
-        return f"{proposal.dependency} is up to date at {proposal.old}{why}.{closed}"
+        return [Row(f"{proposal.dependency} is up to date at {proposal.old}{why}.{closed}")]
     if outcome.status == "held":
-        return f"Held: {proposal.dependency} {proposal.old} -> {proposal.new}\n{outcome.reason}"
-    blocks = [proposal.title]
-    if outcome.old_side:
-        blocks.append(f"The old side is {proposal.old}, {outcome.old_side}.")
+        held = Row(f"Held: {proposal.dependency} {proposal.old} -> {proposal.new}", "incomplete")
+        return [held, *map(Row, outcome.reason.splitlines())]
+    from bot.render import terminal
+
+    update = partial(_update, outcome)
+    if outcome.report is None:
+        return update(terminal.VERBOSE if is_verbose() else terminal.ROOMS[0])
+    return terminal.report_rows(
+        _with_upstream(outcome.report), verbose=is_verbose(), results=outcome.results, ending=update
+    )
+
+
+def _update(outcome: Outcome, room: Room) -> list[Row]:
+    """What changed upstream and here, and where to find it."""
+    from bot.render.terminal import listed
+
+    rows = [Row(outcome.proposal.title, "heading")]
     if outcome.conflict and not outcome.report:
-        blocks.append(f"This cannot be installed yet. {outcome.conflict}")
+        rows.append(Row(f"This cannot be installed yet. {outcome.conflict}", "fail", "  "))
+    if outcome.old_side:
+        rows.append(
+            Row(f"The old side is {outcome.proposal.old}, {outcome.old_side}.", margin="  ")
+        )
     if outcome.changes:
-        from bot.render import changelog
+        rows += _changes(outcome, outcome.changes, room)
+    remarks = [f"Also changed {place}: {why}" for place, why in outcome.notes]
+    remarks += [f"Left alone {place}: {why}" for place, why in outcome.left_alone]
+    return [*rows, *listed(remarks, room, "  - "), *map(Row, _whereabouts(outcome))]
 
-        count = len(outcome.changes.commits)
-        blocks.append(changelog.plain(outcome.changes, commits=count <= _MOST_COMMITS))
-        if count > _MOST_COMMITS:
-            command = f"bot changes {proposal.old} {proposal.new}{_naming(proposal.dependency)}"
-            blocks.append(f"{count:,} commits. To list them: {command}")
-    for heading, remarks in (("Also changed", outcome.notes), ("Left alone", outcome.left_alone)):
-        if remarks:
-            blocks.append("\n".join([heading, *(f"  {place}: {why}" for place, why in remarks)]))
-    if outcome.report:
-        from bot.render.terminal import render_terminal
 
-        blocks.append(render_terminal(outcome.report))
-    blocks.append("\n".join(_whereabouts(outcome)))
-    return "\n\n".join(blocks)
+def _changes(outcome: Outcome, changes: Changes, room: Room) -> list[Row]:
+    from bot.render import changelog
+    from bot.render.terminal import listed
+
+    # With no verdict to bury, a short changelog is the whole answer.
+    if room.verbose or (outcome.report is None and len(changes.commits) <= _MOST_COMMITS):
+        return [*map(Row, changelog.plain(changes).splitlines()), Row()]
+    rows = [Row(line, margin="  ") for line in changelog.in_brief(changes)]
+    rows += listed(changelog.impact_in_brief(changes), room, "  - ")
+    if changes.commits:
+        proposal, count = outcome.proposal, plural(len(changes.commits), "commit")
+        command = f"bot changes {proposal.old} {proposal.new}{_naming(proposal.dependency)}"
+        rows.append(Row(command, "command", f"  {count}. To list them: "))
+    return rows
 
 
 def _naming(dependency: str) -> str:
-    return "" if dependency == "onnx" else f" --dependency {dependency}"
+    """The options that lead another command to this same dependency and upstream."""
+    return ("" if dependency == "onnx" else f" --dependency {dependency}") + _upstream_option()
+
+
+def _upstream_option() -> str:
+    given = click.get_current_context().params.get("upstream")
+    return f" --upstream {shlex.quote(without_credentials(given))}" if given else ""
+
+
+def _with_upstream(report: Report) -> Report:
+    """The report, with commands that find the pin where this run found it."""
+    option = _upstream_option()
+    failures = [
+        replace(one, reproduce=one.reproduce and one.reproduce + option) for one in report.failures
+    ]
+    return replace(report, failures=failures)
 
 
 def _whereabouts(outcome: Outcome) -> list[str]:
-    proposal, files = outcome.proposal, ", ".join(outcome.proposal.files)
+    proposal, files = outcome.proposal, ", ".join(outcome.proposal.files[:_MOST_FILES])
+    if more := proposal.files[_MOST_FILES:]:
+        files += f" and {len(more):,} more"
     if proposal.commit is None:
         return [f"Dry run: nothing was written. It would change {files}."]
     lines = [f"Branch {proposal.branch} changes {files}."]
@@ -79,8 +132,6 @@ def _whereabouts(outcome: Outcome) -> list[str]:
         lines.append(f"It stops at the last good state; the rest is blocked by {blockers}.")
     if outcome.pull:
         lines.append(f"Pull request: {outcome.pull.url}")
-    if outcome.results:
-        lines.append(f"Logs and reports: {outcome.results}")
     failures = outcome.report.failures if outcome.report else []
     if any(f.suspects and not f.suspects[0].confirmed for f in failures):
         lines.append(f"To confirm the suspects: bot bisect{_naming(proposal.dependency)}")

@@ -3,29 +3,31 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 
 import click
 
 from bot.config import Config, load_config
-from pipelines.progress import printable, printable_json
+from bot.render.screen import Row, plain, show_on_terminal
+from pipelines.progress import is_terminal, printable, printable_json
 
 _PIECE = 1 << 20
 
 
-def _remember_json(ctx: click.Context, _: click.Parameter, value: bool) -> None:
-    ctx.meta["json"] = ctx.meta.get("json") or value
+def _remember(ctx: click.Context, option: click.Parameter, value: bool) -> None:
+    ctx.meta[str(option.name)] = ctx.meta.get(str(option.name)) or value
 
 
-json_option = click.option(
-    "--json",
-    is_flag=True,
-    is_eager=True,
-    expose_value=False,
-    callback=_remember_json,
-    help="Print one JSON object on stdout.",
-)
+_flag = partial(click.option, is_flag=True, is_eager=True, expose_value=False, callback=_remember)
+json_option = _flag("--json", help="Print one JSON object on stdout.")
+verbose_option = _flag("-v", "--verbose", help="Print every detail, not just one screen.")
+
+
+def is_verbose() -> bool:
+    return bool(click.get_current_context().meta.get("verbose"))
 
 
 def _parse_shard(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, int] | None:
@@ -42,15 +44,19 @@ shard_option = click.option(
 )
 
 
-def emit(data: Callable[[], Mapping[str, object]], text: Callable[[], str]) -> None:
+def emit(data: Callable[[], Mapping[str, object]], text: Callable[[], str | list[Row]]) -> None:
     """Print the command's answer, rendering only the form that was asked for."""
     if click.get_current_context().meta.get("json"):
         answer = printable_json(data())
         for start in range(0, len(answer), _PIECE):  # writing it whole would copy it twice
             click.echo(answer[start : start + _PIECE], nl=False)
         click.echo()
+    elif isinstance(shown := text(), str):
+        click.echo(printable(shown))
+    elif is_terminal(sys.stdout):
+        show_on_terminal(shown)
     else:
-        click.echo(printable(text()))
+        click.echo(plain(shown))
 
 
 def exit_for(verdict: str) -> None:

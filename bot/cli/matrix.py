@@ -10,13 +10,12 @@ import click
 
 from bot.bump.testing import scratch_results
 from bot.ci.folders import triage_folders
-from bot.cli.common import emit, exit_for, json_option, shard_option
+from bot.cli.common import emit, exit_for, is_verbose, json_option, shard_option, verbose_option
 from bot.render.json_report import report_to_json
-from bot.render.terminal import render_terminal
+from bot.render.terminal import report_rows
 from bot.triage.report import Report
 from pipelines.opmatrix import REPORT_FILE, check_installed
 from pipelines.opmatrix.launch import Outcome, Selection, run_as_job, run_into
-from pipelines.progress import note
 
 
 @click.command()
@@ -30,6 +29,7 @@ from pipelines.progress import note
     metavar="DIR",
     help="The results folder. Default: $BOT_RESULTS in a job, or else a new one in the cache.",
 )
+@verbose_option
 @json_option
 def matrix(
     full: bool, device: str, keywords: str | None, shard: tuple[int, int] | None, out: Path | None
@@ -37,7 +37,6 @@ def matrix(
     """Export each operator, check it with the installed ONNX, and compare it with PyTorch."""
     check_installed()
     selection = Selection(full, device, keywords, shard)
-    note(f"Running the {'full' if full else 'quick'} op matrix on {device} ...")
     results = os.environ.get("BOT_RESULTS")
     if results and (out is None or out.resolve() == Path(results).resolve()):
         outcome = run_into(Path(results), selection)
@@ -46,7 +45,7 @@ def matrix(
     report, folder = _report(outcome, selection), outcome.folder
     emit(
         lambda: {**report_to_json(report), "results": str(folder)},
-        lambda: f"{render_terminal(report)}\nLogs and reports: {folder}",
+        lambda: report_rows(report, verbose=is_verbose(), results=folder),
     )
     exit_for(report.verdict)
 

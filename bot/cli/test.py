@@ -6,11 +6,11 @@ from pathlib import Path
 
 import click
 
-from bot.cli.common import emit, exit_for, json_option, shard_option
+from bot.cli.common import emit, exit_for, is_verbose, json_option, shard_option, verbose_option
 from bot.config import load_config
 from bot.git.checkout import Checkout
 from bot.render.json_report import report_to_json
-from bot.render.terminal import render_terminal
+from bot.render.terminal import report_rows
 from bot.sync.run_tests import Selection, install_for_jobs, run_jobs_on_head
 
 
@@ -33,6 +33,7 @@ from bot.sync.run_tests import Selection, install_for_jobs, run_jobs_on_head
 )
 @click.option("--uncommitted", is_flag=True, help="Test the working tree, and not HEAD.")
 @click.option("--install-only", is_flag=True, help="Install or build the pin, and run no job.")
+@verbose_option
 @json_option
 def test(
     ref: str | None,
@@ -55,6 +56,6 @@ def test(
     report, folder = run_jobs_on_head(checkout, load_config(checkout.root), wanted, out)
     emit(
         lambda: {**report_to_json(report), "results": str(folder)},
-        lambda: f"{render_terminal(report)}\nLogs and reports: {folder}",
+        lambda: report_rows(report, verbose=is_verbose(), results=folder),
     )
     exit_for(report.verdict)

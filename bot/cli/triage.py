@@ -8,10 +8,10 @@ from pathlib import Path
 import click
 
 from bot.ci.folders import triage_folders
-from bot.cli.common import emit, exit_for, json_option, nearest_config
+from bot.cli.common import emit, exit_for, is_verbose, json_option, nearest_config, verbose_option
 from bot.render.json_report import report_to_json
 from bot.render.markdown import write_job_summary
-from bot.render.terminal import render_terminal
+from bot.render.terminal import report_rows
 from bot.triage.report import Report
 from pipelines.errors import UserError
 from pipelines.progress import note
@@ -39,6 +39,7 @@ _RESULTS = click.Path(path_type=Path)
     metavar="FILE",
     help="Also write the whole report as one web page.",
 )
+@verbose_option
 @json_option
 def triage(
     head: Path | None,
@@ -72,7 +73,7 @@ def triage(
         html.write_text(render_html(report), encoding="utf-8", errors="replace")
         note(f"Wrote {html}")
     write_job_summary(report)
-    emit(lambda: report_to_json(report), lambda: render_terminal(report))
+    emit(lambda: report_to_json(report), lambda: report_rows(report, verbose=is_verbose()))
     exit_for(report.verdict)
 
 

@@ -14,6 +14,10 @@ from bot.upstream.requirements import Floor
 from bot.upstream.spec import Operator
 
 _MOST_COMMITS_IN_A_MESSAGE = 25
+#: In a longer list, links would take most of a description's room.
+_MOST_LINKED = 50
+#: A longer list of operators is folded.
+_MOST_UNFOLDED = 4
 #: Room for a list's heading, its fold and its "left out" line.
 _FRAME = 200
 _ROW = 40
@@ -52,6 +56,16 @@ def commit_body(changes: Changes) -> str:
         lines = list(map(style.commit, commits))
         parts.append(style.section("Included changes:", lines, folded=False))
     return "\n\n".join(filter(None, parts))
+
+
+def in_brief(changes: Changes) -> list[str]:
+    """Plain lines: what moved, and then any warnings."""
+    style = Plain(changes.web_url)
+    return [line for line in (_headline(changes, style), *_warnings(changes, style)) if line]
+
+
+def impact_in_brief(changes: Changes) -> list[str]:
+    return impact_lines(changes.impact, Plain(changes.web_url))
 
 
 def _render(changes: Changes, style: Plain, limit: int, *, commits: bool = True) -> str:
@@ -118,7 +132,9 @@ def _findings(changes: Changes, style: Plain) -> Iterator[_Listing]:
         if len(spec.unreleased) == len(spec.added) + len(spec.new_version) > 1:
             names = "all that were added or given a new version"
         lines.append(f"In no release yet, so they may still change or vanish: {names}")
-    yield _Listing("Operators", iter(lines), len(lines), share=1 / 2)
+    changed = len(spec.added) + len(spec.new_version) + len(spec.removed) + len(spec.altered)
+    many = len(lines) > _MOST_UNFOLDED or changed > _ROW // 2
+    yield _Listing("Operators", iter(lines), len(lines), folded=many, share=1 / 2)
     if spec.prose_only:
         lines = _rows("", spec.prose_only, style)
         heading = f"{plural(len(spec.prose_only), 'operator')} with only the wording edited"
@@ -150,16 +166,18 @@ def _pins(changes: Changes, style: Plain) -> str:
     elif not (changes.commits or changes.only_in_old):
         text += " They are the same commit."
     elif old.commit and new.commit:
-        text += style.comparison(*([new.commit, old.commit][:: 1 if changes.backwards else -1]))
+        ends = (new.commit, old.commit) if changes.backwards else (old.commit, new.commit)
+        text += style.comparison(*ends)
     return text
 
 
 def _commit_lists(changes: Changes, style: Plain) -> Iterator[_Listing]:
-    def listing(
-        heading: str, commits: Sequence[Commit], share: float = 1, folded: bool = True
-    ) -> _Listing:
+    few = len(changes.commits) + len(changes.only_in_old) <= _MOST_LINKED
+    show = style.commit if few else style.brief_commit
+
+    def listing(heading: str, commits: Sequence[Commit], share: float = 1) -> _Listing:
         heading = heading.format(plural(len(commits), "commit"))
-        return _Listing(heading, map(style.commit, commits), len(commits), folded, share)
+        return _Listing(heading, map(show, commits), len(commits), folded=True, share=share)
 
     cancelled = [commit for commit in changes.commits if commit.cancelled_by]
     standing = [commit for commit in changes.commits if not commit.cancelled_by]
@@ -170,8 +188,8 @@ def _commit_lists(changes: Changes, style: Plain) -> Iterator[_Listing]:
     counted = "{}" if len(main) == total else f"{len(main):,} of {plural(total, 'commit')}"
     share = 1 if changes.backwards else 1 / 4
     lists = [
-        listing("Only in the previous pin: {}", changes.only_in_old, share, folded=False),
-        listing(f"Included changes: {counted}", main, folded=False),
+        listing("Only in the previous pin: {}", changes.only_in_old, share),
+        listing(f"Included changes: {counted}", main),
         listing("{} to docs or CI only", quiet),
         listing("{} undone by a revert, or undoing one", cancelled),
         listing("{} that the previous pin had as a cherry-pick", backported),

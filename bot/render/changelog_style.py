@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from bot.text import code, details, escape, inert, link, one_line
+from bot.text import code, details, escape, escape_within, inert, link, one_line
 from bot.upstream.commits import Commit
 from pipelines.revision import Revision
 
@@ -36,6 +36,10 @@ class Plain:
         author = self.text(commit.author, 60)
         return f"{self.sha(commit.sha)} {self.subject(commit.subject)} ({author})"
 
+    def brief_commit(self, commit: Commit) -> str:
+        """A commit in a long list, where links and authors would take most of the room."""
+        return f"{self.code(commit.sha[:8])} {self.text(commit.subject, _SUBJECT_LIMIT)}"
+
     def revision(self, revision: Revision) -> str:
         other = revision.version if revision.kind == "commit" else revision.commit
         return self.code(revision.name) + (f" ({self.code(other)})" if other else "")
@@ -49,6 +53,9 @@ class Plain:
 
 class CommitMessage(Plain):
     """GitHub acts on mentions, references and CI keywords in commit messages too."""
+
+    def comparison(self, old: str, new: str) -> str:
+        return f"\n{self.web_url}/compare/{old[:12]}...{new[:12]}" if self.web_url else ""
 
     def text(self, text: str, limit: int | None = None) -> str:
         return inert(one_line(text, limit))
@@ -74,8 +81,7 @@ class Markdown(Plain):
         """Upstream's numbers link to upstream, through the host that leaves no backlink."""
         pulls = self.web_url and self.web_url.replace("//github.com/", "//redirect.github.com/")
         pieces = _REFERENCE.split(one_line(subject, _SUBJECT_LIMIT))
-        # The bars keep `escape` from trimming the spaces at each end of a piece.
-        pieces[::2] = [escape(f"|{text}|")[2:-2] for text in pieces[::2]]
+        pieces[::2] = map(escape_within, pieces[::2])
         pieces[1::2] = [link(inert(f"#{n}"), pulls and f"{pulls}/pull/{n}") for n in pieces[1::2]]
         return "".join(pieces)
 

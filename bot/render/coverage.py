@@ -29,14 +29,14 @@ def coverage_summary(comparison: Comparison) -> str:
         return f"No figure until every report is in: {listed}."
     change = head.change_from(comparison.base)
     against = "no base to compare with" if change is None else _signed(change)
-    summary = f"Project {_percent(head)} ({against})."
+    summary = f"Project {percent(head)} ({against})."
     if patch is None:
         return summary
     if not patch.lines:
         return f"{summary} Patch {_NOTHING}: no added line can be covered."
     lacking = plural(patch.misses + patch.partials, "added line lacks", "added lines lack")
     verdict = "every added line is covered" if patch.hits == patch.lines else f"{lacking} coverage"
-    return f"{summary} Patch {_percent(patch)}: {verdict}."
+    return f"{summary} Patch {percent(patch)}: {verdict}."
 
 
 def coverage_section(
@@ -50,12 +50,12 @@ def coverage_section(
     if comparison.head:
         folded = [fenced(_difference(comparison.head, comparison.base), "diff")]
         if comparison.files:
-            folded.append(_files(comparison.files, blob_url, max_files))
+            folded.append(_files(comparison, blob_url, max_files))
         parts.append(details("Coverage in detail", "\n\n".join(folded)))
     return "\n\n".join(parts)
 
 
-def _percent(totals: Totals) -> str:
+def percent(totals: Totals) -> str:
     return _NOTHING if totals.percent is None else f"{totals.percent:.2f}%"
 
 
@@ -68,7 +68,7 @@ def _difference(head: Totals, base: Totals | None) -> str:
     change = head.change_from(base)
     rows = [
         (0.0, "", "Base", "Head", "+/-"),
-        (change or 0, "Coverage", _percent(base) if base else "?", _percent(head), _signed(change)),
+        (change or 0, "Coverage", percent(base) if base else "?", percent(head), _signed(change)),
     ]
     better = {"files": 0, "lines": 0, "branches": 0, "hits": 1, "misses": -1, "partials": -1}
     for name, direction in better.items():
@@ -82,31 +82,52 @@ def _difference(head: Totals, base: Totals | None) -> str:
     )
 
 
-def _files(files: list[FileChange], blob_url: str | None, limit: int | None) -> str:
-    rows = ["| File | Coverage | +/- | Patch | Uncovered added lines |", "|---|--:|--:|--:|---|"]
-    for file in files[:limit]:
+def file_change(file: FileChange, comparison: Comparison) -> str:
+    """How the file's coverage moved, in points, or that the file came or went."""
+    if file.base and not file.head.lines:
+        return f"gone (was {percent(file.base)})"
+    if comparison.base and not file.base:
+        return "new"
+    return _signed(file.head.change_from(file.base))
+
+
+def uncovered(file: FileChange) -> list[tuple[str, list[int]]]:
+    """The lines to look at, each list with the words that go before it."""
+    lists = (("", file.missed), ("partly: ", file.partial), ("no longer: ", file.lost))
+    return [(label, numbers) for label, numbers in lists if numbers]
+
+
+def ranges(numbers: list[int]) -> list[tuple[str, int]]:
+    """Each run of sorted numbers as text, such as "3-5", with its length."""
+    found = []
+    for _, pairs in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]):
+        run = [number for _, number in pairs]
+        found.append((f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]), len(run)))
+    return found
+
+
+def _files(comparison: Comparison, blob_url: str | None, limit: int | None) -> str:
+    rows = ["| File | Coverage | +/- | Patch | Uncovered lines |", "|---|--:|--:|--:|---|"]
+    for file in comparison.files[:limit]:
         url = blob_url and f"{blob_url}/{quote(file.path)}"
-        uncovered = [_ranges(file.missed, url)] if file.missed else []
-        uncovered += [f"partly: {_ranges(file.partial, url)}"] if file.partial else []
         cells = (
             code(file.path, 200, in_table=True),
-            _percent(file.head),
-            _signed(file.head.change_from(file.base)),
-            _percent(file.patch) if file.in_diff else "",
-            "; ".join(uncovered),
+            percent(file.head),
+            file_change(file, comparison),
+            percent(file.patch) if file.in_diff else "",
+            "; ".join(label + _linked(numbers, url) for label, numbers in uncovered(file)),
         )
         rows.append(f"| {' | '.join(cells)} |")
-    if limit is not None and len(files) > limit:
-        rows.append(f"\n…and {plural(len(files) - limit, 'more file')}.")
+    if limit is not None and len(comparison.files) > limit:
+        rows.append(f"\n…and {plural(len(comparison.files) - limit, 'more file')}.")
     return "\n".join(rows)
 
 
-def _ranges(numbers: list[int], url: str | None) -> str:
-    runs = [[n for _, n in run] for _, run in groupby(enumerate(numbers), lambda x: x[1] - x[0])]
-    shown = []
-    for first, last in ((run[0], run[-1]) for run in runs[:_MAX_RANGES]):
-        label = f"{first}-{last}" if last > first else str(first)
-        shown.append(link(label, url and f"{url}#L{label.replace('-', '-L')}"))
-    if rest := sum(map(len, runs[_MAX_RANGES:])):
+def _linked(numbers: list[int], url: str | None) -> str:
+    runs = ranges(numbers)
+    shown = [
+        link(label, url and f"{url}#L{label.replace('-', '-L')}") for label, _ in runs[:_MAX_RANGES]
+    ]
+    if rest := sum(length for _, length in runs[_MAX_RANGES:]):
         shown.append(f"and {rest:,} more")
     return ", ".join(shown)

@@ -3,55 +3,73 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bot.render import summary
+from bot.render import summary, todo
+from bot.render.causes import Cause, Section, sections
 from bot.render.coverage import coverage_section
-from bot.render.summary import Cause, Section, name_of, short
-from bot.text import BODY_LIMIT, code, details, escape, fenced, link, one_line, plural
-from bot.triage.noise import without_noise
-from bot.triage.report import Problem, Report, Suspect
+from bot.render.excerpt import broken_up, clipped, excerpt, outline, readable_reason
+from bot.render.summary import name_of, short
+from bot.text import BODY_LIMIT, code, details, escape, fenced, link, plural, prose
+from bot.triage.report import Repair, Report, Suspect
 
 #: Leaves room for the marker and the footer that publishing adds.
 COMMENT_LIMIT = BODY_LIMIT - 1_536
+#: With one cause. Each further cause that is shown in full may add `_LINES_A_CAUSE`.
+VISIBLE_LINES, _LINES_A_CAUSE = 25, 10
 
 #: GitHub drops a job summary of more than 1 MiB, and a character can take four bytes.
 _SUMMARY_LIMIT = 200_000
 _ICONS = {"pass": "✅", "fail": "❌", "incomplete": "⚠️"}
 _MAX_COMMAND = 1_000
+_FOLD = re.compile(r"</?details>")
 
 
 @dataclass(frozen=True)
 class _Room:
-    """How many causes get an excerpt, how long that is, and how long a list may be."""
-
+    #: How many causes of a section are shown in full, and how many lines an excerpt has.
     causes: int
     lines: int
-    items: int
+    #: How long a list may be in the open, and how long in a fold.
+    shown: int
+    folded: int
 
 
-_ROOMS = (
-    _Room(40, 24, 200),
-    _Room(25, 16, 50),
-    _Room(15, 12, 20),
-    _Room(8, 8, 8),
-    _Room(3, 6, 3),
-    _Room(1, 4, 1),
-)
+_OPEN_ROOMS = (_Room(3, 6, 5, 0), _Room(3, 4, 3, 0), _Room(3, 3, 2, 0), _Room(2, 2, 1, 0))
+_FOLDED_ROOMS = (50, 20, 8, 3, 1)
 
 
 def render_markdown(report: Report, limit: int = COMMENT_LIMIT) -> str:
-    """The fullest form that has at most `limit` characters. Its first line is the verdict."""
-    sections = summary.sections(report)
+    """The verdict, what to do and what was repaired. The rest is folded, and cut to `limit`."""
+    found = sections(report)
     icon = _ICONS["incomplete" if report.waits_for_stack else report.verdict]
     first = f"### {icon} {escape(summary.headline(report))}"
-    for room in _ROOMS:
-        text = "\n\n".join(filter(None, (first, *_blocks(report, sections, room))))
+    in_full = sum(
+        len(section.causes[: _OPEN_ROOMS[0].causes]) for section in found if section.blocks
+    )
+    visible = VISIBLE_LINES + _LINES_A_CAUSE * max(0, in_full - 1)
+    for folded in _FOLDED_ROOMS:
+        for room in _OPEN_ROOMS:
+            blocks = _blocks(report, found, replace(room, folded=folded))
+            text = "\n\n".join(filter(None, (first, *blocks)))
+            if visible_lines(text) <= visible:
+                break
         if len(text) <= limit:
             return text
     return f"{first}\n\nThe details do not fit here. `bot triage --html FILE` writes them all."
+
+
+def visible_lines(markdown: str) -> int:
+    """How many lines of the text are neither blank nor folded away. A fold's title is one."""
+    count = depth = 0
+    for line in filter(str.strip, markdown.splitlines()):
+        count += depth <= 0
+        if fold := _FOLD.match(line):
+            depth += -1 if "/" in fold[0] else 1
+    return count
 
 
 def write_job_summary(report: Report) -> None:
@@ -61,32 +79,20 @@ def write_job_summary(report: Report) -> None:
             file.write(render_markdown(report, _SUMMARY_LIMIT) + "\n")
 
 
-def _blocks(report: Report, sections: list[Section], room: _Room) -> Iterator[str]:
-    for section in sections:
+def _blocks(report: Report, found: list[Section], room: _Room) -> Iterator[str]:
+    yield _alerts(report, room)
+    yield from _to_do(report, room)
+    for section in found:
         if section.blocks:
             yield from _open_section(section, room)
-    if required := [problem for problem in report.problems if not problem.optional]:
-        yield "#### Incomplete results"
-        yield from _problems(required, room)
-    for section in sections:
-        if not section.blocks:
-            lines = [_cause_line(cause, room) for cause in section.causes[: room.items]]
-            body = _bullets(lines, len(section.causes), "cause")
-            yield details(f"{section.title} ({section.size:,})", body)
-    if optional := [problem for problem in report.problems if problem.optional]:
-        yield details(
-            "Optional jobs with incomplete results", "\n\n".join(_problems(optional, room))
-        )
-    if report.rebase:
-        yield f"To pick up the fixes:\n\n{fenced(report.rebase[:_MAX_COMMAND], 'sh')}"
-    if report.stack:
-        yield _stack(report, room)
-    if report.head.files:
-        yield _test_results(report, room)
-    yield coverage_section(report.coverage, blob_url=report.blob_url, max_files=min(20, room.items))
-    notes = [escape(note, 500) for note in report.notes[: room.items]]
-    yield _bullets(notes, len(report.notes), "note")
-    yield _footer(report)
+    yield from _repairs(report.repairs, room)
+    yield from _excused(report, found, room)
+    yield coverage_section(
+        report.coverage, blob_url=report.blob_url, max_files=min(20, room.folded)
+    )
+    yield _background(report, room)
+    links = [link(escape(label, 60), url[:500]) for label, url in list(report.links.items())[:10]]
+    yield " · ".join(filter(None, (escape(summary.compared(report)), *links)))
 
 
 def _bullets(lines: Sequence[str], total: int, noun: str) -> str:
@@ -95,9 +101,41 @@ def _bullets(lines: Sequence[str], total: int, noun: str) -> str:
     return "\n".join(f"- {line}" for line in (*lines, *more))
 
 
+def _open_list(lines: Sequence[str], noun: str, room: _Room) -> str:
+    """The first lines in the open, and the others in a fold."""
+    count = room.shown + (len(lines) == room.shown + 1)  # a fold takes a line too
+    shown, rest = lines[:count], lines[count:]
+    text = _bullets(shown, len(shown), noun)
+    if not rest:
+        return text
+    folded = _bullets(rest[: room.folded], len(rest), noun)
+    return f"{text}\n\n{details(plural(len(rest), f'more {noun}'), folded)}"
+
+
 def _names(names: Sequence[str], most: int) -> str:
     shown = ", ".join(code(name.removeprefix("::"), 200) for name in names[:most])
     return shown + (f" and {len(names) - most:,} more" if names[most:] else "")
+
+
+def _to_do(report: Report, room: _Room) -> Iterator[str]:
+    lacks = [lack for lack in todo.lacks(todo.open_problems(report)) if not lack.first.optional]
+    steps = [*(prose(step, 1000) for step in todo.steps(report)), *map(_lack, lacks)]
+    if not steps:
+        return
+    yield "#### To do"
+    yield _open_list(steps, "step", room)
+    excerpts = list(dict.fromkeys(lack.first.excerpt for lack in lacks if lack.first.excerpt))
+    blocks = [fenced("\n".join(clipped(text.splitlines(), 24))) for text in excerpts[: room.folded]]
+    if len(excerpts) == 1 and not any(failure.blocks for failure in report.failures):
+        yield fenced("\n".join(clipped(excerpts[0].splitlines(), 2 * room.lines)))
+    elif excerpts:
+        yield details("What those jobs showed", "\n\n".join(blocks))
+
+
+def _lack(lack: todo.Lack) -> str:
+    place = f" ({link('job log', lack.first.url)})" if lack.first.url else ""
+    space = " " * lack.sentences.startswith(" ")
+    return f"{_names(lack.jobs, 6)}{space}{prose(lack.sentences, 1000)}{place}"
 
 
 def _where(cause: Cause) -> str:
@@ -108,13 +146,11 @@ def _where(cause: Cause) -> str:
 
 
 def _open_section(section: Section, room: _Room) -> Iterator[str]:
-    shared = len(section.causes) < section.size
-    causes = f", {plural(len(section.causes), 'cause')}" if shared else ""
-    yield f"#### {section.title} ({section.size:,}{causes})"
+    yield f"#### {section.heading}"
     for cause in section.causes[: room.causes]:
         yield from _cause_in_full(cause, room)
     if rest := section.causes[room.causes :]:
-        lines = [_cause_line(cause, room) for cause in rest[: room.items]]
+        lines = [_cause_line(cause, room) for cause in rest[: room.folded]]
         yield details(plural(len(rest), "more cause"), _bullets(lines, len(rest), "cause"))
 
 
@@ -123,74 +159,128 @@ def _cause_in_full(cause: Cause, room: _Room) -> Iterator[str]:
     title = f"**{code(name_of(first), 300)}**" if first.test else "**A failure**"
     more = f" and {plural(len(others), 'more test')} with this cause" if others else ""
     yield f"{title}{more} in {_where(cause)}. {escape(first.evidence, 400)}"
-    yield fenced(summary.excerpt(first, room.lines))
-    yield "\n".join(f"- {_suspect(suspect)}" for suspect in cause.suspects)
-    if 0 < len(first.reproduce) <= _MAX_COMMAND:
-        yield fenced(first.reproduce, "sh")
+    shown = excerpt(first, room.lines)
+    yield fenced("\n".join(piece for line in shown for piece in broken_up(line)))
+    suspects = [_suspect(suspect) for suspect in cause.suspects]
+    has_command = 0 < len(first.reproduce) <= _MAX_COMMAND
+    yield _bullets(suspects[:1], len(suspects[:1]), "suspect")
+    yield fenced(first.reproduce, "sh") if has_command else ""
+    folded, said = {}, {line.removeprefix("at ") for line in shown}
+    if rest := [line for line in clipped(outline(first), min(30, room.folded)) if line not in said]:
+        folded["traceback" if first.log_line is None else "log"] = fenced("\n".join(rest))
+    if suspects[1:]:
+        folded["other suspects"] = _bullets(suspects[1:], len(suspects) - 1, "suspect")
     if others:
-        lines = [
-            code(name_of(other), 200)
-            + (
-                ""
-                if without_noise(other.reason) == without_noise(first.reason)
-                else f": {code(other.reason, 160)}"
-            )
-            for other in others[: room.items]
-        ]
-        yield details(plural(len(others), "more test"), _bullets(lines, len(others), "test"))
+        names = [code(name_of(other), 200) for other in others[: room.folded]]
+        folded[plural(len(others), "more test")] = _bullets(names, len(others), "test")
+    if folded:
+        yield details(", ".join(folded).capitalize(), "\n\n".join(folded.values()))
+
+
+def _commit(suspect: Suspect) -> str:
+    return f"{link(code(short(suspect.sha)), suspect.url)} {escape(suspect.subject, 120)}".strip()
 
 
 def _suspect(suspect: Suspect) -> str:
     role = "**Caused by** (confirmed)" if suspect.confirmed else "Suspected"
     why = f" ({escape(suspect.why, 300)})" if suspect.why else ""
-    commit = link(code(short(suspect.sha)), suspect.url)
-    return f"{role}: {commit} {escape(suspect.subject, 120)}{why}"
+    return f"{role}: {_commit(suspect)}{why}"
 
 
 def _cause_line(cause: Cause, room: _Room) -> str:
     first = cause.first
     tests = [failure.test for failure in cause.failures if failure.test]
-    what = f"{_names(tests, min(10, room.items))} in " if tests else ""
-    line = f"{what}{_where(cause)}: {code(first.reason, 200)}. {escape(first.evidence, 400)}"
+    what = f"{_names(tests, min(5, room.folded))} in " if tests else ""
+    reason = code(readable_reason(first), 200)
+    line = f"{what}{_where(cause)}: {reason}. {escape(first.evidence, 400)}"
     if first.blocks and 0 < len(first.reproduce) <= _MAX_COMMAND:
         line += f" Run {code(first.reproduce)}"
     return line + "".join(f"\n  - {_suspect(suspect)}" for suspect in cause.suspects)
 
 
-def _problems(problems: list[Problem], room: _Room) -> Iterator[str]:
-    alike = summary.alike(problems)
-    for number, same in enumerate(alike[: room.items]):
-        first = same[0]
-        jobs = _names([problem.job for problem in same if problem.job], 6)
-        place = f" ({link('job log', first.url)})" if first.url else ""
-        yield f"- {jobs}{summary.joint(same)}{escape(first.what, 600)}{place}"
-        if first.excerpt and number < room.causes:
-            yield fenced(summary.clipped(first.excerpt.splitlines()[-room.lines :]))
-    yield _bullets([], max(0, len(alike) - room.items), "problem")
+def what_was_done(report: Report) -> str:
+    """The alerts and the repairs, for a description: CI's comments know nothing of either."""
+    room = replace(_OPEN_ROOMS[0], folded=5)
+    return "\n\n".join(filter(None, (_alerts(report, room), *_repairs(report.repairs, room))))
+
+
+def _alerts(report: Report, room: _Room) -> str:
+    return _open_list([f"⚠️ {prose(alert, 1000)}" for alert in report.alerts], "alert", room)
+
+
+def _repairs(repairs: Sequence[Repair], room: _Room) -> Iterator[str]:
+    if not repairs:
+        return
+    yield "#### Repaired"
+    yield _open_list([_repair(repair) for repair in repairs], "repair", room)
+    edits = [part for repair in repairs[: room.folded] for part in _edit(repair, room)]
+    yield details("The edits, and the tests that they mend", "\n\n".join(filter(None, edits)))
+
+
+def _repair(repair: Repair) -> str:
+    upstream = f" Upstream: {_commit(repair.causes[0])}." if repair.causes else ""
+    return f"{prose(repair.what, 600)}{upstream} {summary.mended(repair)}"
+
+
+def _edit(repair: Repair, room: _Room) -> Iterator[str]:
+    yield f"**{escape(repair.kind, 60)}**: {_names(repair.files, room.folded)}"
+    if repair.diff:
+        yield fenced("\n".join(clipped(repair.diff.splitlines(), 2 * room.folded)), "diff")
+    if repair.causes[1:]:
+        yield f"Also caused by {'; '.join(map(_commit, repair.causes[1 : room.folded]))}"
+    if repair.fixes:
+        yield f"Mends {_names(repair.fixes, min(10, room.folded))}."
+
+
+def _excused(report: Report, found: list[Section], room: _Room) -> Iterator[str]:
+    """The failures that do not block, one fold for each kind, or one for all if room is short."""
+    folds = {}
+    for section in found:
+        if not section.blocks:
+            lines = [_cause_line(cause, room) for cause in section.causes[: room.folded]]
+            title = f"{section.title} ({section.size:,})"
+            folds[title] = _bullets(lines, len(section.causes), "cause")
+    blocks = [details(title, body) for title, body in folds.items()]
+    if len(blocks) > room.shown:
+        blocks = [details("Failures that do not block", "\n\n".join(blocks))]
+    yield from blocks
+    if report.rebase:
+        yield f"To pick up the fixes:\n\n{fenced(report.rebase[:_MAX_COMMAND], 'sh')}"
+
+
+def _background(report: Report, room: _Room) -> str:
+    """One fold for all that no decision rests on."""
+    parts = {}
+    if report.head.files:
+        lists = summary.test_lists(report)
+        counts = [plural(report.head.tests.total, "test"), *(title for title, _ in lists)]
+        parts[f"Test results: {', '.join(counts)}"] = _test_results(report, room)
+    optional = [problem for problem in todo.open_problems(report) if problem.optional]
+    for title, problems in ((todo.OPTIONAL, optional), (todo.UNDONE, todo.consequences(report))):
+        if lacks := todo.lacks(problems):
+            lines = [_lack(lack) for lack in lacks[: room.folded]]
+            parts[title] = f"**{title}**\n\n{_bullets(lines, len(lacks), 'problem')}"
+    if report.stack:
+        parts[f"Stack of {len(report.stack)} pull requests"] = _stack(report, room)
+    if report.notes:
+        notes = [prose(note, 500) for note in report.notes[: room.folded]]
+        parts[plural(len(report.notes), "note")] = _bullets(notes, len(report.notes), "note")
+    return details(" · ".join(parts), "\n\n".join(parts.values())) if parts else ""
 
 
 def _stack(report: Report, room: _Room) -> str:
     lines = [
         f"{link(f'#{entry.number}', entry.url)} {escape(entry.title, 100)}"
         + (" **(this one)**" if entry.current else "")
-        for entry in reversed(report.stack[-room.items :])
+        for entry in reversed(report.stack[-room.folded :])
     ]
-    title = f"Stack of {len(report.stack)} pull requests"
-    return details(title, _bullets(lines, len(report.stack), "pull request"))
+    return f"**Stack**\n\n{_bullets(lines, len(report.stack), 'pull request')}"
 
 
 def _test_results(report: Report, room: _Room) -> str:
     rows = [("", *summary.COLUMNS), ("---", *["--:"] * 5), *summary.count_rows(report)]
     parts = ["\n".join(f"| {' | '.join(row)} |" for row in rows), summary.volume(report)]
-    lists = summary.test_lists(report)
-    for title, tests in lists:
-        lines = [code(test.removeprefix("::"), 200) for test in tests[: room.items]]
+    for title, tests in summary.test_lists(report):
+        lines = [code(test.removeprefix("::"), 200) for test in tests[: room.folded]]
         parts += [f"**{title}**", _bullets(lines, len(tests), "test")]
-    counts = [plural(report.head.tests.total, "test"), *(title for title, _ in lists)]
-    return details(f"Test results: {', '.join(counts)}", "\n\n".join(parts))
-
-
-def _footer(report: Report) -> str:
-    links = [link(escape(label, 60), url[:500]) for label, url in list(report.links.items())[:10]]
-    compared = escape(one_line(summary.compared(report)))
-    return " · ".join(filter(None, (compared, *links)))
+    return "\n\n".join(parts)

@@ -1,19 +1,18 @@
-"""The wording and the order that all forms of the triage report share."""
+"""The wording that all forms of the triage report share."""
 
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import astuple, dataclass
+from dataclasses import astuple
 
+from bot.render.todo import open_problems
 from bot.text import plural
 from bot.triage.report import (
-    MAX_SUSPECTS,
-    Category,
     Counts,
     Failure,
-    Problem,
+    Repair,
     Report,
     Side,
     Suspect,
@@ -21,71 +20,7 @@ from bot.triage.report import (
 
 COLUMNS = ("Total", "Passed", "Skipped", "Failed", "Errors")
 
-_WIDTH = 300
 _ANSWERS = {"pass": "Safe to merge", "fail": "Do not merge", "incomplete": "Not ready to merge"}
-_TITLES: dict[Category, str] = {
-    "new": "New failures",
-    "unknown": "Failures that could not be judged",
-    "infrastructure": "Infrastructure failures",
-    "broken-at-base": "Already broken at the base",
-    "fixed-upstream": "Broken at the base, and fixed since",
-    "flaky": "Flaky",
-}
-
-
-@dataclass
-class Cause:
-    """Failures that are shown as one."""
-
-    failures: list[Failure]
-
-    @property
-    def first(self) -> Failure:
-        return self.failures[0]
-
-    @property
-    def jobs(self) -> list[str]:
-        return list(dict.fromkeys(job for failure in self.failures for job in failure.jobs))
-
-    @property
-    def suspects(self) -> list[Suspect]:
-        return self.first.suspects[:MAX_SUSPECTS]
-
-
-@dataclass
-class Section:
-    title: str
-    blocks: bool
-    causes: list[Cause]
-
-    @property
-    def size(self) -> int:
-        return sum(len(cause.failures) for cause in self.causes)
-
-
-def sections(report: Report) -> list[Section]:
-    """The failures by kind and then by cause, with what blocks the merge first."""
-    grouped: dict[tuple[bool, str], dict[object, list[Failure]]] = defaultdict(dict)
-    for failure in report.failures:
-        title = _TITLES[failure.category]
-        if failure.optional:
-            title = "Failures of optional jobs"
-        elif failure.resolved:
-            title = "Infrastructure failures that a re-run cleared"
-        elif failure.inherited_from:
-            title = "Inherited from lower in the stack"
-        blame = tuple((suspect.sha, suspect.confirmed) for suspect in failure.suspects)
-        key = (failure.cause or failure.reason, failure.category, failure.inherited_from, blame)
-        grouped[failure.blocks, title].setdefault(key, []).append(failure)
-    found = [
-        Section(title, blocks, [Cause(same) for same in sorted(causes.values(), key=_larger_first)])
-        for (blocks, title), causes in grouped.items()
-    ]
-    return sorted(found, key=lambda s: (not s.blocks, s.title != _TITLES["new"]))
-
-
-def _larger_first(failures: list[Failure]) -> int:
-    return -len(failures)
 
 
 def short(commit: str) -> str:
@@ -106,40 +41,21 @@ def headline(report: Report) -> str:
 
 
 def findings(report: Report) -> str:
-    def count(wanted: Callable[[Failure], object]) -> int:
-        return len({f.test or f.cause for f in report.failures if wanted(f)})
-
-    def of(category: Category) -> int:
-        return count(
-            lambda f: f.category == category and not (f.optional or f.resolved or f.inherited_from)
-        )
-
-    required = [problem for problem in report.problems if not problem.optional]
-    pending = {problem.job for problem in required if problem.pending}
-    unfinished = {problem.job for problem in required if problem.job} - pending
-    inherited = count(lambda failure: failure.inherited_from and not failure.optional)
-    base = f"merge base {short(report.base.commit)}" if report.base and report.base.commit else None
-    phrases = [
-        (of("new"), plural(of("new"), "new failure")),
-        (inherited, f"{inherited:,} inherited from lower in the stack"),
-        (of("unknown"), f"{plural(of('unknown'), 'failure')} that could not be judged"),
-        (of("infrastructure"), plural(of("infrastructure"), "infrastructure failure")),
-        (unfinished, f"{plural(len(unfinished), 'job')} incomplete"),
-        (pending, f"{plural(len(pending), 'job')} pending"),
-        (of("broken-at-base"), f"{of('broken-at-base'):,} already broken at {base or 'the base'}"),
-        (of("fixed-upstream"), f"{of('fixed-upstream'):,} fixed since the base"),
-        (of("flaky"), f"{of('flaky'):,} flaky"),
-        (optional := count(lambda f: f.optional), f"{optional:,} failing in optional jobs"),
-    ]
-    said = [phrase for amount, phrase in phrases if amount]
+    """The counts behind the answer, as a sentence."""
+    said = [phrase for amount, phrase in _counts(report) if amount]
     if report.verdict == "pass":
         passed = report.head.tests.passed
         green = plural(passed, "test") if passed else plural(len(report.head.jobs), "job")
         said.insert(0, "no new failures" if said else f"{green} passed")
     if report.fixed and said:
         said.append(f"{len(report.fixed):,} fixed")
-    general = next((problem.what for problem in required if not problem.job), "")
+    general = next((p.what for p in open_problems(report) if not (p.job or p.optional)), "")
     text = ", ".join(said) or general[:1].lower() + general[1:200].rstrip(".") or "no results"
+    if report.repairs:
+        text += f", after {plural(len(report.repairs), 'repair')}"
+    undecided = any(f.blocks and f.category == "unknown" for f in report.failures)
+    if report.verdict == "incomplete" and report.head.jobs and not undecided:
+        text += "; no new failure seen"
     if report.bundled_only and not report.head.files:
         text += ". No job is configured, so the project's own tests did not run"
     elif report.bundled_only:
@@ -147,39 +63,51 @@ def findings(report: Report) -> str:
     return text + "."
 
 
+def _counts(report: Report) -> list[tuple[int, str]]:
+    tests = defaultdict(set)
+    for failure in report.failures:
+        tests[_heading_of(failure)].add(failure.test or failure.cause)
+    count = Counter({heading: len(names) for heading, names in tests.items()})
+    required = [problem for problem in open_problems(report) if not problem.optional]
+    pending = {problem.job for problem in required if problem.pending}
+    unfinished = {problem.job for problem in required if problem.job} - pending
+    commit = report.base.commit if report.base else None
+    base = f"merge base {short(commit)}" if commit else "the base"
+    return [
+        (count["new"], plural(count["new"], "new failure")),
+        (count["inherited"], f"{count['inherited']:,} inherited from lower in the stack"),
+        (count["unknown"], f"{plural(count['unknown'], 'failure')} that could not be judged"),
+        (count["infrastructure"], plural(count["infrastructure"], "infrastructure failure")),
+        (len(unfinished), f"{plural(len(unfinished), 'job')} incomplete"),
+        (len(pending), f"{plural(len(pending), 'job')} pending"),
+        (count["broken-at-base"], f"{count['broken-at-base']:,} already broken at {base}"),
+        (count["fixed-upstream"], f"{count['fixed-upstream']:,} fixed since the base"),
+        (count["flaky"], f"{count['flaky']:,} flaky"),
+        (count["optional"], f"{count['optional']:,} failing in optional jobs"),
+    ]
+
+
+def _heading_of(failure: Failure) -> str:
+    if failure.optional:
+        return "optional"
+    if failure.inherited_from:
+        return "inherited"
+    return "resolved" if failure.resolved else failure.category
+
+
 def name_of(failure: Failure) -> str:
     return failure.test.removeprefix("::") or ", ".join(failure.jobs[:3]) or "(unnamed)"
 
 
-def excerpt(failure: Failure, lines: int) -> str:
-    """The reason, then as much of the end of the traceback as there is room for."""
-    reason = failure.reason.splitlines()[: max(1, lines // 2)]
-    # pytest's rules between frames, and its underlining, would crowd out the frames.
-    details = [line for line in failure.details.splitlines() if line.strip("_^ \t")]
-    room = lines - len(reason)
-    shown = details[-room:] if room else []
-    if len(shown) < len(details) and shown:
-        shown[0] = "..."
-    if not any(reason[0].strip() in line for line in shown if reason):
-        shown = [*reason, *([""] if shown else []), *shown]
-    return clipped(shown)
+def suspect_role(suspect: Suspect) -> str:
+    return "Caused by (confirmed)" if suspect.confirmed else "Suspected"
 
 
-def clipped(lines: list[str]) -> str:
-    return "\n".join(line if len(line) <= _WIDTH else line[: _WIDTH - 1] + "…" for line in lines)
-
-
-def alike(problems: list[Problem]) -> list[list[Problem]]:
-    """The problems, with those together that differ only in their job."""
-    groups = defaultdict(list)
-    for problem in problems:
-        groups[problem.optional, problem.pending, problem.what, problem.excerpt].append(problem)
-    return [groups[key] for key in sorted(groups, key=lambda key: key[:2])]
-
-
-def joint(problems: list[Problem]) -> str:
-    """What goes between the jobs of like problems and what they say."""
-    return "" if not problems[0].job else ": each " if problems[1:] else " "
+def mended(repair: Repair) -> str:
+    """What the tests say of a repair."""
+    if repair.fixes:
+        return f"It mends {plural(len(repair.fixes), 'test')}."
+    return "It is untested: no test reaches this edit."
 
 
 def compared(report: Report) -> str:
@@ -230,6 +158,19 @@ def volume(report: Report) -> str:
     return (
         f"{files} file{'s' * (head.files != 1)}, {suites} suite{'s' * (head.suites != 1)}, {time}"
     )
+
+
+def test_counts(report: Report) -> str:
+    """The table of results in one sentence."""
+    tests = report.head.tests
+    counts = {
+        "passed": tests.passed,
+        "failed": tests.failed + tests.errors,
+        "skipped": tests.skipped,
+    }
+    outcomes = ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items() if count)
+    changes = ", ".join(title for title, _ in test_lists(report))
+    return f"Tests: {outcomes or 'none'}" + (f"; {changes}." if changes else ".")
 
 
 def test_lists(report: Report) -> list[tuple[str, list[str]]]:

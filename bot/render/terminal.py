@@ -2,101 +2,207 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from textwrap import indent
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
-from bot.render import summary
+from bot.render import summary, todo
+from bot.render.causes import Cause, Section, sections
 from bot.render.coverage import coverage_summary
-from bot.render.summary import Cause, Section, name_of, short
+from bot.render.excerpt import clipped, excerpt, readable_reason
+from bot.render.screen import SCREEN_LINES, Row, fullest, paragraphs, plain
+from bot.render.summary import name_of, short
 from bot.text import one_line, plural
-from bot.triage.report import Report
-from pipelines.progress import printable
-
-_CAUSES = 20
-_ITEMS = 10
-_LINES = 16
+from bot.triage.report import MAX_SUSPECTS, Repair, Report, Suspect
 
 
-def render_terminal(report: Report) -> str:
-    return printable("\n\n".join(filter(None, _blocks(report))))
+@dataclass(frozen=True)
+class Room:
+    #: How many causes of a section are shown in full, and how many lines an excerpt has.
+    causes: int
+    lines: int
+    #: How long a list may be.
+    items: int
+    suspects: int = 1
+    verbose: bool = False
 
 
-def _blocks(report: Report) -> Iterator[str]:
-    yield one_line(summary.headline(report))
-    sections = summary.sections(report)
-    yield from (block for section in sections if section.blocks for block in _section(section))
-    if report.problems:
-        yield "\n".join(["Incomplete results", *_problems(report)])
-    yield from (block for section in sections if not section.blocks for block in _section(section))
-    if report.rebase:
-        yield f"To pick up the fixes\n{indent(report.rebase, '  $ ')}"
-    if report.stack:
-        entries = [f"{'>' if e.current else ' '} #{e.number} {e.title}" for e in report.stack]
-        yield "\n".join(
-            ["Stack", *(f"  {entry[0]} {one_line(entry[1:])}" for entry in entries[::-1])]
-        )
-    for title, tests in summary.test_lists(report):
-        yield "\n".join([title, *_listed([test.removeprefix("::") for test in tests], "  ")])
-    if report.head.files:
-        yield _table([["", *summary.COLUMNS], *summary.count_rows(report)], summary.volume(report))
-    if report.coverage:
-        yield one_line(f"Coverage: {coverage_summary(report.coverage)}")
-    yield "\n".join(f"Note: {one_line(note, 1000)}" for note in report.notes)
-    links = (f"{label}: {url}" for label, url in report.links.items())
-    yield "\n".join(filter(None, map(one_line, (summary.compared(report), *links))))
+VERBOSE = Room(causes=200, lines=100, items=200, suspects=MAX_SUSPECTS, verbose=True)
+ROOMS = (
+    Room(3, 8, 8, MAX_SUSPECTS),
+    Room(3, 8, 8),
+    Room(3, 6, 5),
+    Room(3, 4, 3),
+    Room(3, 3, 2),
+    Room(2, 2, 1),
+)
+#: What each cause after the first may add to the screen.
+_LINES_A_CAUSE = 10
 
 
-def _listed(items: Sequence[str], margin: str) -> list[str]:
-    more = [f"... and {len(items) - _ITEMS:,} more"] if items[_ITEMS:] else []
-    return [margin + one_line(item, 300) for item in (*items[:_ITEMS], *more)]
+def render_terminal(report: Report, *, verbose: bool = False) -> str:
+    return plain(report_rows(report, verbose=verbose))
 
 
-def _section(section: Section) -> Iterator[str]:
-    causes = [indent("\n".join(_cause(cause, section)), "  ") for cause in section.causes[:_CAUSES]]
-    if left_out := len(section.causes) - len(causes):
-        causes.append(f"  ... and {plural(left_out, 'more cause')}; --html FILE or --json has all")
-    yield f"{section.title} ({section.size:,})\n" + ("\n\n" if section.blocks else "\n").join(
-        causes
+def report_rows(
+    report: Report,
+    *,
+    verbose: bool = False,
+    results: Path | None = None,
+    ending: Callable[[Room], list[Row]] = lambda _: [],
+) -> list[Row]:
+    """The verdict, what to do and what was repaired, on one screen together with the `ending`."""
+    folder = [Row(f"Logs and reports: {results}", "quiet")] if results else []
+    found = sections(report)
+    in_full = sum(len(section.causes[: ROOMS[0].causes]) for section in found if section.blocks)
+    return fullest(
+        [VERBOSE] if verbose else ROOMS,
+        lambda room: paragraphs(*_blocks(report, found, room), ending(room)) + folder,
+        SCREEN_LINES + _LINES_A_CAUSE * max(0, in_full - 1),
     )
 
 
-def _cause(cause: Cause, section: Section) -> Iterator[str]:
-    first, others = cause.first, cause.failures[1:]
-    more = f" and {plural(len(others), 'more test')} with this cause" if others else ""
-    jobs = f"  [{one_line(', '.join(cause.jobs), 200)}]" if first.test else ""
-    yield f"{one_line(name_of(first), 300)}{more}{jobs}"
-    yield f"  {one_line(first.evidence)}"
-    error = summary.excerpt(first, _LINES) if section.blocks else one_line(first.reason, 200)
-    yield indent(error, "  | ", lambda _: True)
-    for suspect in cause.suspects:
-        role = "Caused by (confirmed)" if suspect.confirmed else "Suspected"
-        why = f" ({suspect.why})" if suspect.why else ""
-        yield "  " + one_line(f"{role}: {short(suspect.sha)} {suspect.subject}{why}", 500)
-        if suspect.url:
-            yield f"    {one_line(suspect.url)}"
-    if section.blocks and first.reproduce:
-        yield f"  $ {first.reproduce}"
-    if section.blocks and first.url:
-        yield f"  {one_line(first.url)}"
-    yield from _listed([f"also {name_of(other)}" for other in others], "  ")
+def listed(items: Sequence[str], room: Room, margin: str = "  ") -> list[Row]:
+    """As many items as there is room for, and a count of the rest."""
+    count = room.items + (len(items) == room.items + 1)
+    rows = [Row(one_line(item, 5000), margin=margin) for item in items[:count]]
+    return rows + _more(len(items) - count, room, " " * len(margin))
 
 
-def _problems(report: Report) -> Iterator[str]:
-    alike = summary.alike(report.problems)
-    for same in alike[:_CAUSES]:
-        first = same[0]
-        jobs = one_line(", ".join(problem.job for problem in same), 200)
-        optional = " (optional)" if first.optional else ""
-        yield f"  {jobs}{optional}{summary.joint(same)}{one_line(first.what, 1000)}"
-        if first.excerpt:
-            yield indent(summary.clipped(first.excerpt.splitlines()[-_LINES:]), "    | ")
-    if alike[_CAUSES:]:
-        yield f"  ... and {len(alike) - _CAUSES:,} more"
+def _more(count: int, room: Room, margin: str = "  ") -> list[Row]:
+    where = "--json" if room.verbose else "--verbose"
+    return [Row(f"... and {count:,} more; {where} has them", "quiet", margin)] if count > 0 else []
 
 
-def _table(rows: list[list[str]], caption: str) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = [
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
+def _titled(title: str, rows: list[Row]) -> list[Row]:
+    return [Row(title, "heading"), *rows] if rows else []
+
+
+def _blocks(report: Report, found: list[Section], room: Room) -> Iterator[list[Row]]:
+    tone = "incomplete" if report.waits_for_stack else report.verdict
+    alerts = [
+        row._replace(role=row.role or "incomplete") for row in listed(report.alerts, room, "! ")
     ]
-    return "\n".join([*lines, caption])
+    yield [Row(one_line(summary.headline(report)), tone), *alerts]
+    yield _titled("To do", list(_to_do(report, room)))
+    yield from (_open_section(section, room) for section in found if section.blocks)
+    repairs = [row for repair in report.repairs[: room.items] for row in _repair(repair, room)]
+    yield _titled("Repaired", repairs + _more(len(report.repairs) - room.items, room))
+    rebase = [Row(command, "command", "  $ ") for command in report.rebase.splitlines()]
+    yield _titled("To pick up the fixes", rebase)
+    if room.verbose:
+        yield from _background(report, found, room)
+    yield list(_in_brief(report, found, room))
+
+
+def _to_do(report: Report, room: Room) -> Iterator[Row]:
+    yield from listed(todo.steps(report), room, "  - ")
+    lacks = [lack for lack in todo.lacks(todo.open_problems(report)) if not lack.first.optional]
+    yield from _lacks(lacks, room)
+
+
+def _lacks(lacks: list[todo.Lack], room: Room) -> Iterator[Row]:
+    for number, lack in enumerate(lacks[: room.items]):
+        jobs = one_line(", ".join(lack.jobs), 200)
+        yield Row(one_line(jobs + lack.sentences, 1000), margin="  - ")
+        if number < room.causes:
+            lines = clipped(lack.first.excerpt.splitlines(), room.lines)
+            yield from (Row(line, margin="    | ") for line in lines)
+    yield from _more(len(lacks) - room.items, room)
+
+
+def _open_section(section: Section, room: Room) -> list[Row]:
+    rows = paragraphs(*(_cause(cause, room) for cause in section.causes[: room.causes]))
+    rest = [_cause_line(cause) for cause in section.causes[room.causes :]]
+    return _titled(section.heading, paragraphs(rows, listed(rest, room, "  - ")))
+
+
+def _named(cause: Cause) -> str:
+    others = len(cause.failures) - 1
+    more = f" and {plural(others, 'more test')}" if others else ""
+    jobs = f"  [{one_line(', '.join(cause.jobs), 200)}]" if cause.first.test else ""
+    return f"{one_line(name_of(cause.first), 300)}{more}{jobs}"
+
+
+def _cause_line(cause: Cause) -> str:
+    return f"{_named(cause)}: {one_line(readable_reason(cause.first), 160)}"
+
+
+def _cause(cause: Cause, room: Room) -> Iterator[Row]:
+    first, margin = cause.first, "    "
+    yield Row(_named(cause), "name", "  ")
+    if first.evidence:
+        yield Row(one_line(first.evidence, 400), margin=margin)
+    if room.verbose:
+        shown = clipped((first.details or first.reason).splitlines(), room.lines, width=2000)
+    else:
+        shown = excerpt(first, room.lines)
+    yield from (Row(line, "" if room.verbose else "error", "    | ") for line in shown)
+    for suspect in cause.suspects[: room.suspects]:
+        yield from _commit(summary.suspect_role(suspect), suspect, margin)
+    if first.blocks and first.reproduce:
+        yield Row(first.reproduce, "command", "    $ ")
+    if first.url:
+        yield Row(one_line(first.url), "quiet", margin)
+    if room.verbose:
+        yield from listed([f"also {name_of(other)}" for other in cause.failures[1:]], room, margin)
+
+
+def _commit(role: str, suspect: Suspect, margin: str) -> Iterator[Row]:
+    why = f" ({suspect.why})" if suspect.why else ""
+    yield Row(one_line(f"{role}: {short(suspect.sha)} {suspect.subject}{why}", 500), margin=margin)
+    if suspect.url:
+        yield Row(one_line(suspect.url), "quiet", f"{margin}  ")
+
+
+def _repair(repair: Repair, room: Room) -> Iterator[Row]:
+    yield Row(one_line(f"{repair.what} {summary.mended(repair)}", 1000), margin="  - ")
+    if not room.verbose:
+        for cause in repair.causes[:1]:
+            yield Row(
+                one_line(f"Upstream: {short(cause.sha)} {cause.subject}", 90), "quiet", "    "
+            )
+        return
+    for cause in repair.causes:
+        yield from _commit("Upstream", cause, "    ")
+    yield from (Row(line, margin="    | ") for line in clipped(repair.diff.splitlines(), 200))
+    yield from listed([f"mends {test.removeprefix('::')}" for test in repair.fixes], room, "    ")
+
+
+def _background(report: Report, found: list[Section], room: Room) -> Iterator[list[Row]]:
+    """All that no decision rests on."""
+    yield from (_open_section(section, room) for section in found if not section.blocks)
+    optional = [problem for problem in todo.open_problems(report) if problem.optional]
+    for title, problems in ((todo.OPTIONAL, optional), (todo.UNDONE, todo.consequences(report))):
+        yield _titled(title, list(_lacks(todo.lacks(problems), room)))
+    stack = [
+        Row(one_line(f"#{entry.number} {entry.title}"), margin="  > " if entry.current else "    ")
+        for entry in reversed(report.stack)
+    ]
+    yield _titled("Stack", stack)
+    for title, tests in summary.test_lists(report):
+        yield _titled(title, listed([test.removeprefix("::") for test in tests], room))
+    if report.head.files:
+        yield [
+            *_table([["", *summary.COLUMNS], *summary.count_rows(report)]),
+            Row(summary.volume(report)),
+        ]
+
+
+def _in_brief(report: Report, found: list[Section], room: Room) -> Iterator[Row]:
+    if report.coverage:
+        yield Row(one_line(f"Coverage: {coverage_summary(report.coverage)}"))
+    yield from listed([f"Note: {note}" for note in report.notes], room, "")
+    tests = [summary.test_counts(report)] if report.head.files and not room.verbose else []
+    if said := " ".join(filter(None, (*tests, summary.compared(report)))):
+        yield Row(one_line(said), "quiet")
+    for label, url in report.links.items():
+        yield Row(one_line(f"{label}: {url}"), "quiet")
+    if not room.verbose and (found or report.repairs or report.problems):
+        yield Row("Add --verbose for every test, traceback and edit.", "quiet")
+
+
+def _table(cells: list[list[str]]) -> Iterator[Row]:
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for title, *figures in cells:
+        yield Row("  ".join([title.ljust(widths[0]), *map(str.rjust, figures, widths[1:])]))

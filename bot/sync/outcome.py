@@ -41,21 +41,24 @@ def of_update(request: Request, update: Update) -> Outcome:
 
 def of_trial(request: Request, trial: Trial) -> Outcome:
     from bot.render.json_report import report_to_json
+    from bot.render.markdown import what_was_done
 
     update = trial.update
     plan = replace(update.plan, changes=trial.changes)
-    outcome = _outcome(request, plan, update.commit, update.files)
+    outcome = _outcome(request, plan, update.commit, update.files, what_was_done(trial.report))
     proposal = replace(outcome.proposal, triage=report_to_json(trial.report))
     return replace(outcome, proposal=proposal, report=trial.report, results=trial.results)
 
 
-def _outcome(request: Request, plan: Plan, commit: str | None, files: list[str]) -> Outcome:
+def _outcome(
+    request: Request, plan: Plan, commit: str | None, files: list[str], repairs: str = ""
+) -> Outcome:
     proposal = replace(
         heading(request, plan.base, plan.changes),
         commit=commit,
         title=title(plan.changes, plan.cap),
         files=files,
-        body=pull_request_body(plan, files),
+        body=pull_request_body(plan, files, repairs),
         blocked_by=list(plan.blocked_by),
     )
     return Outcome(

@@ -12,6 +12,12 @@ _CASE = re.compile(r"::test_op\[(?P<op>.+)-(?P<dtype>\w+)-opset\w+-(?P<device>\w
 _MAX_COLUMNS = 64
 
 
+def cell_of(test: str) -> tuple[str, str] | None:
+    """The row and the column of a test of the op matrix."""
+    case = _CASE.search(test) if len(test) < 500 else None
+    return (case["op"], f"{case['dtype']} {case['device']}") if case else None
+
+
 def matrix_grid(results: Results) -> dict[str, dict[str, Counts]]:
     jobs = results.jobs.values()
     failed = all_of(job.faults for job in jobs)
@@ -21,9 +27,10 @@ def matrix_grid(results: Results) -> dict[str, dict[str, Counts]]:
     columns: set[str] = set()
     for outcome, tests in (("failed", failed), ("passed", passed), ("skipped", skipped)):
         for test in tests:
-            if _MARK in test and len(test) < 500 and (case := _CASE.search(test)):
-                columns.add(column := f"{case['dtype']} {case['device']}")
-                cell = grid.setdefault(case["op"], {}).setdefault(column, Counts())
+            if _MARK in test and (place := cell_of(test)):
+                operator, column = place
+                columns.add(column)
+                cell = grid.setdefault(operator, {}).setdefault(column, Counts())
                 cell.total += 1
                 vars(cell)[outcome] += 1
     if len(columns) > _MAX_COLUMNS:  # these are some other suite's tests

@@ -11,6 +11,8 @@ from pipelines.cache import cache_root, cached_folder, digest
 from pipelines.environments.host import Host
 from pipelines.environments.wheels import install_into
 from pipelines.errors import UserError
+from pipelines.log_progress import LogProgress
+from pipelines.progress import working
 from pipelines.shell import run_logged
 from pipelines.uv import uv_command
 
@@ -41,7 +43,10 @@ def build_into(folder: Path, source: Path, host: Host) -> None:
         command, env = uv_command("build", "--wheel", "-p", host.executable, "-o", scratch, source)
         if (source / "CMakeLists.txt").exists():
             env |= _cmake_environment(source, host)
-        status = run_logged(command, cwd=source, env=env, log=log, timeout_seconds=_TIMEOUT_SECONDS)
+        with working("Compiling", LogProgress(log)):
+            status = run_logged(
+                command, cwd=source, env=env, log=log, timeout_seconds=_TIMEOUT_SECONDS
+            )
         if status != 0:
             cause = "it ran for over 3 hours" if status is None else first_cause(log)
             raise BuildError(cause, log.read_bytes())

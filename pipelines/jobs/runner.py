@@ -21,6 +21,7 @@ from pipelines.environments.overlay import Overlay, overlay_for
 from pipelines.errors import UserError
 from pipelines.jobs.sandbox import Sandbox
 from pipelines.jobs.script import run_script
+from pipelines.log_progress import LogProgress
 from pipelines.progress import working
 from pipelines.results.matrix_facts import matrix_facts
 from pipelines.results.record import FILE_NAME, JobRecord
@@ -149,7 +150,7 @@ def _execute(
     overlay, started = subject.overlay(job.host), time.monotonic()
     record.installed = overlay.installed_version if overlay else None
     with (
-        working(f"Running {job.name} with {subject.label}"),
+        working(f"Running {job.name} with {subject.label}", LogProgress(folder / "job.log")),
         tempfile.TemporaryDirectory(prefix="bot-job-", ignore_cleanup_errors=True) as scratch,
         _workplace(job, subject) as tree,
     ):

@@ -14,8 +14,9 @@ from pathlib import Path
 
 from pipelines.errors import UserError
 from pipelines.jobs.runner import BUNDLED_MATRIX, results_folder
+from pipelines.log_progress import LogProgress
 from pipelines.opmatrix import SUMMARY_FILE
-from pipelines.progress import note
+from pipelines.progress import is_terminal, note, working
 from pipelines.results.record import JobRecord
 from pipelines.secrets import environment_without_secrets
 
@@ -53,9 +54,11 @@ def run_into(folder: Path, selection: Selection) -> Outcome:
     folder.mkdir(parents=True, exist_ok=True)
     # -P, so that an exporter/ or pipelines/ in the user's folder cannot shadow ours.
     command = [sys.executable, "-P", "-m", __package__, *selection.arguments, f"--out={folder}"]
+    tier = "full" if selection.full else "quick"
     log, errors = folder / "matrix.log", []
     with (
         log.open("w") as sink,
+        working(f"Running the {tier} op matrix on {selection.device}", LogProgress(log)),
         subprocess.Popen(
             command,
             env=environment_without_secrets(),
@@ -67,9 +70,8 @@ def run_into(folder: Path, selection: Selection) -> Outcome:
     ):
         try:
             for line in process.stderr or ():
-                if line.startswith("Op matrix: "):
+                if line.startswith("Op matrix: ") and not is_terminal(sys.stderr):
                     note(line.rstrip())
-                    continue
                 print(line, end="", file=sink, flush=True)
                 errors += [line[7:].strip()] if line.lower().startswith("error: ") else []
             status = process.wait()

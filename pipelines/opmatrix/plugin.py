@@ -16,7 +16,7 @@ from pipelines.progress import note
 
 FORMAT_VERSION = 1
 RESULT = pytest.StashKey[Result]()
-_PROGRESS_SECONDS = 10
+_PROGRESS_SECONDS = 5
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -13,10 +13,10 @@ from pipelines.results.coverage.report import Report
 Parts = tuple[str, ...]
 _INSTALLED = {"site-packages", "dist-packages"}
 _MAX_ROOTS = 50
-#: The checkouts of GitHub's runners, and the scratch folders of ours.
+#: The checkouts of GitHub's runners, and of ours.
 WORKSPACE = re.compile(
     r"^(?:.*?/(?:runner/work|_work|__w)|[A-Z]:/a)/(?!_temp/)[^/]+/[^/]+"
-    r"|^.*/bot-(?:[a-z]+-)?[a-z0-9_]{8}(?=/|$)"
+    r"|^.*/bot-[a-z0-9_]{8}/[^/]+"
 )
 
 

@@ -25,9 +25,9 @@ def bounded_name(name: str) -> str:
 
 
 def bounded_error(error: str | None) -> str | None:
-    """Three dots say that there was more, so two such errors cannot be taken as equal."""
+    """The error, cut in the middle if long. Three dots then say that it cannot be compared."""
     error = (error or "").strip()
-    return error[: _MAX_ERROR - 3] + "..." if len(error) > _MAX_ERROR else error or None
+    return shorten(error, _MAX_ERROR - 3) + "..." if len(error) > _MAX_ERROR else error or None
 
 
 @dataclass(slots=True)

@@ -14,6 +14,7 @@ from typing import Any
 import re2
 
 from pipelines.errors import UserError
+from pipelines.progress import shortened
 
 MAX_LOG_BYTES = 8 << 30
 #: Small enough to stay in the processor's cache.
@@ -60,7 +61,7 @@ def clean_block(raw: bytes) -> str:
 
 
 def shorten(text: str, width: int = _SHOWN_WIDTH) -> str:
-    return text if len(text) <= width else text[: width - 1] + "…"
+    return shortened(text, width)
 
 
 class Line:

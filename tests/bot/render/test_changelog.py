@@ -43,8 +43,8 @@ def test_what_matters_comes_first():
         "1 commit undone by a revert, or undoing one\n  cccccccc Try (Ann)"
     )
     unfolded = re.sub(r"(?s)<details>.*?</details>", "", changelog.markdown(found))
-    assert "Fix (Ann)" in unfolded
-    assert not re.search("Docs|Try|Clip", unfolded)
+    assert "Attention-23" in unfolded
+    assert not re.search("Fix|Docs|Try|Clip", unfolded)
 
 
 def test_upstream_text_does_nothing_here():
@@ -60,7 +60,7 @@ def test_upstream_text_does_nothing_here():
 
 @given(st.text(alphabet="#1 @a[]()<>`|\\*_\n&", max_size=20))
 def test_any_subject_stays_on_its_line_and_inert(subject):
-    *_, line = changelog.markdown(changes([commit(subject)])).split("\n")
+    *_, line, _, _ = changelog.markdown(changes([commit(subject)])).split("\n")
     assert line.startswith("- [`cccccccc`]")
     assert not re.search(r"#\d|@\w|<", line)
 
@@ -73,8 +73,14 @@ def test_a_long_range_fits_and_says_what_it_left_out():
     for limit in (65_536, 20_000, 3_000):
         body = changelog.markdown(found, limit)
         assert len(body) <= limit
-        assert body.count("<details>") == body.count("</details>") == 1
+        assert body.count("<details>") == body.count("</details>")
         listed = body.partition("Included changes: 3,000 of 4,000 commits")[2].partition("<det")[0]
-        assert f"and {3000 - listed.count('(Ann)'):,} more, left out" in listed
+        assert f"and {3000 - listed.count('`cccccccc`'):,} more, left out" in listed
         assert "1,000 commits to docs or CI only" in body
     assert len(changelog.commit_body(found)) <= 30_000
+
+
+def test_a_release_s_whole_commit_list_fits_the_description():
+    subject = "Fix shape inference of an operator for inputs of unknown rank (#{})"
+    body = changelog.markdown(changes([commit(subject.format(n)) for n in range(500)]))
+    assert body.count("`cccccccc`") == 500

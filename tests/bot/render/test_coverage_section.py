@@ -30,7 +30,7 @@ def test_the_section_has_the_difference_table_and_the_uncovered_lines():
 - Partials          10         12         +2
 ```
 
-| File | Coverage | +/- | Patch | Uncovered added lines |
+| File | Coverage | +/- | Patch | Uncovered lines |
 |---|--:|--:|--:|---|
 | `a.py` | 50.00% | -50.00% | 44.44% | 3-5, 9; partly: 12 |
 

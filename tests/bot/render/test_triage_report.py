@@ -1,8 +1,5 @@
 import json
-import os
 import re
-import shutil
-import subprocess
 from html.parser import HTMLParser
 
 import pytest
@@ -15,7 +12,7 @@ from bot.render.markdown import COMMENT_LIMIT, render_markdown
 from bot.render.terminal import render_terminal
 from bot.triage.report import Failure, PastCommit, Problem, Report, Side, StackEntry, Suspect
 from pipelines.errors import UserError
-from tests.support.results import PASS, SKIP, fail, write_job
+from tests.support.results import PASS, fail, write_job
 
 RENDERERS = [render_markdown, render_terminal, render_html]
 HOSTILE = (
@@ -141,47 +138,3 @@ def test_the_report_survives_json_and_its_verdict_cannot_be_forged():
 def test_a_damaged_report_is_refused(change):
     with pytest.raises(UserError):
         report_from_json(report_to_json(report_with("a")) | change)
-
-
-VISITOR = """<iframe src="report.html" width="1000" height="800"></iframe><pre></pre><script>
-onload = () => {
-  const page = frames[0].document, search = page.getElementById("search");
-  const shown = (selector) => [...page.querySelectorAll(selector)]
-    .filter((node) => node.checkVisibility()).map((node) => node.textContent.split("::").pop());
-  const type = (text) => { search.value = text; search.dispatchEvent(new Event("input")); };
-  const failures = () => shown(".failure > summary > code");
-  const seen = {atFirst: failures().length, operators: shown("#matrix .item > th")};
-  type("IR VERSION"); seen.byError = failures().length;
-  type("case_12 unit"); seen.byName = failures();
-  type(""); page.querySelector("#matrix button").click(); seen.byCell = failures();
-  document.querySelector("pre").textContent = JSON.stringify(seen);
-};
-</script>"""
-
-
-def test_the_page_in_a_browser(tmp_path):
-    browser = next(filter(None, map(shutil.which, ("chromium", "google-chrome"))), None)
-    if not browser:
-        pytest.skip("needs chromium on PATH")
-    cases = {f"case_{n}": fail("Fail: IR version 12") for n in range(15)}
-    cases["test_op[add-float32-opset18-cpu-s0]"] = fail("Mismatch </pre><script>x</script>")
-    cases["test_op[add-int64-opset18-cpu-s0]"] = PASS
-    cases["test_op[nn.functional.relu-float32-opset18-cuda-s0]"] = SKIP
-    write_job(tmp_path / "head/unit", cases)
-    (tmp_path / "report.html").write_text(render_html(triage_folders(tmp_path / "head")), "utf-8")
-    (tmp_path / "visitor.html").write_text(VISITOR)
-    offline = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-    options = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", *offline]
-    options += [f"--user-data-dir={tmp_path / 'profile'}", "--allow-file-access-from-files"]
-    options += ["--no-sandbox"] if os.geteuid() == 0 else []
-    page = (tmp_path / "visitor.html").as_uri()
-    done = subprocess.run(
-        [browser, *options, "--dump-dom", page], capture_output=True, text=True, timeout=120
-    )
-    assert json.loads(re.search("<pre>(.*)</pre>", done.stdout)[1]) == {
-        "atFirst": 11,
-        "operators": ["add", "nn.functional.relu"],
-        "byError": 15,
-        "byName": ["case_12"],
-        "byCell": ["test_op[add-float32-opset18-cpu-s0]"],
-    }

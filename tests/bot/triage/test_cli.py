@@ -39,25 +39,12 @@ Do not merge: 1 new failure, 1 already broken at merge base aaaaaaa.
 New failures (1)
   tests.test_a::a  [unit]
     Passes at the base.
-    | >   load()
-    | E   KeyError: 'x'
-    | tests/test_a.py:3: KeyError
+    | KeyError: 'x'
+    | at tests/test_a.py:3: load()
     $ bot test --onnx 1.19.0 --job unit --only tests.test_a::a
 
-Already broken at the base (1)
-  tests.test_a::b  [unit]
-    Fails at the base for the same reason.
-    | ValueError: old
-
-1 added
-  tests.test_a::c
-
-        Total  Passed  Skipped  Failed  Errors
-Tests  3 (+1)       1        0  2 (+1)       0
-Runs   3 (+1)       1        0  2 (+1)       0
-1 file, 1 suite, 2s
-
-Compared bbbbbbb (pin 1.19.0) with base aaaaaaa (pin 1.18.0).
+Tests: 1 passed, 2 failed; 1 added. Compared bbbbbbb (pin 1.19.0) with base aaaaaaa (pin 1.18.0).
+Add --verbose for every test, traceback and edit.
 """
     )
 
