@@ -22,7 +22,7 @@ _HISTORY = re.compile(r"(?:^|/)(?:change(?:log|s)|history|news|release[-_]?notes
 _COMPARED = re.compile(
     r"""(?:[<>]=?|!=|since|at.least|(?<![a-z])min\w*)[\s\w.]{0,20}?[\s("'v=:]*$"""
 )
-_ALONE = re.compile(r"""[\s"'-]*(?:[\w-]*(?:version|tag|rev|ref)\w*["']? *[:=(]?)?[\s"'v]*""")
+_ALONE = re.compile(r"""[\s"'-]*(?:[\w-]*(?:ver|tag|rev|ref)\w*["']? *[:=(]?)?[\s"'v]*""")
 _PROSE = (".md", ".rst", ".ipynb", ".html", ".txt")
 
 
@@ -77,7 +77,7 @@ def ties(source: Source, subject: Subject, old: Revision) -> Iterator[int]:
 
 def _is_ours(source: Source, subject: Subject, before: str) -> bool:
     """Whether the last project named before a version is the dependency."""
-    earlier, _, line = before.lower().rpartition("\n")
+    earlier, _, line = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", before).lower().rpartition("\n")
     if named := _last_named(subject, line):
         return named == "ours"
     # On a line of its own, a version belongs to the name above it, or to the file's folder.

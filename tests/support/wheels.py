@@ -18,7 +18,7 @@ class Index:
             "PIP_CONFIG_FILE": os.devnull,
         }
 
-    def add(self, name, version, files, requires=()):
+    def add(self, name, version, files, requires=(), tag="py3-none-any"):
         project = self.path / name
         project.mkdir(exist_ok=True)
         stem = f"{name.replace('-', '_')}-{version}"
@@ -28,11 +28,11 @@ class Index:
             **files,
             f"{stem}.dist-info/METADATA": "".join(metadata),
             f"{stem}.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n"
-            "Tag: py3-none-any\n",
+            f"Tag: {tag}\n",
             f"{stem}.dist-info/RECORD": "",
         }
         contents[f"{stem}.dist-info/RECORD"] = "".join(f"{path},,\n" for path in contents)
-        with zipfile.ZipFile(project / f"{stem}-py3-none-any.whl", "w") as wheel:
+        with zipfile.ZipFile(project / f"{stem}-{tag}.whl", "w") as wheel:
             for path, text in contents.items():
                 wheel.writestr(path, text)
         links = (f'<a href="{file.name}">{file.name}</a>' for file in project.glob("*.whl"))

@@ -16,6 +16,7 @@ from bot.pins.plan import plan_move
 from pipelines.errors import UserError
 from pipelines.revision import Revision
 from tests.support.repos import Repo
+from tests.support.wheels import Index
 
 
 class TaggedUpstream:
@@ -111,6 +112,23 @@ def index(site, monkeypatch, tmp_path):
     monkeypatch.setenv("UV_NO_CONFIG", "1")
     monkeypatch.setenv("UV_PYTHON", sys.executable)
     return {key: sorted(digests) for key, digests in hashes.items()}
+
+
+@pytest.fixture
+def wheels(tmp_path, monkeypatch):
+    """An index where onnx 1.19.0 drops Python 3.9, and needs a protobuf that others refuse."""
+    made = Index(tmp_path / "wheels")
+    made.add("onnx", "1.17.0", {}, ["protobuf"])
+    made.add("onnx", "1.19.0", {}, ["protobuf>=4"], tag="py310.py311.py312.py313.py314-none-any")
+    for version in ("3.0", "4.0", "4.1", "5.0"):
+        made.add("protobuf", version, {})
+    for version in ("1.20.1", "1.22.0", "1.23.0", "1.23.2", "1.24.0"):
+        made.add("onnxruntime", version, {})
+    made.add("picky", "1.0", {}, ["protobuf!=4.0"])
+    made.add("framework", "1.0", {}, ["protobuf<4"])
+    for name, value in made.env.items():
+        monkeypatch.setenv(name, value)
+    return made
 
 
 def wheel(package, version, tag):

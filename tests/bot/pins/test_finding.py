@@ -48,6 +48,13 @@ def test_a_tag_given_as_the_submodule_branch_moves_too(project):
     assert project.moved(Revision("commit", commit="c" * 40)) == {"onnx": Submodule("c" * 40)}
 
 
+def test_a_commit_given_as_the_submodule_branch_moves_too(project):
+    project.pin_submodule("onnx", "https://github.com/onnx/onnx", COMMIT)
+    manifest = (project.path / ".gitmodules").read_text() + f"\tbranch = {COMMIT}\n"
+    project.commit("Follow", {".gitmodules": manifest})
+    assert project.moved(NEW)[".gitmodules"] == manifest.replace(COMMIT, NEW.commit).encode()
+
+
 def test_configured_files_are_the_only_ones_read_whatever_their_names(project):
     pinned = "onnx==1.17.0\n"
     files = {"PIN": COMMIT, "py.list": pinned, "ci/a.txt": pinned, "requirements.txt": pinned}

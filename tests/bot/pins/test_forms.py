@@ -193,6 +193,35 @@ source:
     - <SITE>/onnx/archive/v<V>.tar.gz
   sha256: <sha256 onnx/archive/v<V>.tar.gz>
 """,
+    "poetry/pyproject.toml": """\
+tool.uv.sources.onnx.git = "https://github.com/onnx/onnx"
+tool.uv.sources.onnx.tag = "v<V>"
+[tool.poetry.dependencies."onnx"]
+extras = ["onnx"]
+version = '<V>'
+[tool.poetry.group.ci]
+dependencies.onnx.version = "<V>"
+""",
+    "flow.yml": """\
+steps: [{with: {repository: onnx/onnx, ref: "v<V>"}}, {with: {onnx-version:\xa0<V>}}]
+packages: [numpy, onnx==<V>, onnx=<V>]
+description: |
+  pip install onnx==1.17.0
+""",
+    "recipes/onnx/all/conandata.yml": """\
+sources:
+  "<V>":
+    url: "<SITE>/onnx/archive/v<V>.tar.gz"
+    sha256: "<sha256 onnx/archive/v<V>.tar.gz>"
+patches: {"<V>": []}
+""",
+    "recipes/onnx/config.yml": 'versions:\n  "<V>":\n    folder: all\n',
+    "conanfile.txt": "[requires]\nzlib/1.17.0\nonnx/<V>\n# onnx/1.17.0\n",
+    "versions/baseline.json": '{"default": {\n\t"onnx": {"baseline": " <V> ", "port-version": 0}}}',
+    "other/DEPS.txt": "ONNX;<SITE>/ONNX/archive/v<V>.zip;<SHA1 ONNX/archive/v<V>.zip>\n",
+    "commented.cmake": "x(onnx GIT_REPOSITORY /onnx\n  GIT_TAG <C>  # v<V>\n)\n",
+    "tests/add/add.py": '# /// script\n# dependencies = [\n#   "onnx==<V>",\n# ]\n# ///\n',
+    "qa/make_models": "#!/bin/bash\nWANTED=<V>\npip3 install onnx==${WANTED}\n",
     "app/meta.yaml": "requirements:\n  run:\n    - onnx <V>\n    - onnx >=1.17.0\n",
     "environment.yml": """\
 dependencies:
@@ -203,6 +232,8 @@ dependencies:
       - onnx==<V>
 """,
 }
+
+SCRIPTS = ("tests/add/add.py", "qa/make_models")
 
 NOT_PINS = {
     "README.md": "pip install onnx==1.17.0\n",
@@ -222,7 +253,7 @@ RUN git checkout $ONNX_TAG
     "versions.env": "ONNX_RELEASE=1.17.0\n",
     "get.sh": "wget https://example.com/onnxruntime-linux-$ONNX_RELEASE.tgz\n",
     "CMakeLists.txt": "CPMAddPackage(NAME onnx GITHUB_REPOSITORY onnx/onnx GIT_TAG main)\n",
-    "Cargo.toml": '[dependencies]\nonnx = "1.17.0"\n',
+    "Cargo.toml": '[workspace]\nmembers = ["onnx"]\n[dependencies]\nonnx = "1.17.0"\n',
 }
 
 SAVED_AS = {
@@ -252,9 +283,11 @@ def fill(template, revision, site):
 @pytest.mark.parametrize("saved_as", SAVED_AS)
 def test_every_form_moves_together_and_nothing_else_changes(project, site, saved_as):
     save = SAVED_AS[saved_as]
-    project.commit("Pin", {path: save(fill(text, OLD, site)) for path, text in SAMPLES.items()})
+    # No interpreter runs a script that is saved as UTF-16.
+    samples = {p: text for p, text in SAMPLES.items() if saved_as != "utf-16" or p not in SCRIPTS}
+    project.commit("Pin", {path: save(fill(text, OLD, site)) for path, text in samples.items()})
     project.pin_submodule("third_party/onnx", "https://github.com/onnx/onnx.git", OLD.commit)
-    expected = {path: save(fill(text, NEW, site)) for path, text in SAMPLES.items()}
+    expected = {path: save(fill(text, NEW, site)) for path, text in samples.items()}
 
     edits = project.moved(NEW)
 

@@ -1,5 +1,7 @@
 """Whatever surrounds a pin, moving it changes the pin's bytes and no others."""
 
+import json
+
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -56,19 +58,30 @@ FRAGMENTS = [
     ),
     *("file:///onnx/archive/", ".zip", "git+", "git clone ", '"version": ', '"name": "onnx"'),
 ]
-FILE_NAMES = ["a.cmake", "a.sh", "a.bzl", "meta.yaml", "vcpkg.json", "pyproject.toml", "deps.txt"]
+#: One real pin for each kind of file. JUMBLE marks where the format allows any text.
+PINNED = {
+    "a.cmake": "x(onnx GIT_REPOSITORY /onnx GIT_TAG v1.17.0)\nJUMBLE",
+    "a.sh": "pip install onnx==1.17.0\nJUMBLE",
+    "deps.txt": "onnx==1.17.0\nJUMBLE",
+    "a.bzl": 'x(remote = "/onnx", tag = "v1.17.0", doc = QUOTED)',
+    "meta.yaml": "about: QUOTED\nsource: {git_url: /onnx, git_rev: v1.17.0}",
+    "vcpkg.json": '{"description": QUOTED, "name": "onnx", "version": "1.17.0"}',
+    "pyproject.toml": 'a = QUOTED\n[tool.poetry.dependencies.onnx]\nversion = "1.17.0"',
+}
 
 
 @shared_repository
 @given(st.lists(st.sampled_from(FRAGMENTS), min_size=20, max_size=120).map("".join))
-def test_a_jumble_is_moved_without_harm_or_refused(project, text):
-    project.commit("Jumble", dict.fromkeys([*FILE_NAMES, "portfile.cmake"], text))
-    try:
-        edits = project.moved(Revision("release", "7.77.7"))
-    except UserError:
-        return
-    for content in edits.values():
-        assert content.decode().replace("7.77.7", "1.17.0") == text
+def test_a_pin_beside_a_jumble_moves_and_nothing_but_versions_changes(project, jumble):
+    def filled(text):
+        return text.replace("QUOTED", json.dumps(jumble)).replace("JUMBLE", jumble)
+
+    project.commit("Jumble", {path: filled(text) for path, text in PINNED.items()})
+    edits = project.moved(Revision("release", "7.77.7"))
+    for path, text in PINNED.items():
+        moved = edits[path].decode()
+        assert moved.replace("7.77.7", "1.17.0") == filled(text)
+        assert moved.startswith("7.77.7", len(filled(text.partition("1.17.0")[0])))
 
 
 def test_a_file_past_the_limit_is_refused_when_configured(project):
