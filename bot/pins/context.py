@@ -65,7 +65,7 @@ def _comment_slots(source: Source, pin: Pin) -> Iterator[Slot]:
 
 def ranges_in(source: Source, subject: Subject) -> list[Range]:
     """The file's bare names and ranges of the dependency. Scripts count only for their ranges."""
-    if lock.is_lock(source) or not re.search(subject.package_pattern, source.code):
+    if lock.is_lock(source):
         return []
     if re.fullmatch(manifests.FILES, source.name):
         found = manifests.declared_in(source)

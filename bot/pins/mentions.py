@@ -92,6 +92,6 @@ def _last_named(subject: Subject, text: str) -> str | None:
     name = "[-_.]".join(map(re.escape, subject.package.split("-")))
     # A hyphen after the name starts a namesake, as in onnx-ir, unless a version follows.
     ours = rf"(?<![a-z0-9]){name}(?:[-_](?:weekly|ver\w*))?(?![a-z]|-[a-uw-z]|[_ ]runtime|_ir)"
-    another = rf"\w*{name}[\w-]*|[a-z][\w-]*(?===)"
+    another = rf"[a-z0-9]*{name}[\w-]*|[a-z][\w-]*(?===)"
     found = list(re.finditer(f"(?P<ours>{ours})|(?P<another>{another})", text))
     return found[-1].lastgroup if found else None

@@ -61,8 +61,8 @@ def plan_move(
     usage, subject = selection.usage, Subject(selection.dependency)
     _refuse_target(selection, target)
     support = pythons.Support(f"{subject.package_for(target)}=={target.version}")
-    installs = Installs(usage)
-    decisions = row_plan.decide(selection, target, support)
+    installs, in_ci = Installs(usage), pythons.InCi(usage.tree)
+    decisions = row_plan.decide(selection, target, support, in_ci)
     caps = caps_in_the_way(selection, target)
     if not workflows:
         decisions = [_unless_workflow(each) for each in decisions]
@@ -74,7 +74,7 @@ def plan_move(
     steps += [_cap_step(each, target) for each in caps]
     if target.version:
         if formats[0] and formats[1] and subject.package == "onnx":
-            steps += runtime_steps(selection, pins, installs, Formats(formats[0], formats[1]))
+            steps += runtime_steps(pins, installs, in_ci, Formats(formats[0], formats[1]))
         ranges = [*caps, *(usage.own_ranges if target.kind != "weekly" else ())]
         steps += _companion_steps(selection, installs.of(pins, ranges), steps, support)
     changes = _with_added_rows(installs, decisions, steps, target)
@@ -175,6 +175,9 @@ def _with_added_rows(
 ) -> list[Change]:
     changes = [change for step in steps for change in step.changes]
     added = [each for each in decisions if each.action == "add"]
+    for each in decisions:
+        if each.action == "split" and (source := installs.source(each.pin.path)):
+            changes.append(row_plan.split_by_python(source, each))
     for source in filter(None, map(installs.source, {each.pin.path for each in added})):
         here = [change for change in changes if change.path == source.path]
         rows = [each for each in added if each.pin.path == source.path]
@@ -206,7 +209,7 @@ def _left_behind(
         if source.path not in keeps_old:
             refuse_contradictions(source, subject, old, target)
     # An added row shifts the lines of its file, so there the old text is searched.
-    grown = {each.pin.path for each in decisions if each.action == "add"}
+    grown = {each.pin.path for each in decisions if each.action in ("add", "split")}
     moved = {d.pin.place for d in decisions if d.action == "move" and d.pin.path not in grown}
     known = ({pin.place for pin in usage.pins} | {each.place for each in usage.ranges}) - moved
     found = mentions(usage.tree, subject, old, {p: edited[p] for p in edited.keys() - grown}, known)

@@ -5,17 +5,27 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cached_property
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from bot.git.checkout import Tree
 from bot.pins.finding import read_sources
+from bot.pins.pin import Pin
 from bot.pins.ranges import Range
 from bot.pins.resolver import THIS_PYTHON, best_version
+from bot.pins.rows import all_pythons
+from bot.pins.source import Source
 from pipelines.uv import UvError
 
 _KNOWN = [f"3.{minor}" for minor in range(6, 20)]
 _OLDEST_FOR_UV = 8
+#: The commands that read each of these files.
+_USED_BY = {
+    "noxfile.py": r"\bnox +-",
+    "tox.ini": r"\btox\b",
+    "pyproject.toml": r"""pip3? install .*[ "']\.(?![\w/.])|uv (?:sync|run)""",
+}
 _PYTHON_REQUIRES = re.compile(r"""python_requires *= *["']?([<>=!~][\d.,<>=!~* ]+)""")
 
 
@@ -71,6 +81,30 @@ def of_marker(marker: str) -> list[str]:
 def _facts(python: str, platform: str, system: str) -> dict[str, str]:
     versions = {"python_version": python, "python_full_version": f"{python}.5"}
     return {**versions, "sys_platform": platform, "platform_system": system, "extra": ""}
+
+
+class InCi:
+    """The Pythons on which a project's workflows install each pin."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+
+    @cached_property
+    def _workflows(self) -> dict[str, Source]:
+        paths = (path for path in self._tree.entries if path.startswith(".github/workflows/"))
+        return {source.path: source for source in read_sources(self._tree, paths)}
+
+    def of(self, pin: Pin) -> tuple[str, ...]:
+        if pin.row:
+            return pin.row.pythons
+        if pin.path in self._workflows:
+            node = self._workflows[pin.path].node_at(pin.offset)
+            return all_pythons(node) if node else ()
+        use = _USED_BY.get(pin.path) or rf"-[rc] *(?:\./)?{re.escape(pin.path)}"
+        sources = [each for each in self._workflows.values() if re.search(use, each.code)]
+        jobs = ((each, job) for each in sources for job in each.document.get("", "jobs").children)
+        using = (job for each, job in jobs if re.search(use, each.code[slice(*job.span)]))
+        return tuple(python for job in using for python in all_pythons(job))
 
 
 def of_project(tree: Tree) -> list[str]:

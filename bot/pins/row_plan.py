@@ -1,4 +1,4 @@
-"""Decides for each pin whether it moves, stays, or is kept beside a new row."""
+"""Decides for each pin whether it moves, stays, or is kept beside a new row or line."""
 
 from __future__ import annotations
 
@@ -9,7 +9,9 @@ from typing import Literal
 from packaging.version import Version
 
 from bot.pins import pythons
+from bot.pins.forms import lock, requirement
 from bot.pins.pin import Change, Pin
+from bot.pins.rows import separator_before
 from bot.pins.selection import Selection
 from bot.pins.source import Source
 from bot.pins.splice import spliced
@@ -19,14 +21,20 @@ from pipelines.revision import Revision
 @dataclass(frozen=True)
 class Decision:
     pin: Pin
-    action: Literal["move", "add", "stay"]
+    action: Literal["move", "add", "split", "stay"]
     why: str = ""
-    #: The Pythons that its matrix has to keep from the target.
+    #: The Pythons that keep the old version.
     excluded: tuple[str, ...] = ()
 
 
-def decide(selection: Selection, target: Revision, support: pythons.Support) -> list[Decision]:
-    decisions = [_for_python(pin, target, support) for pin in selection.moving]
+def decide(
+    selection: Selection, target: Revision, support: pythons.Support, in_ci: pythons.InCi
+) -> list[Decision]:
+    if not target.version:
+        return [Decision(pin, "move") for pin in selection.moving]
+    decisions = [
+        _for_python(pin, support, in_ci) or _for_name(pin, target) for pin in selection.moving
+    ]
     if guard := _floors_only_test(selection, target, decisions):
         decisions = [_keeping_floor(each, guard) for each in decisions]
     # A list's value and the rows that include or exclude it are copied together.
@@ -49,17 +57,30 @@ def _minor(version: str | None) -> tuple[int, ...]:
     return Version(version or "0").release[:2]
 
 
-def _for_python(pin: Pin, target: Revision, support: pythons.Support) -> Decision:
-    row = pin.row
-    used = pythons.of_marker(pin.marker) or (row.pythons if row else ())
-    dropped = support.dropped(used) if target.version else []
+def _for_python(pin: Pin, support: pythons.Support, in_ci: pythons.InCi) -> Decision | None:
+    """What to do with a pin that is installed on a Python that the target has dropped."""
+    if not pin.version or pin.upstream or pin.form == lock.NAME:
+        return None
+    used = pythons.of_marker(pin.marker) if pin.marker else in_ci.of(pin)
+    dropped = tuple(support.dropped(used))
     lacking = f"{support.requirement} has no wheel for Python {', '.join(dropped)}"
-    if dropped and set(dropped) == set(used):
+    if not dropped or (pin.marker and len(dropped) < len(used)):
+        return None
+    if set(dropped) == set(used) and (pin.row or pin.marker):
         return Decision(pin, "stay", lacking)
-    if dropped and row and row.exclude and row.pieces:
-        return Decision(pin, "add", f"{lacking}, which keeps {pin.value}", tuple(dropped))
-    if dropped and row:
-        return Decision(pin, "move", f"{lacking}, which this job also runs on")
+    if pin.row and pin.row.exclude and pin.row.pieces:
+        return Decision(pin, "add", f"{lacking}, which keeps {pin.value}", dropped)
+    if pin.row or pin.path.endswith((".py", ".ini", ".yml", ".yaml")):
+        return Decision(pin, "stay", f"{lacking}, on which CI installs this pin")
+    if pin.form != requirement.NAME or any(slot.downloads for slot in pin.slots):
+        return Decision(pin, "move", f"{lacking}, on which CI installs this pin")
+    return Decision(
+        pin, "split", f"{lacking}, on which CI runs, so that keeps {pin.value}", dropped
+    )
+
+
+def _for_name(pin: Pin, target: Revision) -> Decision:
+    row = pin.row
     if row and row.label and _minor(pin.version) != _minor(target.version):
         if row.is_called:
             return Decision(pin, "add", f"other places ask for the factor {row.label} by name")
@@ -108,3 +129,16 @@ def with_added_rows(
         if each.excluded and each.pin.row and each.pin.row.exclude:
             yield each.pin.row.exclude(list(each.excluded), version)
     yield from rest
+
+
+def split_by_python(source: Source, decision: Decision) -> Change:
+    """Gives the moved requirement a marker, and puts the old one after it for the older Pythons."""
+    pin, end = decision.pin, decision.pin.offset + len(decision.pin.value)
+    start = min(slot.span[0] for slot in pin.slots)
+    quote = source.text[start - 1] if source.text.endswith(("'", '"'), 0, start) else ""
+    between = separator_before(source, start - 1, ",") if quote else source.line_end
+    first = f"3.{Version(decision.excluded[-1]).minor + 1}"
+    python = f"'{first}'" if quote == '"' else f'"{first}"'
+    old = f"{source.text[start:end]}; python_version < {python}"
+    added = f"; python_version >= {python}{quote}{between}{quote}{old}"
+    return Change(source.path, (end, end), added)

@@ -13,7 +13,6 @@ from bot.pins.pin import Pin
 from bot.pins.ranges import Range
 from bot.pins.resolver import THIS_PYTHON, best_version
 from bot.pins.runtimes import Formats
-from bot.pins.selection import Selection
 from bot.pins.step import Step
 from pipelines.uv import UvError
 
@@ -21,17 +20,16 @@ _CI_FILES = ("noxfile.py", "tox.ini")
 
 
 def runtime_steps(
-    selection: Selection, pins: Sequence[Pin], installs: Installs, formats: Formats
+    pins: Sequence[Pin], installs: Installs, in_ci: pythons.InCi, formats: Formats
 ) -> Iterator[Step]:
     """The project's own requirement is not touched: only failing tests can justify that."""
     seen: set[Range] = set()
     for pin in pins:
         is_ci = pin.path.endswith(_CI_FILES) or pin.path.startswith(".github/")
         for install in installs.of([pin], []) if pin.row or is_ci else ():
-            used = install.pythons or pythons.of_project(selection.usage.tree) or [THIS_PYTHON]
-            oldest = min(used, key=Version)
-            for each in set(install.others) - seen:
-                if each.name in runtimes.PACKAGES and each.path == pin.path:
+            oldest = min(in_ci.of(pin), key=Version, default=THIS_PYTHON)
+            for each in install.others:
+                if each.name in runtimes.PACKAGES and each.path == pin.path and each not in seen:
                     seen.add(each)
                     yield _step(each, formats, oldest, is_shared=each in install.shared)
 

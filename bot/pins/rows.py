@@ -101,6 +101,12 @@ def _job_pythons(node: Node) -> tuple[str, ...]:
     return next(filter(None, map(_pythons, tables)), ())
 
 
+def all_pythons(node: Node) -> tuple[str, ...]:
+    """Every Python that the job around this node runs on, in any row."""
+    included = _job(node).get("strategy", "matrix", "include").children
+    return (*_job_pythons(node), *(python for row in included for python in _pythons(row)))
+
+
 def _inputs_row(source: Source, inputs: Node) -> Row:
     cells = [cell for entry in inputs.children for cell in _cells(source, entry)]
     matrix = _job(inputs).get("strategy", "matrix")

@@ -149,3 +149,26 @@ def test_rows_that_fell_behind_the_record_catch_up(project):
     record = {".github/onnx-version.txt": "1.18.0\n"}
     plan = bump(project, CI, matrix("onnx: [1.16.0, «1.17.0|1.19.0»]"), record)
     assert plan.texts[".github/onnx-version.txt"] == "1.19.0\n"
+
+
+@pytest.mark.parametrize(
+    ("path", "command", "sample"),
+    [
+        ("noxfile.py", "nox -s test", 'ONNX = "onnx==1.17.0"'),
+        (
+            "requirements.txt",
+            "pip install -r requirements.txt",
+            'onnx==«1.17.0|1.19.0; python_version >= "3.10"\nonnx==1.17.0; python_version < "3.10"»',
+        ),
+        (
+            "pyproject.toml",
+            "pip install -e .",
+            "[project]\ndependencies = [\n  \"onnx==«1.17.0|1.19.0; python_version >= '3.10'\",\n"
+            "  \"onnx==1.17.0; python_version < '3.10'»\",\n]",
+        ),
+    ],
+)
+def test_a_pin_that_ci_installs_on_a_dropped_python_is_kept_for_it(project, path, command, sample):
+    workflow = matrix("python: ['3.9', '3.11']").replace(STEPS, f"    steps: [run: {command}]")
+    plan = bump(project, path, sample, {CI: workflow})
+    assert "no wheel for Python 3.9" in str(plan.notes | plan.left)
