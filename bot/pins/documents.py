@@ -14,8 +14,8 @@ _DEEPEST = 100
 _TEMPLATE_STATEMENT = re.compile(r"\{%.{0,500}?%\}|\{#.{0,500}?#\}")
 _TEMPLATE_VALUE = re.compile(r"\{\{.{0,500}?\}\}")
 _TOML_STRING = re.compile(
-    r'#.*|(?P<quote>"""|")(?:\\[\s\S]|(?!(?P=quote))[^\\])*+(?P=quote)"{0,2}'
-    r"|(?P<literal>'''|')(?:(?!(?P=literal))[\s\S])*+(?P=literal)'{0,2}"
+    r'#.*|(?P<quote>"""|")(?:\\[\s\S]?|(?!(?P=quote))[^\\])*+(?:(?P=quote)"{0,2}|\Z)'
+    r"|(?P<literal>'''|')(?:(?!(?P=literal))[\s\S])*+(?:(?P=literal)'{0,2}|\Z)"
 )
 _MARK = re.compile("\ue000(\\d+):(\\d+)\ue000")
 
@@ -168,7 +168,7 @@ def read_toml(text: str) -> Node:
 
     def marked(match: re.Match[str]) -> str:
         quote = match["quote"] or match["literal"]
-        if not quote or _is_key(text, match):
+        if not quote or not match[0].endswith(quote) or _is_key(text, match):
             return match[0]
         start, end = match.start() + len(quote), match.end() - len(quote)
         return f"{quote}\ue000{start}:{end}\ue000{quote}"

@@ -14,12 +14,11 @@ from bot.pins.context import ranges_in, with_context
 from bot.pins.forms import FORMS, inline_script, lock, pattern, submodule, whole_file
 from bot.pins.pin import Pin
 from bot.pins.ranges import Range
+from bot.pins.reading import MAX_FILE_BYTES, files_with, read_sources
 from bot.pins.source import Form, Source
 from bot.pins.subject import Subject
 from pipelines.errors import UserError
 
-_MAX_FILE_BYTES = 32 << 20
-_BATCH_BYTES = 16 << 20
 #: A shell script may have no extension.
 _NO_EXTENSION = r"[^.]+"
 NOT_OURS = re.compile(
@@ -58,8 +57,7 @@ class Found:
 
     def look_at(self, source: Source, subject: Subject) -> None:
         """Read a file that nobody chose, if it names the dependency."""
-        text = f"{source.path} {source.text}".lower()
-        if any(needle in text for needle in subject.needles):
+        if subject.is_in(source.path, source.text):
             self.read(source, subject, _forms_for(source))
 
 
@@ -91,32 +89,6 @@ def scan(tree: Tree, dependency: Dependency) -> Found:
     return found
 
 
-def read_sources(tree: Tree, paths: Iterable[str], *, configured: bool = False) -> Iterator[Source]:
-    """The regular files among these paths, read a batch at a time to keep memory flat."""
-    entries = ((path, tree.entries.get(path)) for path in paths)
-    ids = {path: entry.object_id for path, entry in entries if entry and entry.mode[:3] == "100"}
-    if not ids:
-        return
-    request = "\n".join(ids.values()).encode()
-    sizes = tree.git.run("cat-file", "--buffer", "--batch-check=%(objectsize)", stdin=request)
-    batches: list[list[str]] = [[]]
-    total = 0
-    for path, size in zip(ids, sizes.splitlines(), strict=True):
-        if not size.isdigit():
-            raise UserError(f"This clone lacks the contents of {path}. Fetch them and run again.")
-        if int(size) > _MAX_FILE_BYTES:
-            if configured:
-                raise UserError(f"{path} is larger than 32 MiB, the most that a pin's file may be.")
-            continue
-        if (total := total + int(size)) > _BATCH_BYTES:
-            total = int(size)
-            batches.append([])
-        batches[-1].append(path)
-    for batch in batches:
-        contents = tree.git.read_objects(ids[path] for path in batch)
-        yield from (Source(tree, p, contents[ids[p]], configured=configured) for p in batch)
-
-
 def candidates(paths: Iterable[str], subject: Subject) -> Iterator[str]:
     known = re.compile("|".join({_NO_EXTENSION, *(form.files for form in FORMS)})).fullmatch
     named = re.compile("|".join(map(re.escape, subject.needles))).search
@@ -131,19 +103,12 @@ def candidates(paths: Iterable[str], subject: Subject) -> Iterator[str]:
                 yield path
 
 
-def files_with(tree: Tree, texts: Iterable[str], *globs: str) -> set[str]:
-    """The text files that hold any of these texts, in any case."""
-    words = [f"-e{text}" for text in texts]
-    listing = tree.git.attempt("grep", "-lziIF", "--no-color", *words, tree.commit, "--", *globs)
-    return {row.removeprefix(f"{tree.commit}:") for row in (listing or "").split("\0") if row}
-
-
 def _for_patterns(tree: Tree, subject: Subject) -> set[str]:
     """A configured pattern may be meant for any file that names the dependency."""
     if not subject.patterns:
         return set()
-    paths = {p for p in tree.entries if any(needle in p.lower() for needle in subject.needles)}
-    return (paths | files_with(tree, subject.needles)) - {CONFIG_PATH}
+    paths = {p for p in tree.entries if subject.is_in(p)}
+    return (paths | files_with(tree, subject.needles, any_case=True)) - {CONFIG_PATH}
 
 
 def _forms_for(source: Source) -> list[Form]:
@@ -223,7 +188,7 @@ def _uncommitted(tree: Tree, subject: Subject) -> str | None:
         if not file.is_file():
             continue
         with file.open("rb") as stream:
-            source = Source(tree, path, stream.read(_MAX_FILE_BYTES))
+            source = Source(tree, path, stream.read(MAX_FILE_BYTES))
         is_submodule = path == submodule.MANIFEST and subject.package in source.text.lower()
         if path != submodule.MANIFEST:
             found.look_at(source, subject)

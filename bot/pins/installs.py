@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from bot.pins import manifests, places
-from bot.pins.finding import read_sources
+from bot.pins.forms import inline_script
 from bot.pins.pin import Pin, Span
 from bot.pins.ranges import Range
+from bot.pins.reading import read_sources
 from bot.pins.rows import cells_in
 from bot.pins.source import Source
 from bot.pins.subject import Subject, normalised
@@ -48,7 +49,10 @@ class Installs:
 
     def of(self, pins: Iterable[Pin], ranges: Iterable[Range]) -> list[Install]:
         """One for each different set of requirements."""
-        found = [self._of_pin(pin) for pin in pins if pin.form in _INSTALLED_BY_PIP]
+        installed = [pin for pin in pins if pin.form in _INSTALLED_BY_PIP]
+        unread = {pin.path for pin in installed} - self._sources.keys()
+        self._sources |= {source.path: source for source in read_sources(self._tree, unread)}
+        found = [self._of_pin(pin) for pin in installed]
         found += [self._at(each.source, each.span[0], each.place) for each in ranges]
         distinct = {(each.others, each.pythons): each for each in reversed(found) if each}
         return [each for each in reversed(distinct.values()) if each.others]
@@ -66,6 +70,8 @@ class Installs:
     def _at(self, source: Source, offset: int, place: str) -> Install | None:
         if source.name == "pixi.toml":  # its names are conda's, and pixi resolves them
             return None
+        if script := inline_script.metadata_of(source):
+            return Install(place, self._without_ours(manifests.declared_in(script)))
         if source.name.endswith((".txt", ".in", ".pip")):
             others = self._listed_with(source.path)
         elif declared := self._declared_in(source.path):
@@ -88,8 +94,11 @@ class Installs:
         names = {each.name for each in others}
         main = (each for path in _ROOT_FILES if is_own for each in self._declared_in(path))
         added = [each for each in main if not each.group and each.name not in names]
+        return self._without_ours([*others, *added])
+
+    def _without_ours(self, ranges: list[Range]) -> tuple[Range, ...]:
         ours = {*self._subject.packages, _project_name(self.source("pyproject.toml"))}
-        return tuple(each for each in [*others, *added] if each.name not in ours)
+        return tuple(each for each in ranges if each.name not in ours)
 
     def _listed_with(self, path: str) -> list[Range]:
         """A requirements file, those that it includes, and one that is constrained by it."""

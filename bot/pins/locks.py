@@ -10,9 +10,9 @@ from pathlib import Path
 
 from bot.config import Dependency
 from bot.git.checkout import SUBMODULE_MODE, Checkout, Content, Submodule, Tree
-from bot.pins.finding import read_sources
 from bot.pins.forms import lock
 from bot.pins.pin import same_version
+from bot.pins.reading import read_sources
 from bot.pins.source import Source
 from bot.pins.subject import Subject
 from bot.pins.tools import run_tool
@@ -76,7 +76,7 @@ def _stale_locks(tree: Tree, edited: set[str], subject: Subject) -> Iterator[Sou
     paths = {*edited, *(path for path in named if _is_made_from(tree, path, edited))}
     paths |= {path.removesuffix(".in") + ".txt" for path in edited if path.endswith(".in")}
     for source in read_sources(tree, sorted(paths)):
-        if lock.is_lock(source) and any(word in source.text.lower() for word in subject.needles):
+        if lock.is_lock(source) and subject.is_in(source.text):
             yield source
 
 

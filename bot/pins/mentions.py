@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator, Mapping
+from itertools import chain
 
 from packaging.version import Version
 
 from bot.git.checkout import Tree
 from bot.pins import places
-from bot.pins.finding import NOT_OURS, files_with, read_sources
+from bot.pins.finding import NOT_OURS
 from bot.pins.forms import lock
+from bot.pins.reading import files_with, read_sources
 from bot.pins.source import Source
 from bot.pins.subject import Subject
 from pipelines.revision import Revision
@@ -38,7 +40,7 @@ def mentions(
     paths = files_with(tree, words) if words else set()
     paths = {path for path in paths - edited.keys() if not _is_history(path)}
     found = []
-    for source in [*edited.values(), *read_sources(tree, sorted(paths))]:
+    for source in chain(edited.values(), read_sources(tree, sorted(paths))):
         lines = () if lock.is_lock(source) else map(source.line_at, ties(source, subject, old))
         found += [(source.path, line) for line in sorted(set(lines))]
     found.sort(key=lambda at: (at[0].endswith(_PROSE) or places.is_example(at[0]), at))
@@ -67,6 +69,8 @@ def ties(source: Source, subject: Subject, old: Revision) -> Iterator[int]:
     if old.commit:
         spelt = re.finditer(rf"\b{old.commit[:7]}[0-9a-f]*", text)
         yield from (match.start() for match in spelt if old.commit.startswith(match[0]))
+    if not subject.is_in(source.path, text):
+        return
     versions = "|".join(map(re.escape, _spellings(old))) or "(?!)"
     for match in re.finditer(rf"(?<![\d.])(?:{versions})(?!\.?\d|\.dev)", text):
         before = text[max(match.start() - _NEAR, 0) : match.start()]

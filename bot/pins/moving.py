@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 from bot.config import CONFIG_PATH, Dependency
 from bot.git.checkout import Submodule, Tree
 from bot.pins.caps import caps_in_the_way, raised
-from bot.pins.finding import read_sources
 from bot.pins.forms import lock, submodule
 from bot.pins.pin import CannotMove, Change, Pin, commit_of, published_version
+from bot.pins.reading import read_sources
 from bot.pins.selection import Selection
 from bot.pins.splice import spliced
 from pipelines.errors import UserError

@@ -10,9 +10,9 @@ from functools import cached_property
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from bot.git.checkout import Tree
-from bot.pins.finding import read_sources
 from bot.pins.pin import Pin
 from bot.pins.ranges import Range
+from bot.pins.reading import read_sources
 from bot.pins.resolver import THIS_PYTHON, best_version
 from bot.pins.rows import all_pythons
 from bot.pins.source import Source

@@ -30,6 +30,10 @@ class Solution:
         return not self.conflict
 
 
+#: Kept for this run only, since the index may gain what is missing at any time.
+_conflicts: dict[Path, Solution] = {}
+
+
 def solve(
     requirements: Sequence[str],
     python: str = THIS_PYTHON,
@@ -40,6 +44,8 @@ def solve(
     index = {name: value for name, value in os.environ.items() if name.startswith(("UV_", "PIP_"))}
     key = digest(requirements, python, options, preferred, index, date.today())
     remembered = entry_path("solutions", key)
+    if remembered in _conflicts:
+        return _conflicts[remembered]
     if not remembered.is_file():
         with tempfile.TemporaryDirectory(dir=remembered.parent) as scratch:
             # uv prefers the versions already in its output file.
@@ -51,13 +57,13 @@ def solve(
             except UvError as error:
                 if "No solution found" not in error.stderr:
                     raise
-                return Solution(conflict=_explanation(error.stderr))
+                return _conflicts.setdefault(remembered, Solution(conflict=_why(error.stderr)))
             output.replace(remembered)
     rows = (row.partition("==") for row in remembered.read_text().splitlines() if "==" in row)
     return Solution({canonicalize_name(name): rest.split()[0] for name, _, rest in rows})
 
 
-def _explanation(stderr: str) -> str:
+def _why(stderr: str) -> str:
     said = " ".join(stderr.partition("hint:")[0].split())
     return said[max(said.find("Because"), 0) :]
 

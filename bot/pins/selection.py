@@ -64,9 +64,10 @@ def select_pins(
     at_state = [pin for pin in states if _identity(states[pin]) in wanted]
     moving = [pin for pin in at_state if pin in leading or not pin.keeps_old]
     current = old or _merged([s for s in states.values() if _identity(s) == _identity(current)])
+    chosen = set(moving)
     left = [
         LeftAlone(pin, _reason(usage, pin, pin in states, current))
-        for pin in _worth_listing([pin for pin in pins if pin not in set(moving)], pins)
+        for pin in _worth_listing([pin for pin in pins if pin not in chosen], pins)
     ]
     return Selection(usage, current, tuple(moving), tuple(left), track)
 

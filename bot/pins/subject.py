@@ -52,6 +52,10 @@ class Subject:
     def package_for(self, target: Revision) -> str:
         return self.weekly if target.kind == "weekly" else self.package
 
+    def is_in(self, *texts: str) -> bool:
+        """Whether these texts could be about the dependency at all."""
+        return any(needle in text.lower() for text in texts for needle in self.needles)
+
     def is_named(self, name: str) -> bool:
         return normalised(name) in self.names
 

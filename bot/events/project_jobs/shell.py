@@ -12,7 +12,7 @@ from itertools import pairwise
 
 from bot.events.project_jobs.recipe import UNKNOWN, Recipe
 from bot.git.checkout import Tree
-from bot.pins.finding import read_sources
+from bot.pins.reading import read_sources
 from bot.pins.source import Source
 
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?-([^}]*)|//(.)/(.))?\})|\$\{[^}]*\}|\$\([^)]*\)")

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 
 from bot.events.project_jobs.recipe import PytestCommand
 from bot.git.checkout import Tree
-from bot.pins.finding import files_with, read_sources
+from bot.pins.reading import files_with, read_sources
 
 _COLLECTED = re.compile(r"(?:.*/)?(?:test_[^/]*|[^/]*_test)\.py")
 _NOT_OURS = re.compile(r"(?:^|/)(?:third[-_]?party|vendor|node_modules|site-packages)/")
@@ -22,7 +22,7 @@ class Suite:
         named = [p for p in tree.entries if p.endswith(".py") and "test" in posixpath.basename(p)]
         with_tests = files_with(tree, ["def test"], "*test*.py") if named else set()
         self.all = {path for path in named if path in with_tests and not _NOT_OURS.search(path)}
-        mentioning = files_with(tree, ["onnx"], "*test*.py") if self.all else set()
+        mentioning = files_with(tree, ["onnx"], "*test*.py", any_case=True) if self.all else set()
         #: In a project whose tests never name ONNX, any of them may depend on it.
         self.of_onnx = {p for p in self.all if p in mentioning or "onnx" in p.lower()} or self.all
         found = (_TESTPATHS.search(source.code) for source in read_sources(tree, _CONFIGS))

@@ -9,7 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from bot.git.checkout import Tree
-from bot.pins.finding import read_sources
+from bot.pins.reading import read_sources
 from bot.pins.source import Source
 from bot.text import plural
 from bot.upstream.impact.finding import Impact, Place, in_order

@@ -11,7 +11,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from bot.git.checkout import Tree
 from bot.pins import places, runtimes
-from bot.pins.finding import read_sources
+from bot.pins.reading import read_sources
 from bot.pins.source import Source
 from bot.upstream.impact.finding import Impact, Place
 from bot.upstream.requirements import Floor

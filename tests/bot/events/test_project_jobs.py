@@ -71,7 +71,7 @@ RUNNERS = {
     '    session.install(*NEEDS, ".")\n    session.run("pytest", "tests", *session.posargs)\n',
     "tox.ini": "[testenv]\ndeps =\n  pytest\n  old: numpy<2\n  onnxruntime\n"
     "commands = pytest {posargs:tests}\n",
-    "pixi.toml": '[feature.test]\ndependencies = {pytest = "*", onnxruntime = "*", python = "3.*"}\n'
+    "pixi.toml": '[feature.test]\ndependencies = {pytest = "*", onnxruntime = "*"}\n'
     'tasks = {test = "pytest tests"}\n[environments]\ndefault = ["test"]\n',
 }
 

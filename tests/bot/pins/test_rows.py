@@ -34,7 +34,8 @@ MOVED = {
     "flow rows": (
         CI,
         matrix(
-            "include:\n- {onnx: 1.16.0, ort: 1.20.1}\n- {onnx: «1.17.0|1.19.0», ort: «1.20.1|1.23.2»}"
+            "include:\n- {onnx: 1.16.0, ort: 1.20.1}\n"
+            "- {onnx: «1.17.0|1.19.0», ort: «1.20.1|1.23.2»}"
         ),
     ),
     "whole requirements": (
@@ -58,13 +59,15 @@ MOVED = {
         "tox.ini",
         "[tox]\nenvlist = py311-onnx{116,«117|119»}\n[testenv]\ndeps =\n"
         "    onnx116: onnx==1.16.1\n    onnx116: onnxruntime==1.20.1\n"
-        "    onnx«117|119»: onnx==«1.17.0|1.19.0»\n    onnx«117|119»: onnxruntime==«1.20.1|1.23.2»\n",
+        "    onnx«117|119»: onnx==«1.17.0|1.19.0»\n"
+        "    onnx«117|119»: onnxruntime==«1.20.1|1.23.2»\n",
     ),
     "nox": (
         "noxfile.py",
         'ROWS = [("1.16.1", "1.20.1"), ("«1.17.0|1.19.0»", "«1.20.1|1.23.2»")]\n'
         '@nox.parametrize("onnx,ort", ROWS)\n'
-        'def test(session, onnx, ort):\n    session.install(f"onnx=={onnx}", f"onnxruntime=={ort}")\n',
+        "def test(session, onnx, ort):\n"
+        '    session.install(f"onnx=={onnx}", f"onnxruntime=={ort}")\n',
     ),
     "nox constants": (
         "noxfile.py",
@@ -158,7 +161,8 @@ def test_rows_that_fell_behind_the_record_catch_up(project):
         (
             "requirements.txt",
             "pip install -r requirements.txt",
-            'onnx==«1.17.0|1.19.0; python_version >= "3.10"\nonnx==1.17.0; python_version < "3.10"»',
+            'onnx==«1.17.0|1.19.0; python_version >= "3.10"\n'
+            'onnx==1.17.0; python_version < "3.10"»',
         ),
         (
             "pyproject.toml",
