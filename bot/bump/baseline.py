@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from bot.bump.plan import Plan
-from bot.bump.project import record_path
 from bot.config import Config
+from bot.pins.selection import record_path
 from bot.triage.report import Failure, Problem, Report
 
 

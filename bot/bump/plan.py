@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from bot.bump.pinned import Pinned
-from bot.bump.project import record_path
 from bot.git.checkout import Content, Edits
 from bot.pins import Pin, cap_edits, find_usage
 from bot.pins.plan import plan_move
+from bot.pins.selection import record_path
 from bot.pins.step import Remark
 from bot.upstream.changes import Changes
 from pipelines.revision import Revision

@@ -8,16 +8,12 @@ from bot.bump.pinned import Pinned
 from bot.config import Dependency
 from bot.git.checkout import Checkout, Tree
 from bot.pins import Track, Usage, find_usage, select_pins
+from bot.pins.selection import record_path
 from bot.pins.usage import track_of
 from bot.upstream import Upstream, upstream_url
 from bot.upstream.target import newest_revision
 from bot.upstream.versions import names_weekly
 from pipelines.revision import Revision
-
-
-def record_path(dependency: Dependency) -> str:
-    """Where a bump records the version that it tested, in a project that pins none."""
-    return f".github/{dependency.name}-version.txt"
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,6 @@ from pipelines.revision import Revision
 # which state is the newest only where nothing better does.
 _FOLLOWERS = {lock.NAME: 1, constant.NAME: 2}
 _ZERO = Version("0")
-#: Where a bump records the version that it tested, in a project that pins none.
-RECORD = ".github/onnx-version.txt"
 
 
 class History(Protocol):
@@ -46,6 +44,11 @@ class Selection:
     @property
     def dependency(self) -> Dependency:
         return self.usage.dependency
+
+
+def record_path(dependency: Dependency) -> str:
+    """Where a bump records the version that it tested, in a project that pins none."""
+    return f".github/{dependency.name}-version.txt"
 
 
 def select_pins(
@@ -81,8 +84,9 @@ def _leading_states(
     standing = {pin: 0 if dependency.files else _FOLLOWERS.get(pin.form, 0) for pin in states}
     best = min(standing.values())
     newest = _newest([states[pin] for pin in states if standing[pin] == best], upstream)
-    theirs = [states[pin] for pin in states if pin.path != RECORD and standing[pin] < 2]
-    is_recorded = any(pin.path == RECORD for pin in states)
+    record = record_path(dependency)
+    theirs = [states[pin] for pin in states if pin.path != record and standing[pin] < 2]
+    is_recorded = any(pin.path == record for pin in states)
     return [newest, _newest(theirs, upstream)] if is_recorded and theirs else [newest]
 
 

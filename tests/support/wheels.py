@@ -27,8 +27,7 @@ class Index:
         contents = {
             **files,
             f"{stem}.dist-info/METADATA": "".join(metadata),
-            f"{stem}.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n"
-            f"Tag: {tag}\n",
+            f"{stem}.dist-info/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
             f"{stem}.dist-info/RECORD": "",
         }
         contents[f"{stem}.dist-info/RECORD"] = "".join(f"{path},,\n" for path in contents)
