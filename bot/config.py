@@ -56,6 +56,14 @@ class Job:
 
 
 @dataclass(frozen=True)
+class RepairCommand:
+    name: str
+    run: str
+    pass_env: list[str] = field(default_factory=list)
+    timeout_minutes: float = 30
+
+
+@dataclass(frozen=True)
 class Triage:
     optional_jobs: list[str] = field(default_factory=list)
     rerun: bool = True
@@ -95,6 +103,7 @@ class Config:
     version: Literal[1] = 1
     dependency: dict[str, Dependency] = field(default_factory=dict)
     job: dict[str, Job] = field(default_factory=dict)
+    repair: dict[str, RepairCommand] = field(default_factory=dict)
     triage: Triage = field(default_factory=Triage)
     promote: Promote = field(default_factory=Promote)
     release: Release = field(default_factory=Release)

@@ -23,6 +23,7 @@ from pipelines.progress import note, printable_json
 COMMANDS = {
     "bump-onnx": ("bump", "bump_onnx", "Move the ONNX pin, test it and open the pull request."),
     "bump": ("bump", "bump", "Do the same for another configured dependency."),
+    "fix": ("fix", "fix", "Repair what a new ONNX breaks, in the working tree."),
     "changes": ("changes", "changes", "Show what changed upstream, and what it affects here."),
     "test": ("test", "test", "Run the configured jobs into a results folder."),
     "matrix": ("matrix", "matrix", "Run the bundled op matrix."),

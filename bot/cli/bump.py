@@ -28,6 +28,7 @@ _OPTIONS = (
     click.option("--local", is_flag=True, help="Stop at a local branch; implied with no token."),
     click.option("--dry-run", is_flag=True, help="Write nothing, and run no job."),
     click.option("--no-test", is_flag=True, help="Run no job."),
+    click.option("--no-fix", is_flag=True, help="Report what broke, and repair nothing."),
     click.option("--rerun", is_flag=True, help="Run the jobs on the new pin again, though cached."),
     click.option("--refresh", is_flag=True, help="Rebuild the branch on today's base."),
     click.option(
@@ -87,7 +88,7 @@ def _run(name: str, *, prepare: Path | None, publish: Path | None, **options: An
         outcome = publish_prepared(checkout, config, name, publish)
     else:
         local = options.pop("local") or prepare or options["dry_run"]
-        test = not options.pop("no_test")
+        test, options["fix"] = not options.pop("no_test"), not options.pop("no_fix")
         options["workflows"] = not options.pop("keep_workflows")
         request = Request(name, publish=bool(github_token()) and not local, test=test, **options)
         outcome = _bump(checkout, config, request)

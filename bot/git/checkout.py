@@ -114,6 +114,7 @@ class Checkout:
     def commit(self, parent: str, edits: Edits, message: str, *, same_date: bool = False) -> str:
         """A commit by the bot on top of `parent`, on no branch yet. `same_date`: as its parent."""
         entries, rows = Tree(self.git, parent).entries_at(*edits), []
+        blobs = self._store({path: c for path, c in edits.items() if isinstance(c, bytes)})
         for path, content in edits.items():
             if content is None:
                 mode, object_id = "0", entries[path].object_id
@@ -121,7 +122,7 @@ class Checkout:
                 mode, object_id = SUBMODULE_MODE, content.commit
             else:
                 mode = entries[path].mode if path in entries else "100644"
-                object_id = self.git.run("hash-object", "-w", "--stdin", stdin=content)
+                object_id = blobs[path]
             rows.append(os.fsencode(f"{mode} {object_id}\t{path}\0"))
         with tempfile.TemporaryDirectory() as scratch:
             index = {"GIT_INDEX_FILE": f"{scratch}/index"}
@@ -129,6 +130,16 @@ class Checkout:
             self.git.run("update-index", "-z", "--index-info", stdin=b"".join(rows), env=index)
             tree = self.git.run("write-tree", env=index)
         return self.commit_tree(tree, parent, message, same_date=same_date)
+
+    def _store(self, contents: Mapping[str, bytes]) -> dict[str, str]:
+        """Object ids by path, from one process however many files there are."""
+        with tempfile.TemporaryDirectory() as scratch:
+            files = [Path(scratch, str(number)) for number in range(len(contents))]
+            for file, content in zip(files, contents.values(), strict=True):
+                file.write_bytes(content)
+            command = ("hash-object", "-w", "--no-filters", "--stdin-paths")
+            ids = self.git.run(*command, stdin=b"\n".join(map(os.fsencode, files)))
+        return dict(zip(contents, ids.split(), strict=True))
 
     def commit_tree(self, tree: str, parent: str, message: str, *, same_date: bool) -> str:
         env = dict(BOT_IDENTITY)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from bot.bump.choice import find_offers, past_refusals
 from bot.bump.pinned import Pinned
@@ -14,6 +15,10 @@ from bot.git.checkout import Checkout
 from bot.git.origin import Origin
 from bot.sync.request import Outcome, Request
 from pipelines.progress import note
+
+if TYPE_CHECKING:
+    from bot.bump.trial import Trial
+    from bot.bump.update import Update
 
 
 def bump(checkout: Checkout, config: Config, request: Request) -> Outcome:
@@ -47,16 +52,25 @@ def bump(checkout: Checkout, config: Config, request: Request) -> Outcome:
         if not request.test:
             return delivery.deliver(outcome.of_update(request, update), plan)
 
-        from bot.bump.trial import run_trial, warn_of_broken_users
-        from bot.sync.retreat import retreat
-
-        first = trial = run_trial(config, update, rerun=request.rerun or request.refresh)
-        if dependency.retreat and not request.to:
-            trial = retreat(config, trial, request)
-        trial = warn_of_broken_users(trial, first)
+        trial = _tested(config, request, update)
         return delivery.deliver(outcome.of_trial(request, trial), trial.update.plan)
     except Held as held:
         return delivery.held(heading, held)
+
+
+def _tested(config: Config, request: Request, update: Update) -> Trial:
+    """Test the update and repair it. If it stays red, a retreat may then test an earlier one."""
+    from bot.bump.trial import run_trial, warn_of_broken_users
+    from bot.repair.loop import repair
+    from bot.sync.retreat import retreat
+
+    first = run_trial(config, update, rerun=request.rerun or request.refresh)
+    trial = repair(config, first) if request.fix else first
+    if update.plan.base.dependency.retreat and not request.to:
+        trial = retreat(config, trial, request)
+        if request.fix and trial.update.plan is not update.plan:
+            trial = repair(config, trial)
+    return warn_of_broken_users(trial, first)
 
 
 def _starting_point(checkout: Checkout, origin: Origin | None) -> str:

@@ -23,6 +23,7 @@ class Request:
     publish: bool = False
     dry_run: bool = False
     test: bool = True
+    fix: bool = True
     refresh: bool = False
     blocked_by: Sequence[str] = ()
     #: Targets that people turned down, where this run has no token to find that out.

@@ -63,13 +63,16 @@ PACKAGE = {
     "widgets/__init__.py": '__version__ = "1.1.0"\n',
 }
 
+#: Code that names its own file cannot be copied into a project, so the bump stays red.
+_BEYOND_REPAIR = {"onnx/mapping.py": "TYPES = {1: 'float', 2: __file__[-3:]}\n"}
+
 
 class World:
     """onnx 1.1.0 has `onnx.mapping`. `self.culprit` removes it, and 1.2.0 comes after that."""
 
     def __init__(self, folder):
         self.folder, self.index = folder, Index(folder / "index")
-        self.upstream = upstream = FakeOnnx.create(folder / "onnx")
+        self.upstream = upstream = FakeOnnx.create(folder / "onnx", _BEYOND_REPAIR)
         self.old = upstream.commit("Describe the project (#1)", {"README.md": "# ONNX!\n"})
         upstream.release("1.1.0", self.index)
         self.harmless = upstream.commit("Add a tool (#2)", {"onnx/tool.py": "x = 1\n"})

@@ -42,7 +42,10 @@ class Dependant:
         )
         detail = f"{', '.join(self.removed)}; {later}"
         what = f"{self.name} {self.version}"
-        return Impact("package", what, "uses a removed name", self.places, detail)
+        impact = Impact("package", what, "uses a removed name", self.places, detail)
+        if self.mended_in:
+            impact.replacements[what] = self.mended_in
+        return impact
 
 
 def broken_dependants(tree: Tree, diff: ApiDiff) -> Iterator[Dependant]:

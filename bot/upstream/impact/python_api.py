@@ -37,6 +37,13 @@ class ApiDiff:
         self.old, self.new, self.package = Api(old, package), Api(new, package), package
         self.replacements = Replacements(self.old, self.new)
         self._pairs: dict[str, Pair | None] = {}
+        self._files: dict[bytes, PythonFile] = {}
+
+    def parsed(self, content: bytes) -> PythonFile:
+        """Parsed once, for the impact and for the repair."""
+        if content not in self._files:
+            self._files[content] = PythonFile(content, self.package)
+        return self._files[content]
 
     def affected(self, files: Iterable[tuple[str, bytes]]) -> dict[str, bytes]:
         """The files that may use a changed name. Few of the others are parsed."""
@@ -73,7 +80,7 @@ def api_impact(
 ) -> list[Impact]:
     impacts: dict[tuple[str, str, str], Impact] = {}
     for path, content in files.items():
-        for found in diff.breaks(PythonFile(content, diff.package), content):
+        for found in diff.breaks(diff.parsed(content), content):
             key = (found.what, found.change, found.detail)
             if key not in impacts:
                 commit = blame(found.before, found.after)

@@ -9,8 +9,9 @@ import tokenize
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 
-from bot.upstream.api import imported_by, parse
+from bot.upstream.api import Imported, imported_by, parse
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -50,8 +51,7 @@ def rough_uses(text: str, package: str) -> list[Use]:
     found: list[tuple[int, str]] = []
     aliases: dict[str, str] = {}
     for match in statement.finditer(text):
-        tree = parse(match[0].replace("\\ \n", " "))
-        for item in imported_by(tree.body[0]) if tree else ():
+        for item in _imported_in(match[0]):
             if is_within(item.dotted, package):
                 found.append((match.start(), item.dotted))
                 aliases[item.name] = item.target
@@ -65,6 +65,12 @@ def rough_uses(text: str, package: str) -> list[Use]:
         line, counted = line + text.count("\n", counted, offset), offset
         uses.append(Use(dotted, line))
     return uses
+
+
+@lru_cache(maxsize=4096)
+def _imported_in(statement: str) -> list[Imported]:
+    tree = parse(statement.replace("\\ \n", " "))
+    return list(imported_by(tree.body[0])) if tree else []
 
 
 def is_within(dotted: str, outer: str) -> bool:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from bot.git.checkout import Tree
 from bot.pins.reading import files_with, read_sources
 from bot.pins.source import Source
 
 
-def paths_holding(tree: Tree, *words: str, ending: str | tuple[str, ...] = "") -> list[str]:
+@lru_cache(maxsize=64)
+def paths_holding(tree: Tree, *words: str, ending: str | tuple[str, ...] = "") -> Sequence[str]:
     """The text files in which any of the words stands."""
     return sorted(path for path in files_with(tree, words) if path.endswith(ending))
 

@@ -1,0 +1,1 @@
+"""Mends what a new version broke in the project, and checks each edit against its tests."""

@@ -1,0 +1,97 @@
+"""Drops, redirects and adds the imports of one file."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections import defaultdict
+from collections.abc import Collection
+from functools import lru_cache
+from pathlib import PurePosixPath
+from typing import Any
+
+from bot.git.checkout import Tree
+from bot.repair.editor import CannotEdit, Editor, without_items
+from bot.upstream.impact.python_use import Binding, is_within
+from bot.upstream.impact.search import sources_holding
+
+
+class Imports:
+    def __init__(self, editor: Editor) -> None:
+        self.editor = editor
+        #: For each import statement, the names that leave it and what each gives way to.
+        self._leaving: dict[ast.stmt, dict[ast.alias, str | None]] = defaultdict(dict)
+        self._added: dict[ast.stmt, list[str]] = defaultdict(list)
+
+    def drop(self, binding: Binding, instead: str | None = None) -> None:
+        assert binding.statement and binding.alias
+        self._leaving[binding.statement][binding.alias] = instead
+
+    def add(self, beside: Binding | None, statement: str) -> None:
+        """Where that binding is made, so that an import within a function stays as lazy."""
+        if beside is None or beside.statement is None:
+            raise CannotEdit("the file does not import the package itself")
+        added = self._added[self.editor.last_import_from(beside.statement)]
+        added += [statement] * (statement not in added)
+
+    def apply(self) -> None:
+        emptied: set[ast.stmt] = set()
+        for statement, leaving in self._leaving.items():
+            lines = [*self._remainder(statement, leaving), *filter(None, leaving.values())]
+            lines = list(dict.fromkeys([*lines, *self._added.pop(statement, [])]))
+            emptied |= set() if lines else {statement}
+            is_last_left = emptied.issuperset(self.editor.block_of(statement))
+            is_top = self.editor.file.parents[statement] is self.editor.file.tree
+            self.editor.become(statement, lines, may_vanish=is_top or not is_last_left)
+        for statement, lines in self._added.items():
+            self.editor.add_after(statement, [""] * self._starts_section(statement, lines) + lines)
+
+    def _starts_section(self, after: ast.stmt, lines: list[str]) -> bool:
+        """The project's own imports stand apart from those of other packages."""
+        file = self.editor.file
+        is_foreign = any(use.binding and use.binding.statement is after for use in file.uses)
+        is_own = not any(re.match(rf"\w+ {file.package}\b", line) for line in lines)
+        return is_foreign and is_own and file.parents[after] is file.tree
+
+    def _remainder(self, statement: Any, leaving: Collection[ast.alias]) -> list[str]:
+        dropped = {index for index, alias in enumerate(statement.names) if alias in leaving}
+        if len(dropped) == len(statement.names):
+            return []
+
+        def without(node: Any) -> Any:
+            return node.with_changes(names=without_items(list(node.names), dropped))
+
+        return [self.editor.rewritten(statement, without)]
+
+
+def is_exported(binding: Binding, path: str, editor: Editor, tree: Tree) -> bool:
+    """Whether others may take the name from this file, so that it is needed though unused here."""
+    file, name, statement = editor.file, binding.name, binding.statement
+    assert statement and binding.alias
+    if any(isinstance(owner, ast.FunctionDef) for owner, _ in file.ancestors(statement)):
+        return False
+    is_marked = re.search(r"noqa(?!:)|F401|unused-import", editor.rest_of_line(binding.alias))
+    if name == "*" or is_marked or binding.alias.asname == binding.alias.name:
+        return True
+    if re.search(rf"""__all__[^\]\)]*["']{name}["']""", file.text):
+        return True
+    place = PurePosixPath(path)
+    stem = place.parent.name if place.stem == "__init__" else place.stem
+    return bool(_takers(tree, file.package, name).get(stem, set()) - {path})
+
+
+@lru_cache(maxsize=64)
+def _takers(tree: Tree, package: str, name: str) -> dict[str, set[str]]:
+    """By the last part of a module's name, the files that may take `name` from such a module."""
+    imported = re.compile(rf"from +([\w.]+) +import +(?:\*|(?:\([^)]*|(?:.|\\ ?\n)*)\b{name}\b)")
+    takers = defaultdict(set)
+    for source in sources_holding(tree, name, ending=".py"):
+        modules = imported.findall(source.plain)
+        if f".{name}" in source.plain:
+            modules += re.findall(rf"(?<![\w.])([\w.]+)\.{name}\b", source.plain)
+        for module in (module for module in modules if not is_within(module, package)):
+            # Dots alone name a package that the file is in.
+            stems = [module.rpartition(".")[2]] if module.strip(".") else source.path.split("/")
+            for stem in stems:
+                takers[stem].add(source.path)
+    return takers

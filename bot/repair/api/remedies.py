@@ -1,0 +1,102 @@
+"""Decides, for each removed name, between upstream's replacement and a copy of the old code."""
+
+from __future__ import annotations
+
+import ast
+from pathlib import Path
+
+from bot.repair.api.carry import Cargo, cargo_for, import_statement
+from bot.repair.draft import Situation
+from bot.repair.editor import CannotEdit
+from bot.repair.running import probe
+from bot.upstream.api import Origin, is_private
+from bot.upstream.impact.python_api import ApiDiff
+
+_COMPARE = Path(__file__).with_name("compare_table.py")
+
+
+class Remedies:
+    def __init__(self, situation: Situation, diff: ApiDiff) -> None:
+        self.situation, self.diff = situation, diff
+        #: Why the replacement that upstream names was not taken, by removed name.
+        self.caveats: dict[str, str] = {}
+        self._cargo: dict[str, Cargo] = {}
+        self._lookups: dict[str, str | None] = {}
+
+    def equivalent(self, origin: Origin) -> str | None:
+        """A public name that is the same thing, in every version that the project supports."""
+        same = self._same_as(origin)
+        return same if same and self._is_everywhere(same) else None
+
+    def lookup_function(self, origin: Origin) -> str | None:
+        """A public function that gives what this table held, for every key; seen by running."""
+        if origin.dotted not in self._lookups:
+            self._lookups[origin.dotted] = self._checked_lookup(origin)
+        return self._lookups[origin.dotted]
+
+    def cargo(self, origin: Origin) -> Cargo:
+        """What the project's own module needs, to offer the name."""
+        if origin.dotted in self._cargo:
+            return self._cargo[origin.dotted]
+        if same := self._same_as(origin):
+            cargo = Cargo()
+            cargo.add_import(origin.name, same, import_statement(same, origin.name))
+        else:
+            cargo = cargo_for(origin, self.diff)
+            if offered := self.diff.replacements.of(origin):
+                caveat = f"Upstream offers {offered.dotted}, which is not known to behave the same."
+                self.caveats.setdefault(origin.dotted, caveat)
+        return self._cargo.setdefault(origin.dotted, cargo)
+
+    def public_names(self, module: str) -> list[Origin]:
+        members = self.diff.old.members(module).items()
+        return [Origin(module, n) for n, m in members if not m.alias_of and not is_private(n)]
+
+    def _same_as(self, origin: Origin) -> str | None:
+        if self.diff.is_removed(origin.dotted):
+            return self._twin(origin)
+        # What went is only a second way to this name, or else a part of it.
+        if origin.is_private:
+            return None
+        if origin.name and (member := self.diff.old.members(origin.module).get(origin.name)):
+            return member.alias_of or origin.dotted
+        return origin.dotted
+
+    def _twin(self, origin: Origin) -> str | None:
+        member = self.diff.old.members(origin.module).get(origin.name)
+        if member and member.alias_of:  # an import of another package
+            return member.alias_of
+        offered = self.diff.replacements.of(origin)
+        return offered.dotted if offered and offered.is_same else None
+
+    def _is_everywhere(self, dotted: str) -> bool:
+        is_foreign = self.diff.old.module_of(dotted) is None
+        return is_foreign or not self.situation.keeps_old or not self._is_new(dotted)
+
+    def _is_new(self, dotted: str) -> bool:
+        return self.diff.new.has(dotted) and not self.diff.old.has(dotted)
+
+    def _checked_lookup(self, origin: Origin) -> str | None:
+        offered, code = self.diff.replacements.of(origin), self.diff.replacements.old.code(origin)
+        is_table = code and isinstance(code.statements[0], ast.Assign | ast.AnnAssign)
+        if not (offered and is_table and self._is_everywhere(offered.dotted)):
+            return None
+        update = self.situation.update
+        old, new = update.plan.base.subject(), update.subject()
+        items = probe(old, _COMPARE, {"table": origin.dotted})
+        for subject in [new, old] if self.situation.keeps_old else [new]:
+            request = {"function": offered.dotted, "items": items}
+            differences = probe(subject, _COMPARE, request) if items else None
+            if differences:
+                caveat = f"Upstream offers {offered.dotted}, but {differences[0]}."
+                self.caveats[origin.dotted] = caveat
+            if differences != []:
+                return None
+        return offered.dotted
+
+
+def refuse_members(origin: Origin, dotted: str, diff: ApiDiff) -> None:
+    if origin.further and diff.is_removed(dotted):
+        parts = dotted.split(".")
+        if not diff.is_removed(".".join(parts[: -origin.further])):
+            raise CannotEdit(f"it was a member of {origin.dotted}, and cannot be copied alone")

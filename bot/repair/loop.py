@@ -1,0 +1,201 @@
+"""Proposes repairs, keeps those that the tests bear out, and ends with a full run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
+
+from bot.bump.trial import Trial, run_trial
+from bot.bump.update import Update
+from bot.config import Config
+from bot.repair import api, backend, command, companions, constants, runtime
+from bot.repair.draft import Draft, Files, Situation, listed
+from bot.repair.formatting import formatted
+from bot.repair.guards import harm, lost_tests, weakened_test
+from bot.repair.outcomes import Outcomes, Test
+from bot.repair.reach import untested_sites
+from bot.repair.running import run_tests
+from bot.repair.steps import Step, all_files, committed, mended, records
+from bot.triage.report import Report
+from pipelines.errors import UserError
+from pipelines.jobs.runner import Subject
+from pipelines.progress import note
+
+#: Surest first. Tests are excluded only when nothing else mends them.
+REPAIRS: tuple[Callable[[Situation], Iterator[Draft]], ...] = (
+    api.propose,
+    companions.propose,
+    runtime.propose,
+    constants.propose,
+    backend.propose,
+    command.propose,
+)
+_MOST_STEPS = 20
+
+
+def repair(config: Config, trial: Trial) -> Trial:
+    """The trial of the repaired update, or this one with advice if nothing could be repaired."""
+    old, new = (Outcomes.read(trial.results / side) for side in ("base", "head"))
+    keeps_old = _admits_old(trial.update)
+    loop = _Loop(Situation(config, trial.update, keeps_old, old, new, trial.report))
+    while True:
+        loop.run()
+        final = run_trial(config, loop.situation.update) if loop.steps else trial
+        outcomes = Outcomes.read(final.results / "head") if loop.steps else new
+        if not loop.drop_a_bad_step(outcomes):
+            return replace(final, report=loop.told_in(final.report, outcomes))
+
+
+def repair_untested(config: Config, update: Update) -> tuple[Update, Report]:
+    """Only the repairs that are right whatever the tests say."""
+    loop = _Loop(Situation(config, update, _admits_old(update)))
+    loop.run()
+    return loop.situation.update, loop.told_in(Report(), Outcomes())
+
+
+def _admits_old(update: Update) -> bool:
+    usage, old = update.plan.base.selection.usage, update.plan.changes.old
+    return bool(old.version and usage.own_ranges and usage.admits(old.version))
+
+
+class _Loop:
+    def __init__(self, start: Situation) -> None:
+        self.start = self.situation = start
+        self.steps: list[Step] = []
+        #: Drafts that are not tried again, by key, each with what there is to say of it.
+        self.dropped: dict[str, str] = {}
+        #: What the repairs had to say when they last found nothing to do.
+        self.remarks: list[Draft] = []
+
+    def run(self) -> None:
+        """From the pin's commit, until no repair takes any test further."""
+        self.steps, self.situation = [], self.start
+        while step := self._next_step():
+            self.steps.append(step)
+
+    def _next_step(self) -> Step | None:
+        self.remarks = []
+        for propose in REPAIRS if len(self.steps) < _MOST_STEPS else ():
+            try:
+                if step := next(filter(None, map(self._consider, propose(self.situation))), None):
+                    return step
+            except UserError as error:  # the bump is still worth reporting
+                self.remarks.append(Draft(notes=[f"A repair could not be worked out: {error}"]))
+        return None
+
+    def _consider(self, draft: Draft) -> Step | None:
+        if draft.objection:
+            self._drop(draft, draft.objection)
+        elif not draft.files:
+            self.remarks.append(draft)
+        else:
+            draft = replace(draft, files=formatted(draft.files, self.situation.tree))
+            return None if draft.key in self.dropped else self._try(draft)
+        return None
+
+    def _try(self, draft: Draft) -> Step | None:
+        now, broken = self.situation, self.situation.broken
+        if why := weakened_test(draft, now.tree):
+            self._drop(draft, why)
+            return None
+        if draft.needs_proof and not broken:
+            return None
+        note(f"Trying a repair: {draft.title}")
+        update = committed(self.start.update, [*self.steps, Step(draft, now.new, set())])
+        after = now.new.updated(broken, self._run(update.subject(), broken))
+        step = Step(draft, now.new, after.advanced_from(now.new, broken))
+        if lost := lost_tests(now.new, after, now.old) - set(draft.excludes):
+            self._drop(draft, harm(lost))
+        elif after.failed.keys() & set(draft.excludes):
+            self._drop(draft, "the tests that it excludes still ran")
+        elif draft.needs_proof and not (step.advanced or draft.excludes):
+            self._drop(draft, "it mended no test")
+        else:
+            self.situation = replace(now, update=update, new=after)
+            return step
+        return None
+
+    def _drop(self, draft: Draft, why: str) -> None:
+        self.dropped[draft.key] = f'The repair "{draft.title}" was dropped: {why}.'
+
+    def _run(self, subject: Subject, tests: Collection[Test]) -> Outcomes:
+        return run_tests(self.start.config, subject, tests, self.start.new)
+
+    def drop_a_bad_step(self, final: Outcomes) -> bool:
+        """After the full run: the first repair that mends nothing, or harms either version."""
+        for step in self.steps:
+            if step.draft.needs_proof and not mended(step, final.passed):
+                self._drop(step.draft, "it changed an error, but no test passed for it")
+                return True
+        excluded = {test for step in self.steps for test in step.draft.excludes}
+        lost = lost_tests(self.start.new, final, self.start.old) - excluded
+        if self._drop_what_loses(lost, self.start.new, self._on_new, ""):
+            return True
+        if not (self.steps and self.start.keeps_old):
+            return False
+        old, name = self.start.old, self.start.changes.old.short_name
+        everything = {Test(test.job, "") for test in old.passed}
+        lost = old.passed - self._run(self._on_old(self.steps), everything).passed
+        return self._drop_what_loses(lost, old, self._on_old, f" with {name}, which you support")
+
+    def _drop_what_loses(
+        self, lost: set[Test], before: Outcomes, on: Callable[[list[Step]], Subject], where: str
+    ) -> bool:
+        """A loss that no step shows again was a flaky test's."""
+        for count, step in enumerate(self.steps if lost else (), 1):
+            after = before.updated(lost, self._run(on(self.steps[:count]), lost))
+            if harmed := lost & lost_tests(before, after, self.start.old):
+                self._drop(step.draft, harm(harmed, where))
+                return True
+        return False
+
+    def _on_new(self, steps: list[Step]) -> Subject:
+        return committed(self.start.update, steps).subject()
+
+    def _on_old(self, steps: list[Step]) -> Subject:
+        """The repairs on top of the old pin, less what moves other pins."""
+        base = self.start.update.plan.base
+        files = all_files([step for step in steps if not step.draft.moves_a_pin])
+        pinned = set(self.start.update.files)
+        edits = {path: content for path, content in files.items() if path not in pinned}
+        if not edits:
+            return base.subject()
+        return base.subject(None, base.checkout.commit(base.tree.commit, edits, "", same_date=True))
+
+    def told_in(self, report: Report, final: Outcomes) -> Report:
+        drafts = [*(step.draft for step in self.steps), *self.remarks]
+        steps = [self._with_reach(index, final) for index in range(len(self.steps))]
+        dropped = list(self.dropped.values())
+        is_red = bool(final.broken_since(self.start.old))
+        advice = [text for draft in drafts for text in draft.advice] + dropped * is_red
+        notes = [text for draft in drafts for text in draft.notes] + dropped * (not is_red)
+        untested = [text for text in steps if text]
+        return replace(
+            report,
+            repairs=list(records(self.start.update, self.steps, final.passed)),
+            alerts=_once(report.alerts, [text for draft in drafts for text in draft.alerts]),
+            advice=_once(report.advice, advice + untested),
+            notes=_once(report.notes, notes),
+        )
+
+    def _with_reach(self, index: int, final: Outcomes) -> str | None:
+        """A remark on the edits of one step that no test bears out."""
+        step = self.steps[index]
+        if not step.draft.sites:
+            return None
+        tests = step.advanced
+
+        def errors_with(files: Files) -> list[str]:
+            partial = replace(step, draft=replace(step.draft, files=files))
+            after = self._run(self._on_new([*self.steps[:index], partial]), tests)
+            whole = self.steps[index + 1].before if self.steps[index + 1 :] else final
+            return [text for text in after.broken_since(whole).values() if text]
+
+        errors = [step.before.failed[test].text for test in tests & step.before.failed.keys()]
+        sites, is_proven = untested_sites(step.draft, errors, errors_with)
+        why = "no test reaches them" if is_proven else "no test was seen to reach them"
+        return f"Review the untested edits at {listed(sites, 20)}: {why}." if sites else None
+
+
+def _once(*lists: list[str]) -> list[str]:
+    return list(dict.fromkeys(text for texts in lists for text in texts))

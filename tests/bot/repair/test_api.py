@@ -1,0 +1,219 @@
+"""`bot fix` with no job: each file before and after, and the same results from both."""
+
+import os
+import subprocess
+import sys
+from textwrap import dedent
+
+from tests.support.cli import run_bot
+from tests.support.upstream import HELPER
+
+OLD = {
+    "onnx/mapping.py": """\
+# Copyright (c) ONNX Project Contributors
+# SPDX-License-Identifier: Apache-2.0
+from onnx._names import FLOAT
+
+class DeprecatedDict(dict):
+    def __init__(self, items, successor):
+        super().__init__(items)
+
+NAMES = DeprecatedDict({1: FLOAT, 2: "uint8"}, "name_of")
+SIZES = DeprecatedDict({1: 4, 16: 4}, "size_of")
+""",
+    "onnx/_names.py": "FLOAT = 'float'\n",
+    "onnx/helper.py": HELPER
+    + """
+import math
+from onnx import mapping
+_REGISTRY = {}
+
+def deprecated(why):
+    return lambda function: function
+
+def name_of(kind):
+    return {1: "float", 2: "uint8"}[kind]
+
+def size_of(kind):
+    return {1: 4, 16: 4}[kind]
+
+def retry_excute(times):
+    return [attempt for attempt in range(times)]
+
+def _round(value):
+    return math.floor(value)
+
+@deprecated("Use another library")
+def to_int4(value):
+    return min(_round(value), 7)
+
+def registered():
+    return list(_REGISTRY)
+
+def save(model, path, format=None, external=False):
+    return model, path, format, external
+
+def from_array(arr, name=None):
+    return arr, name
+
+def function(name, attributes=None, doc=None):
+    return name, attributes, doc
+
+class Evaluator:
+    def __init__(self, model, optimized=True):
+        self.model = model if optimized else None
+""",
+}
+NEW = {
+    "onnx/mapping.py": None,
+    "onnx/helper.py": HELPER
+    + """
+_REGISTRY = {}
+
+def name_of(kind):
+    if kind not in (1, 2):
+        raise ValueError(kind)
+    return {1: "float", 2: "uint8"}[kind]
+
+def size_of(kind):
+    return {1: 4, 16: 2}[kind]
+
+def retry_execute(times):
+    "Now with a docstring."
+    return [attempt for attempt in range(times)]
+
+def _to_int4(value):
+    return "a private twin"
+
+def save(model, path, format=None, *, external=False):
+    return model, path, format, external
+
+def from_array(array, /, name=None):
+    return array, name
+
+def function(name, attributes=None, protos=None, doc=None):
+    return name, attributes, doc
+
+class Evaluator:
+    def __init__(self, model, checked=True):
+        self.model = model
+        self.checked = checked
+""",
+}
+
+#: Each file of the package `app`, before and after.
+CASES = {
+    "same_replacement": (
+        "from onnx import helper, mapping  # both\nresult = mapping.NAMES[1], helper.name_of(2)\n",
+        "from onnx import helper  # both\nresult = helper.name_of(1), helper.name_of(2)\n",
+    ),
+    "other_replacement": (
+        "import onnx.mapping\n\nresult = onnx.mapping.SIZES[16]\n",
+        "from app import _onnx_compat\n\nresult = _onnx_compat.SIZES[16]\n",
+    ),
+    "every_use": (
+        "from onnx.mapping import NAMES as N\nresult = N.get(9), 1 in N, sorted(N)\n",
+        "from app._onnx_compat import NAMES as N\nresult = N.get(9), 1 in N, sorted(N)\n",
+    ),
+    "missing_key": (
+        "from onnx import mapping as m\ntry:\n    m.NAMES[9]\nexcept KeyError:\n    result = 0\n",
+        "from app import _onnx_compat as m\n"
+        "try:\n    m.NAMES[9]\nexcept KeyError:\n    result = 0\n",
+    ),
+    "renamed": (
+        "\ufeffimport onnx as ox\r\nresult = 'é', ox.helper.retry_excute(2)  # kept\r\n",
+        "\ufeffimport onnx as ox\r\nresult = 'é', ox.helper.retry_execute(2)  # kept\r\n",
+    ),
+    "lazy": (
+        "def f(mapping):\n    from onnx import helper\n    return helper.to_int4(mapping)\n"
+        "result = f(9.5)",
+        "def f(mapping):\n    from app import _onnx_compat\n"
+        "    return _onnx_compat.to_int4(mapping)\n"
+        "result = f(9.5)",
+    ),
+    "dead": (
+        "from onnx.helper import (\n    make_node,  # used\n    to_int4,\n)\n"
+        "result = make_node(1, 2, 3)\n",
+        "from onnx.helper import (\n    make_node,  # used\n)\nresult = make_node(1, 2, 3)\n",
+    ),
+    "exported": (
+        "from onnx.helper import to_int4\nresult = 0\n",
+        "from app._onnx_compat import to_int4\nresult = 0\n",
+    ),
+    "importer": ("from .exported import to_int4\nresult = to_int4(2.5)\n",) * 2,
+    "arguments": (
+        "from onnx.helper import *\n"
+        "result = save(from_array(arr=(1)), 'p', None, (True)), function('f', [], 'doc')\n"
+        "result += (Evaluator(1, optimized=True).model,)\n",
+        "from onnx.helper import *\n"
+        "result = save(from_array((1)), 'p', None, external=(True)), function('f', [], doc='doc')\n"
+        "result += (Evaluator(1).model,)\n",
+    ),
+}
+
+
+def results(repo, upstream, tag, names):
+    """What each module computes with that release."""
+    upstream.git("checkout", "-q", tag)
+    (upstream.path / "onnx-1.dist-info").mkdir(exist_ok=True)
+    (upstream.path / "onnx-1.dist-info/METADATA").write_text("Name: onnx\nVersion: 1\n")
+    code = "".join(f"import app.{name}; print(app.{name}.result)\n" for name in names)
+    env = {**os.environ, "PYTHONPATH": str(upstream.path)}
+    printed = subprocess.check_output([sys.executable, "-B", "-c", code], cwd=repo.path, env=env)
+    upstream.git("checkout", "-q", "main")
+    return printed
+
+
+def package(names):
+    return {"app/__init__.py": "", **{f"app/{name}.py": CASES[name][0] for name in names}}
+
+
+def test_every_kind_of_use_gives_the_same_results(releases):
+    repo = releases.make(OLD, NEW).project(package(CASES), config="")
+    before = results(repo, releases.upstream, "v1.1.0", CASES)
+    answer = run_bot("fix", "--json", cwd=repo).json
+    for name, (_, expected) in CASES.items():
+        assert (repo.path / f"app/{name}.py").read_bytes().decode() == expected
+    assert results(repo, releases.upstream, "v1.2.0", CASES) == before
+    copy = (repo.path / "app/_onnx_compat.py").read_text()
+    assert "# Copied from onnx/mapping.py of onnx 1.1.0." in copy and "Apache-2.0" in copy
+    assert "_to_int4" not in copy and "_names" not in copy.replace("onnx/_names.py", "")
+    (repair,) = answer["repairs"]
+    assert "onnx.helper.size_of, but for 16 it gives 2 and not 4" in repair["what"]
+    assert repair["causes"][0]["sha"] == releases.cause
+    assert run_bot("fix", "--json", cwd=repo).json["files"] == []
+
+
+def test_a_range_that_admits_the_old_version_keeps_working_there(releases):
+    repo = releases.make(OLD, NEW).project(package(CASES), config="", requirement="onnx>=1.0")
+    before = results(repo, releases.upstream, "v1.1.0", CASES)
+    run_bot("fix", "--from", "1.1.0", "--to", "1.2.0", cwd=repo)
+    assert "try:\n    from onnx.helper import" in (repo.path / "app/_onnx_compat.py").read_text()
+    for tag in ("v1.1.0", "v1.2.0"):
+        assert results(repo, releases.upstream, tag, CASES) == before
+    assert "Found nothing" in run_bot("fix", "--from", "1.1.0", "--to", "1.2.0", cwd=repo).stdout
+
+
+def test_what_cannot_be_mended_is_explained_and_a_dry_run_writes_nothing(releases):
+    source = dedent("""\
+        from onnx import helper
+        helper.registered()
+        helper.Evaluator(1, optimized=False)
+        helper.to_int4(1)
+    """)
+    repo = releases.make(OLD, NEW).project({"tool.py": source}, config="")
+    text = run_bot("fix", "--dry-run", cwd=repo).stdout
+    assert "tool.py:2 by hand, since it shares the private state onnx.helper._REGISTRY" in text
+    assert "tool.py:3 by hand, since optimized is gone" in text
+    assert "\n+import _onnx_compat" in text and "untested" in text
+    assert repo.git("status", "--porcelain") == ""
+
+
+def test_the_projects_formatter_has_the_last_word_on_files_that_follow_it(releases):
+    tidy = 'from onnx import helper\n\nprint(helper.to_int4(1), helper.size_of(1), "x")\n'
+    untidy = tidy.replace('"', "'")
+    files = {"ruff.toml": "line-length = 50\n", "a.py": tidy, "b.py": untidy}
+    repo = releases.make(OLD, NEW).project(files, config="")
+    run_bot("fix", cwd=repo)
+    assert "print(\n    _onnx_compat.to_int4(1),\n" in (repo.path / "a.py").read_text()
+    assert "print(_onnx_compat.to_int4(1), helper" in (repo.path / "b.py").read_text()

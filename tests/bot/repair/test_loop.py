@@ -1,0 +1,161 @@
+"""Whole bumps, with real jobs."""
+
+import json
+
+import pytest
+
+from bot.git.checkout import Checkout
+from bot.repair.draft import Draft
+from bot.repair.guards import weakened_test
+from tests.support.cli import run_bot
+from tests.support.projects import UNIT_JOB
+from tests.support.repos import Repo
+from tests.support.upstream import HELPER
+
+MAKES_MODELS = {
+    "onnx/helper.py": HELPER + "\n\ndef make_model(graph, **fields):\n    import onnx\n"
+    "    return {'ir_version': onnx.IR_VERSION, **fields}\n"
+}
+GONE = {"onnx/mapping.py": None}
+RUNTIME = """\
+def load(model):
+    if model["ir_version"] > {0}:
+        raise RuntimeError(
+            f"Unsupported model IR version: {{model['ir_version']}}, max supported IR version: {0}"
+        )
+"""
+APP = {
+    "app/__init__.py": "from onnx import helper, mapping\n\n"
+    "ONNX_IR_VERSION = 5\nMAX_IR_VERSION = 5\n"
+    "\n\ndef build():\n    return helper.make_model(\n        mapping.TYPES,  # all\n    )\n",
+    "app/unused.py": "import onnx.mapping\n\nprint(onnx.mapping.TYPES)\n",
+    "runtime.py": RUNTIME.format(5),
+    "tests/test_app.py": "import app, onnx, runtime\n\n"
+    "def test_loads():\n    runtime.load(app.build())\n\n"
+    "def test_mirror():\n    assert app.ONNX_IR_VERSION == onnx.IR_VERSION\n\n"
+    "def test_red_already():\n    assert 1 == 2\n",
+}
+
+
+def bump(repo, *options, **settings):
+    return run_bot("bump-onnx", "--local", "--json", *options, cwd=repo, **settings).json
+
+
+def test_one_repair_uncovers_the_next(releases):
+    repo = releases.make(MAKES_MODELS, GONE, ir_version=6).project(APP)
+    answer = bump(repo)
+    report = answer["triage"]
+    assert report["verdict"] == "pass"
+    assert [failure["category"] for failure in report["failures"]] == ["broken-at-base"]
+    loads, mirror = "tests.test_app::test_loads", "tests.test_app::test_mirror"
+    assert [(repair["kind"], repair["fixes"]) for repair in report["repairs"]] == [
+        ("api", [loads, mirror]),
+        ("runtime", [loads]),
+        ("constant", [mirror]),
+    ]
+    assert len(repo.git("rev-list", f"main..{answer['branch']}").split()) == 4
+    source = repo.git("show", f"{answer['branch']}:app/__init__.py")
+    assert "ONNX_IR_VERSION = 6\nMAX_IR_VERSION = 5\n" in source
+    assert "        mapping.TYPES,  # all\n        ir_version=5,\n    )" in source
+    assert "stay at IR version 5" in report["alerts"][0]
+    untested = "Review the untested edits at app/unused.py:1 and app/unused.py:3: no test reaches"
+    assert untested in " ".join(report["advice"])
+    assert bump(repo)["commit"] == answer["commit"]
+    assert bump(repo, "--no-fix")["triage"]["verdict"] == "fail"
+
+
+def test_repairs_cross_the_handover_and_a_newer_upstream_rebuilds_them(releases, github):
+    test = "from onnx.mapping import TYPES\n\ndef test_types():\n    assert TYPES\n"
+    repo = releases.make({}, GONE).project({"tests/test_app.py": test})
+    github.publish(repo)
+    handover = releases.folder / "handover"
+    run_bot("bump-onnx", "--prepare", handover, cwd=repo, env={"GITHUB_TOKEN": ""})
+    clone = Repo(releases.folder / "clone")
+    repo.git("clone", "-q", repo.git("remote", "get-url", "origin"), clone.path)
+    first = run_bot("bump-onnx", "--publish", handover, "--json", cwd=clone).json
+    assert first["triage"]["verdict"] == "pass" and len(first["triage"]["repairs"]) == 1
+    releases.upstream.release("1.3.0", releases.index)
+    second = run_bot("bump-onnx", "--json", cwd=repo).json
+    assert second["pull_request"] == first["pull_request"]
+    clone.git("fetch", "-q")
+    assert clone.git("log", "--format=%s", f"main..origin/{second['branch']}").splitlines() == [
+        "Adapt to the Python API of onnx 1.3.0",
+        "Automatic update of onnx to 1.3.0",
+    ]
+
+
+def test_a_package_that_uses_a_removed_name_is_moved(releases, monkeypatch):
+    releases.make({}, GONE)
+    for version, code in (("1.0", "import onnx.mapping"), ("1.1", "import onnx"), ("1.2", "")):
+        releases.index.add("surgeon", version, {"surgeon.py": code}, requires=["onnx"])
+    site = releases.folder / "site"
+    Repo(site).write(
+        {
+            "surgeon.py": "import onnx.mapping",
+            "surgeon-1.0.dist-info/METADATA": "Name: surgeon\nVersion: 1.0\nRequires-Dist: onnx\n",
+            "surgeon-1.0.dist-info/RECORD": "surgeon.py,,\n",
+        }
+    )
+    releases.install_beside_ours(site, monkeypatch)
+    test = "def test_it():\n    import surgeon\n"
+    repo = releases.project({"tests/test_it.py": test}, requirement="onnx==1.1.0\nsurgeon==1.0")
+    answer = bump(repo)
+    (impact,) = answer["changes"]["impact"]
+    assert (impact["what"], impact["detail"]) == ("surgeon 1.0", "onnx.mapping; 1.1 does not")
+    assert answer["triage"]["verdict"] == "pass"
+    assert "surgeon==1.1" in repo.git("show", f"{answer['branch']}:requirements.txt")
+
+
+COMMANDS = """
+[repair.cheat]
+run = "echo > tests/test_div.py"
+[repair.workflow]
+run = "echo >> .github/bot.toml"
+[repair.leak]
+run = "echo $AGENT_KEY > notes.txt"
+pass_env = ["AGENT_KEY"]
+[repair.harm]
+run = "sed -i 's/run(a, b)/a \\\\/\\\\/ b/; s/NAME = 1/NAME = 2/' app.py"
+[repair.agent]
+run = '''
+test -z "$AGENT_KEY"
+grep -q test_div "$BOT_REPORT"
+sed -i 's/run(a, b)/int(run(a, b))/' app.py
+'''
+"""
+
+
+def test_a_command_faces_the_same_checks(releases):
+    files = {
+        "app.py": "from onnx.reference.ops.op_div import run\n"
+        "NAME = 1\ndiv = lambda a, b: run(a, b)\n",
+        "tests/test_div.py": "import app\n\ndef test_div():\n    assert app.div(3, 2) == 1\n\n"
+        "def test_name():\n    assert app.NAME == 1\n",
+    }
+    releases.make({}, {"onnx/reference/ops/op_div.py": "def run(a, b):\n    return a / b\n"})
+    repo = releases.project(files, config=UNIT_JOB + COMMANDS)
+    answer = bump(repo, env={"AGENT_KEY": "a-made-up-key-0123456789"})
+    report = answer["triage"]
+    assert report["verdict"] == "pass"
+    assert [(r["kind"], r["files"]) for r in report["repairs"]] == [("command", ["app.py"])]
+    assert "NAME = 1\ndiv = lambda a, b: int(" in repo.git("show", f"{answer['branch']}:app.py")
+    said = json.dumps(report["advice"] + report["notes"])
+    for reason in ("is a test", "is under .github", "would hold a secret", "test_name would fail"):
+        assert reason in said
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("1e-6", "1e-3"),
+        ("== 4", "== 2"),
+        ("def test_a", "@pytest.mark.skip\ndef test_a"),
+        ("def test_a", "def check_a"),
+        ("    assert size() == 4\n", ""),
+    ],
+)
+def test_no_repair_may_weaken_a_test(tmp_path, old, new):
+    source = "def test_a():\n    assert size() == 4\n    assert_allclose(f(), g(), rtol=1e-6)\n"
+    tree = Checkout(Repo.create(tmp_path / "project", {"tests/a.py": source}).path).tree()
+    assert weakened_test(Draft(files={"tests/a.py": source.replace(old, new).encode()}), tree)
+    assert not weakened_test(Draft(files={"tests/a.py": source.replace("f(", "h(").encode()}), tree)
