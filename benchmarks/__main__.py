@@ -15,6 +15,7 @@ for name, *arguments in (
     ("bump", sys.argv[1]),
     ("changes", sys.argv[1]),
     ("spec", sys.argv[1]),
+    ("repair", sys.argv[1]),
     ("triage",),
     ("page",),
     ("logs",),
