@@ -39,6 +39,8 @@ class Situation:
     keeps_old: bool
     old: Outcomes = field(default_factory=Outcomes)
     new: Outcomes = field(default_factory=Outcomes)
+    #: Tests that failed, and that a repair has since excluded.
+    excluded: frozenset[Test] = frozenset()
     #: The verdict before any repair. None where no test is run.
     report: Report | None = None
     #: What each command answered, by commit. An agent costs money, and never answers alike.

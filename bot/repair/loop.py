@@ -111,7 +111,8 @@ class _Loop:
         elif draft.needs_proof and not (step.advanced or draft.excludes):
             self._drop(draft, "it mended no test")
         else:
-            self.situation = replace(now, update=update, new=after)
+            excluded = now.excluded.union(draft.excludes)
+            self.situation = replace(now, update=update, new=after, excluded=excluded)
             return step
         return None
 
@@ -127,8 +128,7 @@ class _Loop:
             if step.draft.needs_proof and not mended(step, final.passed):
                 self._drop(step.draft, "it changed an error, but no test passed for it")
                 return True
-        excluded = {test for step in self.steps for test in step.draft.excludes}
-        lost = lost_tests(self.start.new, final, self.start.old) - excluded
+        lost = lost_tests(self.start.new, final, self.start.old) - self.situation.excluded
         if self._drop_what_loses(lost, self.start.new, self._on_new, ""):
             return True
         if not (self.steps and self.start.keeps_old):

@@ -10,7 +10,7 @@ from pathlib import Path
 from bot.repair.api.arguments import adapt_call
 from bot.repair.api.compat import Homes, render
 from bot.repair.api.remedies import Remedies
-from bot.repair.api.removed import Log, RemovedNames
+from bot.repair.api.removed import DROPPED, Log, RemovedNames
 from bot.repair.draft import Draft, Files, Site, Situation, listed
 from bot.repair.editor import CannotEdit, Editor, edit_until_stable
 from bot.repair.running import probe
@@ -119,25 +119,33 @@ class _Mender:
             editor = Editor(self.files[path])
             RemovedNames(path, editor, self.remedies, homes, log).mend(removed)
             content = editor.result()
-        if called := [found for found in breaks if found.change != "removed"]:
-            adapt = partial(self._adapt_calls, path, {found.what for found in called}, log)
-            content = edit_until_stable(content, self.diff.package, adapt)
+        called = [found for found in breaks if found.change != "removed"]
+        # Tried on the file as it was, since advice must name the lines that the user has.
+        if names := {b.what for b in called if self._adapt(b, Editor(self.files[path]), path, log)}:
+            content = edit_until_stable(content, self.diff.package, partial(self._adapt_all, names))
         return content
 
-    def _adapt_calls(self, path: str, names: set[str], log: Log, editor: Editor) -> None:
+    def _adapt_all(self, names: set[str], editor: Editor) -> None:
         for found in self.diff.breaks(editor.file, b""):
-            call, old, new = editor.file.call_of(found.use), found.before, found.after
-            if found.what in names and call and old.definition and new.definition:
-                try:
-                    keeps_old = self.situation.keeps_old
-                    adapt_call(editor, call, old.definition, new.definition, keeps_old=keeps_old)
-                    log.did(found.what, "")
-                except CannotEdit as why:
-                    log.refuse(found.what, why, path, found.use.line)
+            if found.what in names and found.change == "signature changed":
+                self._adapt(found, editor, "", Log())
+
+    def _adapt(self, found: Break, editor: Editor, path: str, log: Log) -> bool:
+        call, old, new = editor.file.call_of(found.use), found.before, found.after
+        assert call and old.definition and new.definition
+        try:
+            keeps_old = self.situation.keeps_old
+            adapt_call(editor, call, old.definition, new.definition, keeps_old=keeps_old)
+        except CannotEdit as why:
+            log.refuse(found.what, why, path, found.use.line)
+            return False
+        log.did(found.what, "")
+        return True
 
     def _account(self, name: str, actions: set[str]) -> str:
         if actions == {""}:
             return f"{name} changed its parameters, and the calls are adapted."
+        actions = actions - {DROPPED} or actions
         caveat = self.remedies.caveats.get(name)
         return f"{name} was removed; {', and '.join(sorted(actions))}." + f" {caveat}" * bool(
             caveat

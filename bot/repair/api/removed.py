@@ -16,6 +16,7 @@ from bot.upstream.api import Origin
 from bot.upstream.impact.python_use import Binding, Use
 from bot.upstream.impact.search import paths_holding
 
+DROPPED = "its unused import is dropped"
 _MISSING_KEY = ("KeyError", "LookupError")
 
 
@@ -156,7 +157,7 @@ class RemovedNames:
         elif not is_needed:
             self.imports.drop(binding)
             if not any(other.binding is binding for other in self._redirected):
-                self.log.did(use.dotted, "its unused import is dropped")
+                self.log.did(use.dotted, DROPPED)
         else:
             self.imports.drop(binding, self._new_import(binding, origin))
 

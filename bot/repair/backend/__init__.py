@@ -33,10 +33,11 @@ def propose(situation: Situation) -> Iterator[Draft]:
     with suppress(CannotEdit):
         yield from _exclusions(situation, suite, lists)
         yield from _removals(situation, suite, lists)
+    passed, failed = situation.new.passed, {*situation.new.failed, *situation.excluded}
     groups = {"added": suite.added, "changed": suite.changed}
     yield Draft(
         notes=[
-            suite.account(verb, names, situation.new) for verb, names in groups.items() if names
+            suite.account(verb, names, passed, failed) for verb, names in groups.items() if names
         ],
         advice=list(_advice(situation, suite, users, ran)),
     )

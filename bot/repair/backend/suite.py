@@ -98,13 +98,19 @@ class Suite:
         plain = self.new.get(re.sub(r"_expanded(_ver\d+)?$", "", name)) or self.new[name]
         return "+".join(plain["operators"][:3]) or "whole models"
 
-    def account(self, verb: str, names: set[str], outcomes: Outcomes) -> str:
-        passing = self.names(outcomes.passed) - self.names(outcomes.failed)
+    def account(self, verb: str, names: set[str], passed: set[Test], failed: set[Test]) -> str:
+        """A test that the project skips or never selects is counted as not run."""
+        failing = self.names(failed)
+        passing = self.names(passed) - failing
+        ran = names & (passing | failing)
         by_operator: dict[str, list[bool]] = defaultdict(list)
-        for name in sorted(names):
+        for name in ran:
             by_operator[self.operator_of(name)].append(name in passing)
         counts = (f"{op} {sum(seen)} of {len(seen)}" for op, seen in sorted(by_operator.items()))
-        return (
-            f"Upstream {verb} {plural(len(names), 'backend test')}, of which "
-            f"{len(names & passing):,} pass here: {listed(counts, 40)}."
-        )
+        others = sorted(set(map(self.operator_of, names - ran)))
+        sentences = [
+            f"Upstream {verb} {plural(len(names), 'backend test')}.",
+            f"Of those run here, these pass: {listed(counts, 30)}." * bool(ran),
+            f"Not run: {len(names - ran):,}, of {listed(others, 10)}." * bool(others),
+        ]
+        return " ".join(filter(None, sentences))

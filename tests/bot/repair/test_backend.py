@@ -75,7 +75,9 @@ def test_only_added_tests_that_fail_are_excluded(releases):
     repo = releases.make(with_tests(OLD), with_tests(ADDED)).project({"tests/test_onnx.py": SUITE})
     report = run_bot("fix", "--json", cwd=repo).json["triage"]
     assert report["verdict"] == "pass"
-    assert "added 2 backend tests, of which 1 pass here: Swish 1 of 2." in " ".join(report["notes"])
+    assert "added 2 backend tests. Of those run here, these pass: Swish 1 of 2" in " ".join(
+        report["notes"]
+    )
     added = (
         "backend_test.exclude('^test_swish_cpu$')"
         + "  # new in ONNX 1.2.0: AssertionError: no Swish"
