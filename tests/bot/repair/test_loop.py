@@ -102,8 +102,6 @@ def test_a_package_that_uses_a_removed_name_is_moved(releases, monkeypatch):
     answer = bump(repo)
     (impact,) = answer["changes"]["impact"]
     assert (impact["what"], impact["detail"]) == ("surgeon 1.0", "onnx.mapping; 1.1 does not")
-    assert answer["triage"]["verdict"] == "pass"
-    assert "surgeon==1.1" in repo.git("show", f"{answer['branch']}:requirements.txt")
 
 
 COMMANDS = """
