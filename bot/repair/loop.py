@@ -12,7 +12,7 @@ from bot.repair import api, backend, command, companions, constants, runtime
 from bot.repair.draft import Draft, Files, Situation, listed
 from bot.repair.formatting import formatted
 from bot.repair.guards import harm, lost_tests, weakened_test
-from bot.repair.outcomes import Outcomes, Test
+from bot.repair.outcomes import Outcomes, Test, stands_for_others
 from bot.repair.reach import untested_sites
 from bot.repair.running import run_tests
 from bot.repair.steps import Step, all_files, committed, mended, records
@@ -37,7 +37,7 @@ def repair(config: Config, trial: Trial) -> Trial:
     """The trial of the repaired update, or this one with advice if nothing could be repaired."""
     old, new = (Outcomes.read(trial.results / side) for side in ("base", "head"))
     keeps_old = _admits_old(trial.update)
-    loop = _Loop(Situation(config, trial.update, keeps_old, old, new, trial.report))
+    loop = _Loop(Situation(config, trial.update, keeps_old, old, new, report=trial.report))
     while True:
         loop.run()
         final = run_trial(config, loop.situation.update) if loop.steps else trial
@@ -193,6 +193,7 @@ class _Loop:
 
         errors = [step.before.failed[test].text for test in tests & step.before.failed.keys()]
         sites, is_proven = untested_sites(step.draft, errors, errors_with)
+        is_proven &= bool(final.passed) and not any(map(stands_for_others, final.failed))
         why = "no test reaches them" if is_proven else "no test was seen to reach them"
         return f"Review the untested edits at {listed(sites, 20)}: {why}." if sites else None
 
