@@ -58,7 +58,7 @@ def publish(github: GitHub, config: Config, bisected: Bisected, plan: Plan | Non
         return None
     state = replace(state, bisected=True, culprits=answer.culprits, last_good=answer.last_good)
     pull = state.store(github, pulls[0])
-    from_ci = report_from_ci(github, config, pull, pull.head_sha, plan)
+    from_ci = report_from_ci(github, pull, plan)
     if not from_ci and bisected.report and bisected.report.verdict == "fail":
         comment_on(github, config, pull, pull.head_sha, bisected.report, plan)
     return pull

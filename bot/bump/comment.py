@@ -3,50 +3,82 @@
 from __future__ import annotations
 
 import time
+from dataclasses import replace
 
 from bot.bump.existing import name_suspects
 from bot.bump.plan import Plan
-from bot.ci.posting import COMMENT_NAME, publish_report
-from bot.ci.pull_request import judge_pull_request
+from bot.ci.policy import Policies
+from bot.ci.posting import COMMENT_NAME, CommentState, publish_report
+from bot.ci.pull_request import Triaged, judge_pull_request
 from bot.config import Config
 from bot.github import GitHub, GitHubError, Pull
 from bot.triage.report import Problem, Report
 
+_CI_IS_DUE = Problem(
+    "",
+    "The jobs passed where the bump was made, but CI has not run on this commit yet.",
+    pending=True,
+    remedy="Wait for CI.",
+)
 
-def report_from_ci(
-    github: GitHub, config: Config, pull: Pull, head: str, plan: Plan | None
-) -> bool:
+
+def report_from_ci(github: GitHub, pull: Pull, plan: Plan | None) -> bool:
     """Publish CI's verdict, which may cover more than this machine ran. False if it has no run."""
-    try:
-        if not any(github.actions.runs(head_sha=head)):
-            return False
-    except GitHubError as error:
-        if error.status != 404:  # a server with no Actions
-            raise
-        return False
-    judged = judge_pull_request(github, pull.number, config)
-    judged.publish(github, name_suspects(config, judged.report, judged.pull, plan))
-    return True
+    judged = _judged_by_ci(github, pull)
+    if judged and judged.has_runs:
+        judged.publish(github, name_suspects(judged.policy.config, judged.report, pull, plan))
+    return bool(judged and judged.has_runs)
 
 
 def comment_on(
     github: GitHub, config: Config, pull: Pull, head: str, report: Report, plan: Plan | None = None
 ) -> None:
+    """Publish what the jobs found on this machine. A pass is final only where there is no CI."""
     if pull.has_label(config.triage.skip_label):
         return
-    # A pass on this machine must not turn a commit green that CI has found red, or not finished.
-    if report.verdict == "pass" and report_from_ci(github, config, pull, head, plan):
-        return
-    # For a moment after a push, GitHub still gives the pull request's old head.
-    for pause in (0, 1, 3):
-        time.sleep(pause)
-        if publish_report(github, pull, report, head):
-            return
+    # Without the exporter extra, the bundled matrix is incomplete, which says nothing against it.
+    failed_here = report.verdict == "fail" or (report.verdict != "pass" and not report.bundled_only)
+    if report.verdict == "pass":
+        report = _beside_ci(github, replace(pull, head_sha=head), report, plan)
+    _publish(github, pull, head, report, failed_here)
 
 
 def withdraw_verdict(github: GitHub, config: Config, pull: Pull, head: str) -> None:
     """A verdict on an earlier commit must not stand under a new, untested one."""
-    state = github.sticky(pull.number, COMMENT_NAME).state
-    if isinstance(state, dict) and state.get("head") != head:
-        waiting = Problem("", f"No job has finished on {head[:7]} yet.", pending=True)
-        comment_on(github, config, pull, head, Report(problems=[waiting], bump=True))
+    state = github.sticky(pull.number, COMMENT_NAME).read(CommentState)
+    if state and state.head != head and not pull.has_label(config.triage.skip_label):
+        what = f"No job has finished on {head[:7]} yet."
+        waiting = Problem("", what, pending=True, remedy="Wait for CI.")
+        _publish(github, pull, head, Report(problems=[waiting], bump=True), None)
+
+
+def _beside_ci(github: GitHub, pull: Pull, passed: Report, plan: Plan | None) -> Report:
+    """CI's report if it has one. Else the local one, which waits for CI if that is to come."""
+    judged = _judged_by_ci(github, pull)
+    if judged and judged.has_runs:
+        report = name_suspects(judged.policy.config, judged.report, pull, plan)
+        return replace(report, repairs=passed.repairs, alerts=passed.alerts)
+    if judged and judged.expects_runs:
+        return replace(passed, problems=[*passed.problems, _CI_IS_DUE])
+    return passed
+
+
+def _judged_by_ci(github: GitHub, pull: Pull) -> Triaged | None:
+    """None on a server that has no Actions."""
+    try:
+        any(github.actions.runs(head_sha=pull.head_sha))
+    except GitHubError as error:
+        if error.status != 404:
+            raise
+        return None
+    return judge_pull_request(Policies(github), pull)
+
+
+def _publish(
+    github: GitHub, pull: Pull, head: str, report: Report, failed_here: bool | None
+) -> None:
+    # For a moment after a push, GitHub still gives the pull request's old head.
+    for pause in (0, 1, 3):
+        time.sleep(pause)
+        if publish_report(github, pull, report, head, failed_here=failed_here):
+            return

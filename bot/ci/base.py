@@ -1,35 +1,31 @@
-"""Finds the base that a pull request's jobs really tested, and its results."""
+"""Finds the base that a change's jobs really tested, and its results."""
 
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bot.ci.branch import Branch
 from bot.ci.executions import workflow_of
-from bot.ci.gather import Gathered, Gatherer
-from bot.ci.workflows import parse_workflow
-from bot.github import GitHub, GitHubError, Pull, Run
-from bot.render.summary import short
+from bot.ci.gather import Gathered, Gatherer, Scope
+from bot.github import GitHubError, Pull, Run
+from bot.github.errors import ignoring
+from bot.text import plural
 from pipelines.results.logs import merged_commits
-from pipelines.results.model import Results
-
-#: How far back a commit with results is looked for, and how many are asked about one by one.
-MAX_ANCESTORS = 50
-_ASKED = 5
+from pipelines.results.model import JobKey, Results
 
 _SHA = re.compile(r"[0-9a-f]{40}")
+_VERSION = re.compile(r"\d+\.\d+\.\d[\w.]*|\b[0-9a-f]{7,40}\b|(?<=onnx)[\W_]*\d+(?:\.\d+)?")
 
 
-@dataclass
+@dataclass(frozen=True)
 class Base:
     #: What the head was merged into, or else the merge base.
     tested: str
-    results: Results | None = None
-    notes: list[str] = field(default_factory=list)
+    notes: tuple[str, ...] = ()
 
 
 def tested_base(gatherer: Gatherer, pull: Pull, branch: Branch, head: Gathered) -> Base:
@@ -48,10 +44,10 @@ def tested_base(gatherer: Gatherer, pull: Pull, branch: Branch, head: Gathered) 
         if error.status != 404 or not pull.base_sha:
             raise
         note = f"GitHub gives no merge base with {branch.name}, so the pull request's base is used."
-        return Base(pull.base_sha, notes=[note])
+        return Base(pull.base_sha, (note,))
     merged = [e for e in head.executions if e.run.event == "pull_request" and e.job.conclusion]
     merged = [execution for execution in merged if not execution.skipped]
-    matters = any(job.faults or job.files or job.coverage for job in jobs)
+    matters = any(job.faults or job.files or job.coverage or job.logged for job in jobs)
     if not merged or not matters or merge_base in (c.sha for c in branch.commits[:1]):
         return Base(merge_base)
     # The log of a failed job is in the cache already.
@@ -60,85 +56,90 @@ def tested_base(gatherer: Gatherer, pull: Pull, branch: Branch, head: Gathered) 
     if commits and commits[0] == pull.head_sha and _is_on(branch, commits[1]):
         return Base(commits[1])
     note = f"No job says which commit of {branch.name} it merged, so the merge base is used."
-    return Base(merge_base, notes=[note])
+    return Base(merge_base, (note,))
 
 
 def _is_on(branch: Branch, sha: str) -> bool:
-    try:
+    with ignoring(404, 422):
         return bool(_SHA.fullmatch(sha)) and branch.has(sha)
-    except GitHubError as error:
-        if error.status not in (404, 422):
-            raise
-        return False
+    return False
 
 
-def gather_base(gatherer: Gatherer, branch: Branch, base: Base, head: Gathered) -> None:
-    """Fill in the results of the tested commit, or of its nearest ancestor that has some."""
-    ours = {workflow_of(execution.run) for execution in head.executions}
-    failed = {workflow_of(execution.run) for execution in head.executions if execution.failed}
-    if not (found := _nearest(branch, base.tested, ours, failed)):
-        base.notes.append(
-            f"Neither the base {short(base.tested)} nor a recent ancestor has results. "
+def gather_base(
+    gatherer: Gatherer,
+    branch: Branch,
+    base: Base,
+    scope: Scope,
+    at_head: Collection[str],
+    may_apply: Callable[[str, str], bool],
+) -> tuple[Gathered, list[str]]:
+    """The base's results, and notes on them.
+
+    They are those of the workflows `at_head`, and of any other that `may_apply` to the change, by
+    its file name and the commit where it ran. A workflow that has not finished on the base is taken
+    from the nearest ancestor, and its jobs are marked as such.
+    """
+
+    def relevant(commit: str, runs: list[Run]) -> list[Run]:
+        pushed = {workflow_of(run) for run in runs if run.event != "schedule"}
+        # A nightly run can have more jobs than a push's, so it serves only as a last resort.
+        runs = [r for r in runs if r.event != "schedule" or workflow_of(r) in set(at_head) - pushed]
+        return [r for r in runs if workflow_of(r) in at_head or may_apply(workflow_of(r), commit)]
+
+    runs = relevant(base.tested, branch.runs_of(base.tested))
+    found, notes = gatherer.gather(base.tested, runs, scope), []
+    done = set(map(workflow_of, _finished(runs)))
+    for distance, commit in enumerate(branch.around(base.tested)[1][1:], 1):
+        others = [r for r in branch.recent_runs.get(commit.sha, []) if workflow_of(r) not in done]
+        if runs := _finished(relevant(commit.sha, others)):
+            done |= set(map(workflow_of, runs))
+            found = _with_ancestor(found, gatherer.gather(commit.sha, runs, scope))
+            notes.append(
+                f"The base {base.tested[:7]} has no finished run of "
+                f"{', '.join(sorted({run.name for run in runs}))}. That of {commit.sha[:7]}, "
+                f"{plural(distance, 'commit')} earlier, can explain a failure but not excuse it."
+            )
+    if not found.results.jobs:
+        notes.append(
+            f"Neither the base {base.tested[:7]} nor a recent ancestor has results. "
             f"Run the same workflows on pushes to {branch.name}."
         )
-        return
-    distance, sha, runs = found
-    if distance:
-        base.notes.append(
-            f"The base {short(base.tested)} lacks finished results, so its nearest ancestor that "
-            f"has them is used: {short(sha)}, {distance} commit{'s' * (distance > 1)} earlier."
-        )
-    failing = {key for key, job in head.results.jobs.items() if job.faults}
-    runs = _comparable(gatherer.store.github, runs, ours | _waiting(head), sha)
-    base.results = gatherer.gather(
-        sha,
-        runs,
-        wants_reports=lambda run: workflow_of(run) in ours,
-        wants_log=lambda execution: execution.key in failing,
-    ).results
-    for key in head.own_jobs:
-        base.results.jobs.pop(key, None)
+    return found, notes
 
 
-def _waiting(head: Gathered) -> set[str]:
-    return {job.platform for job in head.results.jobs.values() if job.stands_for_workflow}
+def _finished(runs: list[Run]) -> list[Run]:
+    return [run for run in runs if run.conclusion in ("success", "failure")]
 
 
-def _nearest(
-    branch: Branch, sha: str, ours: set[str], failed: set[str]
-) -> tuple[int, str, list[Run]] | None:
-    """The nearest commit on which the workflows that failed have finished; else, on which any of
-    ours has; else, that has a run at all."""
-    best, best_rank = None, 0
-    for distance, commit, runs in _candidates(branch, sha):
-        done = {workflow_of(run) for run in runs if run.conclusion in ("success", "failure")}
-        shared = bool(done & ours if ours else done)
-        if shared and failed <= done:
-            return distance, commit, runs
-        if (rank := bool(runs) + shared) > best_rank:
-            best, best_rank = (distance, commit, runs), rank
-    return best
+def _with_ancestor(base: Gathered, ancestor: Gathered) -> Gathered:
+    """The ancestor's jobs stand in for those that the base lacks or has not finished."""
+    ours, commit = base.results.jobs, ancestor.results.commit
+    borrowed = {
+        key: replace(job, from_ancestor=commit)
+        for key, job in ancestor.results.jobs.items()
+        if key not in ours or ours[key].gaps
+    }
+    results = Results(
+        ours | borrowed, base.results.commit if ours else commit, base.results.coverage
+    )
+    return replace(base, results=results, executions=[*base.executions, *ancestor.executions])
 
 
-def _candidates(branch: Branch, sha: str) -> Iterator[tuple[int, str, list[Run]]]:
-    yield 0, sha, branch.runs_of(sha)
-    for distance, commit in enumerate(branch.around(sha)[1][1:MAX_ANCESTORS], 1):
-        if distance <= _ASKED or commit.sha in branch.recent_runs:
-            yield distance, commit.sha, branch.runs_of(commit.sha)
+def with_moved_rows(base: Gathered, head: Gathered) -> Gathered:
+    """The base, with its jobs renamed where a bump moved a version in a matrix row's name."""
 
+    def by_shape(keys: Collection[JobKey]) -> dict[JobKey, list[JobKey]]:
+        shapes = defaultdict(list)
+        for name, workflow in keys:
+            shapes[_VERSION.sub("", name), workflow].append((name, workflow))
+        return shapes
 
-def _comparable(github: GitHub, runs: list[Run], ours: set[str], sha: str) -> list[Run]:
-    """Leave out workflows that never run for a pull request, such as a deployment."""
-    tested = {workflow_of(run) for run in runs if run.event != "schedule"}
-    # A nightly run can have more jobs than a push's.
-    runs = [run for run in runs if run.event != "schedule" or workflow_of(run) in ours - tested]
-    others = {run.path for run in runs if workflow_of(run) not in ours}
-    expected = {path for path in others if _runs_for_pulls(github.commits.file(sha, path))}
-    return [run for run in runs if workflow_of(run) in ours or run.path in expected]
-
-
-def _runs_for_pulls(workflow: bytes | None) -> bool:
-    """True too where the file cannot tell."""
-    triggers = parse_workflow("", workflow or b"").triggers
-    on_any_push = "push" in triggers and not triggers["push"].keys() & {"branches", "tags"}
-    return not triggers or "pull_request" in triggers or on_any_push
+    old, new = base.results.jobs.keys(), head.results.jobs.keys()
+    gone, come = by_shape(old - new), by_shape(new - old)
+    moved = {gone[s][0]: come[s][0] for s in gone if len(gone[s]) == len(come[s]) == 1}
+    jobs = [replace(job, name=moved.get(key, key)[0]) for key, job in base.results.jobs.items()]
+    return replace(
+        base,
+        results=replace(base.results, jobs={job.key: job for job in jobs}),
+        executions=[replace(e, name=moved.get(e.key, e.key)[0]) for e in base.executions],
+    )

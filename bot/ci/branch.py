@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
 
 from bot.ci.executions import is_testing
 from bot.github import GitHub, GitHubError, Run
+from bot.github.errors import ignoring
 from bot.github.model import Commit
 
 _PAGE = 100
@@ -57,6 +59,12 @@ class Branch:
             runs = self._github.actions.runs(head_sha=sha)
             self._runs_by_commit[sha] = list(filter(self._counts, runs))
         return self._runs_by_commit[sha]
+
+    def runs_of_workflow(self, file: str, **filters: str) -> Iterator[Run]:
+        """Newest first, fetched as needed."""
+        with ignoring(404):
+            runs = self._github.actions.runs(workflow=file, branch=self.name, **filters)
+            yield from filter(self._counts, runs)
 
     @cached_property
     def recent_runs(self) -> dict[str, list[Run]]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Mapping
 
 #: None is a value that the facts do not give.
-Value = str | bool | None
+Value = str | bool | tuple[str, ...] | None
 
 _TOKEN = re.compile(r"'(?:[^']|'')*'|[\w*-]+(?:\.[\w*-]+|\[[^\[\]]*\])*|&&|\|\||[=!<>]=|\S")
 _WRAPPED = re.compile(r"\$\{\{(.*)\}\}", re.DOTALL)
@@ -92,6 +92,9 @@ class _Parser:
         if self._takes(")"):
             return _STATUS_FUNCTIONS.get(function)
         arguments = self._arguments()
+        if function == "contains" and isinstance(listed := arguments[0], tuple):
+            wanted = arguments[-1]
+            return wanted.lower() in map(str.lower, listed) if isinstance(wanted, str) else None
         texts = [value.lower() for value in arguments if isinstance(value, str)]
         if function in _TEXT_FUNCTIONS and len(texts) == len(arguments) == 2:
             return _TEXT_FUNCTIONS[function](*texts)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from bot.config import Config
@@ -21,7 +21,9 @@ def triage_folders(
     config: Config | None = None,
     bump: bool = False,
     expected: Collection[str] = (),
+    repeats: Sequence[Path] = (),
 ) -> Report:
+    """Judge one results folder against another. The other arguments are as in `judge`."""
     config = config or Config()
     patterns = config.triage.error_patterns
     after = read_results(head, patterns=patterns)
@@ -31,7 +33,14 @@ def triage_folders(
         before.jobs = dict(zip(after.jobs, before.jobs.values(), strict=False))
         for (name, _), job in before.jobs.items():
             job.name = name
-    report = judge(after, before, bump=bump, optional=config.optional_jobs, expected=expected)
+    report = judge(
+        after,
+        before,
+        bump=bump,
+        optional=config.optional_jobs,
+        expected=expected,
+        repeats=[read_results(folder, patterns=patterns) for folder in repeats],
+    )
     if base and report.base is None:
         report.notes.append(f"{base} holds no results, so nothing was compared.")
     if has_coverage(after, before):

@@ -3,31 +3,65 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import dropwhile
 from pathlib import Path
 
 from bot.ci.artifacts import Makers, Unpacker, Upload, may_hold_results
 from bot.ci.executions import Execution, choose, executions_of, is_this_job, workflow_results
 from bot.ci.store import Store
-from bot.github import GitHubError, Run, Unavailable
+from bot.github import Run, Unavailable
+from bot.github.errors import ignoring
+from pipelines.errors import UserError
 from pipelines.results.folder import check_finished
 from pipelines.results.from_logs import add_causes, read_causes
 from pipelines.results.logs import merged_commits
-from pipelines.results.model import WHOLE_JOB, Fault, Gap, JobKey, JobResult, Results, all_of
+from pipelines.results.model import (
+    WHOLE_JOB,
+    Fault,
+    Gap,
+    JobKey,
+    JobResult,
+    Outcome,
+    Results,
+    all_of,
+)
 from pipelines.results.shards import combine, name_shards
+from pipelines.results.tallies import StepLog, read_steps
 
 _LOST_RUNNER = re.compile(
     r"runner.{0,200} lost communication with|runner has received a shutdown signal"
     r"|not acquired by runner|no space left on device",
     re.IGNORECASE,
 )
-_RUNS_TESTS = re.compile(r"^(?!post |upload|publish|report|run \S+@).*(?<!la)test", re.IGNORECASE)
+#: None where it was not asked for.
+Log = Path | Unavailable | None
+#: Given a red job and the steps in its log, what it is not known to have done.
+Shortfall = Callable[[Execution, list[StepLog] | None], Gap | None]
 
 
-@dataclass
+@dataclass(frozen=True)
+class Scope:
+    """How much is fetched. Each artifact and each log costs a request."""
+
+    #: None is all of them.
+    jobs: Collection[JobKey] | None = None
+    #: The runs whose artifacts are listed, and the jobs whose artifacts are then read.
+    runs: Callable[[Run], bool] = lambda _: True
+    reports: Callable[[Execution], bool] = lambda _: True
+    #: A green job's log is read only if it has no report.
+    logs: Callable[[Execution], bool] = lambda _: True
+
+
+#: Only how each job ended.
+OUTCOMES = Scope(runs=lambda _: False, logs=lambda _: False)
+EVERYTHING = Scope()
+
+
+@dataclass(frozen=True)
 class Gathered:
     results: Results
     executions: list[Execution] = field(default_factory=list)
@@ -37,7 +71,7 @@ class Gathered:
     own_jobs: set[JobKey] = field(default_factory=set)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Gatherer:
     store: Store
     unpacker: Unpacker
@@ -47,99 +81,86 @@ class Gatherer:
         self,
         commit: str,
         runs: Sequence[Run],
+        scope: Scope,
         *,
-        is_head: bool = False,
-        only: Collection[JobKey] | None = None,
-        wants_reports: Callable[[Run], bool] = lambda _: True,
-        wants_log: Callable[[Execution], bool] = lambda _: True,
+        worst: bool = False,
+        shortfall: Shortfall | None = None,
     ) -> Gathered:
-        """`only` narrows the jobs. A log is fetched only for a failed job, and if it is wanted."""
+        """`worst` is as in `choose`. With no `shortfall`, no red job counts as complete."""
         listed = zip(runs, self.store.each(self.store.jobs, runs), strict=True)
         by_run = {run: executions_of(run, jobs) for run, jobs in listed}
-        everything = choose(by_run, worst=is_head)
-        own = {execution.key for execution in everything if is_this_job(execution)}
-        chosen = [e for e in everything if e.key not in own and (only is None or e.key in only)]
-        parts = {e: e.blank_result() for e in chosen if not e.skipped}
+        everything = choose(by_run, worst=worst)
+        own_jobs = {execution.key for execution in everything if is_this_job(execution)}
+        wanted = {e.key for e in everything} if scope.jobs is None else set(scope.jobs)
+        chosen = [e for e in everything if e.key in wanted and e.key not in own_jobs]
+        ran = [execution for execution in chosen if not execution.skipped]
 
-        with_reports = filter(wants_reports, dict.fromkeys(e.run for e in everything))
-        uploads = self._uploads([Makers(run, by_run[run]) for run in with_reports], parts, only)
-        apart, explained = self._attach(uploads, parts)
-        unexplained = [e for e in parts if e.failed and e not in explained]
-        wanted = list(filter(wants_log, unexplained))
-        logs = dict(
-            zip(wanted, self.store.each(self.store.log, (e.job for e in wanted)), strict=True)
-        )
-        for execution in unexplained:
-            reported = all_of(u.result.faults for u in uploads if u.maker == execution)
-            self._explain(execution, parts[execution], logs.get(execution), reported, commit)
-        for execution, part in parts.items():
-            _conclude(execution, part)
-        skipped = _tests_never_started(chosen, parts)
-        infrastructure = [e for e, part in parts.items() if _has_infrastructure_fault(part)]
+        with_reports = filter(scope.runs, dict.fromkeys(e.run for e in everything))
+        uploads = self._uploads([Makers(run, by_run[run]) for run in with_reports], set(ran), scope)
+        made = _by_maker(uploads)
+        for upload in uploads:
+            if upload.result.record:
+                check_finished(upload.result, self.patterns)
+        logs = self._logs([e for e in ran if scope.logs(e) and _needs_log(e, made[e])])
+        parts = {e: self._result(e, made[e], logs.get(e), commit, shortfall) for e in ran}
 
-        results = combine([*parts.values(), *apart, *skipped, *workflow_results(by_run)])
+        results = combine([*parts.values(), *_standalone(made), *workflow_results(by_run)])
         results.commit = commit
         results.coverage = [p for u in uploads if _is_loose_coverage(u) for p in u.result.coverage]
-        return Gathered(results, chosen, infrastructure, own)
+        infrastructure = [e for e, part in parts.items() if _has_infrastructure_fault(part)]
+        return Gathered(results, chosen, infrastructure, own_jobs)
 
-    def _uploads(
-        self, runs: list[Makers], parts: Collection[Execution], only: Collection[JobKey] | None
-    ) -> list[Upload]:
+    def _uploads(self, runs: list[Makers], ran: set[Execution], scope: Scope) -> list[Upload]:
         store, wanted = self.store, []
         listings = store.each(store.artifacts, (makers.run for makers in runs))
         for makers, artifacts in zip(runs, listings, strict=True):
             for artifact in filter(may_hold_results, artifacts):
                 maker = makers.of_artifact(artifact)
-                if only is None or maker is None or maker in parts:
+                in_scope = maker is None or scope.jobs is None or maker in ran
+                if in_scope and (maker is None or scope.reports(maker)):
                     wanted.append((artifact, makers))
         files = store.each(store.archive, (artifact for artifact, _ in wanted))
         return [
             upload
             for (artifact, makers), file in zip(wanted, files, strict=True)
             for upload in self.unpacker.uploads(artifact, file, makers)
-            if upload.maker is None or upload.maker in parts
+            if upload.maker is None or upload.maker in ran
         ]
 
-    def _attach(
-        self, uploads: list[Upload], parts: dict[Execution, JobResult]
-    ) -> tuple[list[JobResult], set[Execution]]:
-        """Give each job its results. Returns those that stay jobs of their own, and the
-        executions whose failure our runner's records account for."""
-        by_maker = defaultdict(list)
-        for upload in uploads:
-            if not _is_loose_coverage(upload):
-                by_maker[upload.maker].append(upload.result)
-        apart, explained = [], set()
-        for maker, results in by_maker.items():
-            own = maker is not None and _are_one_job(results, maker)
-            for result in results:
-                if result.record or (result.files and not own):
-                    check_finished(result, self.patterns)
-                if maker:
-                    result.url = maker.job.url
-                    failed_here = result.record and (result.faults or result.gaps)
-                    if failed_here and len(_failed_steps(maker)) <= 1:
-                        explained.add(maker)
-                if maker and (own or not (result.record or result.files)):
-                    _adopt(parts[maker], result)
-                else:
-                    apart.append(result)
-        name_shards(apart)
-        return apart, explained
+    def _logs(self, executions: list[Execution]) -> dict[Execution, Log]:
+        logs = self.store.each(self.store.log, (execution.job for execution in executions))
+        return dict(zip(executions, logs, strict=True))
 
-    def _explain(
+    def _result(
         self,
         execution: Execution,
-        part: JobResult,
-        log: Path | Unavailable | None,
-        reported: set[str],
+        made: list[JobResult],
+        log: Log,
         commit: str,
-    ) -> None:
-        steps, causes = _failed_steps(execution), []
-        if isinstance(log, Path):
-            causes = read_causes(part, log, self.patterns)
-            if (merged := merged_commits(log)) and merged[0] == commit:
-                part.base_commit = part.base_commit or merged[1]
+        shortfall: Shortfall | None,
+    ) -> JobResult:
+        """One execution of a job, from its uploads, its log and how it ended."""
+        part, is_recorded = execution.blank_result(), _is_recorded(execution, made)
+        for result in _own(execution, made):
+            result.shards = set()
+            part.absorb(result)
+        steps = _steps_in(log)
+        if execution.failed and not is_recorded:
+            self._explain(execution, part, log, all_of(result.faults for result in made))
+            part.base_commit = part.base_commit or _merged_into(log, commit)
+        _conclude(execution, part)
+        part.logged = _totals(steps)
+        if execution.failed and shortfall and not part.gaps:
+            part.shortfall = shortfall(execution, None if is_recorded else steps)
+            # An error outside any test is nothing that a test's failure accounts for.
+            explained = WHOLE_JOB not in part.faults
+            part.completion = "accounted" if explained and not part.shortfall else None
+        return part
+
+    def _explain(self, execution: Execution, part: JobResult, log: Log, reported: set[str]) -> None:
+        """Give a failed job the faults that its log shows, and at least one."""
+        steps = _failed_steps(execution)
+        causes = read_causes(part, log, self.patterns) if isinstance(log, Path) else []
         names_tests = any(cause.test for cause in causes)
         if part.faults and len(steps) <= 1 and not names_tests:
             # The log's runner is not one that is known, and its errors are the report's.
@@ -157,23 +178,50 @@ class Gatherer:
             part.faults[WHOLE_JOB] = self._lost_runner(execution) or whole
 
     def _lost_runner(self, execution: Execution) -> list[Fault]:
-        try:
+        messages = []
+        with ignoring(403, 404, 410):
             messages = self.store.github.actions.annotations(execution.job)
-        except GitHubError as error:
-            if error.status not in (403, 404, 410):
-                raise
-            return []
         proof = [message for message in messages if _LOST_RUNNER.search(message[:1000])]
         return [Fault(message[:1000], kind="infrastructure") for message in proof[:1]]
 
 
-def _failed_steps(execution: Execution) -> list[str]:
-    return [step.name for step in execution.job.steps if step.conclusion == "failure"]
+@contextmanager
+def open_gatherer(store: Store, patterns: Sequence[str]) -> Iterator[Gatherer]:
+    """The files that its results name last as long as this context."""
+    with tempfile.TemporaryDirectory(prefix="bot-triage-") as scratch:
+        yield Gatherer(store, Unpacker(Path(scratch)), patterns)
 
 
-def _is_loose_coverage(upload: Upload) -> bool:
-    result = upload.result
-    return upload.maker is None and not (result.files or result.gaps or result.record)
+def _by_maker(uploads: list[Upload]) -> dict[Execution | None, list[JobResult]]:
+    made = defaultdict(list)
+    for upload in uploads:
+        if not _is_loose_coverage(upload):
+            made[upload.maker].append(upload.result)
+    return made
+
+
+def _own(maker: Execution | None, made: list[JobResult]) -> list[JobResult]:
+    """The uploads that are this job's own results, and not jobs inside it."""
+    if maker is None:
+        return []
+    if _are_one_job(made, maker):
+        return made
+    return [result for result in made if not (result.record or result.files)]
+
+
+def _standalone(made: dict[Execution | None, list[JobResult]]) -> list[JobResult]:
+    """Uploads that count as jobs: no job claims them, or one job ran several settings."""
+    results = []
+    for maker, uploaded in made.items():
+        own = set(map(id, _own(maker, uploaded)))
+        for result in (result for result in uploaded if id(result) not in own):
+            result.url = maker.job.url if maker else result.url
+            if result.files and not result.record:
+                check_finished(result)
+                result.completion = "accounted"  # the job that ran it has to prove that
+            results.append(result)
+    name_shards(results)
+    return results
 
 
 def _are_one_job(results: list[JobResult], maker: Execution) -> bool:
@@ -185,9 +233,45 @@ def _are_one_job(results: list[JobResult], maker: Execution) -> bool:
     return sum(map(len, tests)) == len(all_of(tests))
 
 
-def _adopt(part: JobResult, result: JobResult) -> None:
-    result.shards = set()
-    part.absorb(result)
+def _is_recorded(execution: Execution, made: list[JobResult]) -> bool:
+    """Whether the records of the bot's own runner say why the job failed."""
+    failed = any(result.record and (result.faults or result.gaps) for result in made)
+    return failed and len(_failed_steps(execution)) <= 1
+
+
+def _needs_log(execution: Execution, made: list[JobResult]) -> bool:
+    if execution.failed:
+        return not _is_recorded(execution, made)
+    has_report = any(result.files or result.record for result in made)
+    return execution.job.conclusion == "success" and not has_report
+
+
+def _steps_in(log: Log) -> list[StepLog]:
+    try:
+        return read_steps(log) if isinstance(log, Path) else []
+    except UserError:  # it is damaged, and so proves nothing
+        return []
+
+
+def _totals(steps: list[StepLog]) -> Counter[Outcome]:
+    totals: Counter[Outcome] = Counter()
+    for session in (session for step in steps for session in step.sessions if session.counted):
+        totals.update(passed=session.passed, failed=session.failed, skipped=session.skipped)
+    return totals
+
+
+def _merged_into(log: Log, commit: str) -> str | None:
+    merged = merged_commits(log) if isinstance(log, Path) else None
+    return merged[1] if merged and merged[0] == commit else None
+
+
+def _failed_steps(execution: Execution) -> list[str]:
+    return [step.name for step in execution.job.steps if step.conclusion == "failure"]
+
+
+def _is_loose_coverage(upload: Upload) -> bool:
+    result = upload.result
+    return upload.maker is None and not (result.files or result.gaps or result.record)
 
 
 def _conclude(execution: Execution, part: JobResult) -> None:
@@ -195,13 +279,10 @@ def _conclude(execution: Execution, part: JobResult) -> None:
         part.gaps = [gap, *(other for other in part.gaps if other.what != gap.what)]
     elif part.files and not part.record and not part.gaps and WHOLE_JOB not in part.faults:
         check_finished(part)
-    if part.faults and not part.gaps and not _has_infrastructure_fault(part):
-        rest = dropwhile(lambda step: step.conclusion != "failure", execution.job.steps)
-        skipped = (step.name for step in rest if step.conclusion == "skipped")
-        if left_out := list(filter(_RUNS_TESTS.search, skipped)):
-            part.gaps.append(Gap(f"never reached its step {left_out[0]!r}"))
+    is_green = execution.job.conclusion == "success" and not part.gaps
+    part.completion = "green" if is_green else None
     part.failed_in_ci = execution.failed
-    part.succeeded = execution.job.conclusion == "success" and not part.faults and not part.gaps
+    part.succeeded = is_green and not part.faults
     for faults in part.faults.values():
         for fault in faults:
             fault.url = execution.job.url
@@ -211,24 +292,3 @@ def _conclude(execution: Execution, part: JobResult) -> None:
 
 def _has_infrastructure_fault(part: JobResult) -> bool:
     return any(fault.kind == "infrastructure" for some in part.faults.values() for fault in some)
-
-
-def _tests_never_started(
-    chosen: list[Execution], parts: dict[Execution, JobResult]
-) -> list[JobResult]:
-    """Test jobs that were skipped beside a failed build, or once another job's tests had failed.
-    If the base skipped them too, nothing else would show that they are missing."""
-    latest = {(e.run.id, e.job.name): e for e in chosen}.values()
-    failed = [e for e in latest if e in parts and e.failed]
-
-    def stopped_by(execution: Execution, other: Execution) -> bool:
-        # A job that its own condition rules out is skipped at once, before any test has failed.
-        later = execution.job.completed_at >= other.job.completed_at
-        return other.run == execution.run and (later or WHOLE_JOB in parts[other].faults)
-
-    results = []
-    for execution in (e for e in latest if e.skipped and _RUNS_TESTS.search(e.name)):
-        if any(stopped_by(execution, other) for other in failed):
-            results.append(result := execution.blank_result())
-            result.gaps.append(Gap("was skipped after another job failed"))
-    return results

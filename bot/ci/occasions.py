@@ -10,6 +10,7 @@ import re2
 
 from bot.ci.conditions import Value, holds_when_green
 from bot.ci.workflows import Filters, Workflow, WorkflowJob
+from bot.github import Pull
 
 #: GitHub looks at no more changed files than this when it applies a path filter.
 _MOST_FILES = 300
@@ -28,16 +29,24 @@ class Occasion:
     files: Callable[[], Sequence[str] | None] = lambda: None
     #: What conditions can ask besides, as in `holds_when_green`.
     facts: dict[str, Value] = field(default_factory=dict)
+    #: It starts just the workflows that someone chose, as a dispatch does.
+    only_where_it_ran: bool = False
+    #: Any run that it starts is there before those of the change's other events.
+    comes_first: bool = False
 
     def starts(self, workflow: Workflow) -> bool | None:
         """Whether the workflow gets a run. None: its file cannot tell."""
+        if self.only_where_it_ran:
+            return False
         if not workflow.triggers:
             return None
         filters = workflow.triggers.get(self.event)
         if filters is None or not self._is_of_type(filters):
             return False
         branches = _admits(filters, "branches", lambda: [self.branch])
-        return False if branches is False else _all(branches, _admits(filters, "paths", self.files))
+        if branches is False:  # the files cost a request
+            return False
+        return all_hold(branches, _admits(filters, "paths", self.files))
 
     def runs(self, workflow: Workflow, job: WorkflowJob) -> bool | None:
         """Whether the job runs in a run in which nothing fails. None: the file cannot tell."""
@@ -45,7 +54,7 @@ class Occasion:
         # A job is skipped with those that it needs, unless its condition asks how they ended.
         if re.search(r"\b(always|cancelled|failure)\s*\(", job.condition):
             return own
-        return _all(own, *(self.holds(needed.condition) for needed in workflow.ancestors(job)))
+        return all_hold(own, *(self.holds(needed.condition) for needed in workflow.ancestors(job)))
 
     def holds(self, condition: str) -> bool | None:
         return holds_when_green(condition, {"github.event_name": self.event, **self.facts})
@@ -68,21 +77,42 @@ def push_to(
         "github.base_ref": "",
         "github.event.pull_request": False,
     }
-    return Occasion("push", branch, files, facts | repository_facts(repository))
+    return Occasion("push", branch, files, facts | _repository_facts(repository))
 
 
-def repository_facts(repository: str) -> dict[str, Value]:
+def pull_request(
+    repository: str, pull: Pull, files: Callable[[], Sequence[str] | None]
+) -> Occasion:
+    facts: dict[str, Value] = {
+        "github.ref": f"refs/pull/{pull.number}/merge",
+        "github.ref_name": f"{pull.number}/merge",
+        "github.ref_type": "branch",
+        "github.head_ref": pull.head_branch,
+        "github.base_ref": pull.base_branch,
+        "github.event.pull_request": True,
+        # What a draft is spared must still run before it merges.
+        "github.event.pull_request.draft": False,
+        "github.event.pull_request.merged": False,
+        "github.event.pull_request.head.repo.full_name": pull.head_repository,
+        "github.event.pull_request.base.repo.full_name": repository,
+        "github.event.pull_request.labels.*.name": pull.labels,
+    }
+    return Occasion("pull_request", pull.base_branch, files, facts | _repository_facts(repository))
+
+
+def _repository_facts(repository: str) -> dict[str, Value]:
     owner = repository.partition("/")[0]
     return {"github.repository": repository, "github.repository_owner": owner}
 
 
-def any_of(answers: Iterable[bool | None]) -> bool | None:
+def any_holds(answers: Iterable[bool | None]) -> bool | None:
     """`or`, where None is an answer that is not known."""
     given = set(answers)
     return True if True in given else None if None in given else False
 
 
-def _all(*answers: bool | None) -> bool | None:
+def all_hold(*answers: bool | None) -> bool | None:
+    """`and`, likewise."""
     return False if False in answers else None if None in answers else True
 
 

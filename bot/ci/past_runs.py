@@ -10,13 +10,13 @@ from typing import Literal
 
 from bot.ci.branch import Branch
 from bot.ci.executions import Execution, workflow_of
-from bot.ci.gather import Gathered, Gatherer
-from bot.ci.stack import Stack
+from bot.ci.gather import OUTCOMES, Gathered, Gatherer, Scope
+from bot.ci.stack import Stack, is_ghstack
 from bot.github import Run
 from bot.github.model import Commit
 from bot.render.summary import short
-from bot.triage.classify import Finding, name_in
-from bot.triage.reasons import says_nothing, unmatched
+from bot.triage.classify import Classified, name_in, recurs
+from bot.triage.reasons import unmatched
 from bot.triage.report import PastCommit
 from pipelines.results.model import WHOLE_JOB, JobKey, JobResult, Results
 
@@ -54,16 +54,21 @@ class History:
         self._logs_left = _DATING_LOGS
         #: The commits of the branch that were the first to be green again.
         self.fixes: set[str] = set()
+        #: The jobs with a failure that has come and gone by itself before.
+        self.worth_a_rerun: set[JobKey] = set()
 
-    def refine(self, finding: Finding) -> Finding:
-        if finding.category in ("new", "unknown"):
-            return self._flaky_on_branch(finding) or finding
-        if finding.category != "broken-at-base":
-            return finding
-        if (other := finding.job.base_commit) and other != self._tested:
+    def refine(self, failure: Classified) -> Classified:
+        if failure.category in ("new", "unknown"):
+            failure = failure if failure.worth_a_rerun else self._with_flakes(failure)
+            self.worth_a_rerun |= {failure.job.key} if failure.worth_a_rerun else set()
+            return failure
+        if failure.category != "broken-at-base":
+            return failure
+        other = None if is_ghstack(self._stack.current) else failure.job.base_commit
+        if other and other != self._tested:
             evidence = f"This job tested another base, {short(other)}, than the one compared."
-            return replace(finding, category="unknown", evidence=evidence)
-        return self._inherited(finding) if self._stack.below else self._dated(finding)
+            return replace(failure, category="unknown", evidence=evidence)
+        return self._inherited(failure) if self._stack.below else self._dated(failure)
 
     def _runs(self, sha: str) -> list[Run]:
         runs = self._branch.recent_runs.get(sha, ())
@@ -77,13 +82,12 @@ class History:
 
         reports = any(self._head.jobs[key].files for key in jobs)
         every = not {key[1] for key in jobs} <= self._workflows
-        return self._gatherer.gather(
-            sha,
-            runs,
-            only=None if every else jobs,
-            wants_reports=lambda _: reports,
-            wants_log=lambda execution: execution.key in jobs and wants_log(execution),
-        ).results
+        scope = Scope(
+            jobs=None if every else jobs,
+            runs=lambda _: reports,
+            logs=lambda e: e.failed and e.key in jobs and wants_log(e),
+        )
+        return self._gatherer.gather(sha, runs, scope).results
 
     @cached_property
     def _reruns(self) -> list[Results]:
@@ -92,24 +96,19 @@ class History:
         commits = [sha for sha, runs in again.items() if runs][:_RERUN_COMMITS]
         return [self._read(sha, again[sha], self._failing, thrifty=False) for sha in commits]
 
-    def _flaky_on_branch(self, finding: Finding) -> Finding | None:
-        # A build that sometimes fails has still not run its tests this time.
-        if finding.test == WHOLE_JOB or any(map(says_nothing, finding.faults)):
-            return None
-        for results in self._reruns:
-            job = results.jobs.get(finding.job.key)
-            known = job.flaky.get(name_in(job, finding.test)) if job else None
-            if known and not unmatched(finding.faults, known):
-                where = f"{self._branch.name} at {short(results.commit or '')}"
-                evidence = f"Both passed and failed on {where}, with the same error."
-                return replace(finding, category="flaky", evidence=evidence)
-        return None
+    def _with_flakes(self, failure: Classified) -> Classified:
+        for results in self._reruns if recurs(failure, failure.faults) else ():
+            job = results.jobs.get(failure.job.key)
+            known = job.flaky.get(name_in(job, failure.test)) if job else None
+            if known and recurs(failure, known):
+                return failure.flaked_on(f"on {self._branch.name} at {short(results.commit or '')}")
+        return failure
 
-    def _state(self, sha: str, finding: Finding) -> State:
+    def _state(self, sha: str, failure: Classified) -> State:
         if sha not in self._seen and len(self._seen) <= _DATING_COMMITS:
             self._seen[sha] = self._read(sha, self._runs(sha), self._old, thrifty=True)
         return (
-            _state(self._seen[sha].jobs.get(finding.job.key), finding)
+            _state(self._seen[sha].jobs.get(failure.job.key), failure)
             if sha in self._seen
             else "unknown"
         )
@@ -121,12 +120,12 @@ class History:
         earlier = [commit for commit in older[1:] if self._runs(commit.sha)]
         return [commit for commit in newer[::-1] if self._runs(commit.sha)], older[:1] + earlier
 
-    def _edge(self, commits: Sequence[Commit], finding: Finding) -> tuple[Commit, Commit | None]:
+    def _edge(self, commits: Sequence[Commit], failure: Classified) -> tuple[Commit, Commit | None]:
         """From the first commit, which is red: the last red one, and the green one after it."""
         failed = list(takewhile(lambda commit: not self._all_green(commit), commits[1:]))
         red, green = 0, len(failed) + 1 if len(failed) + 1 < len(commits) else None
         probe = len(failed)
-        while probe > red and (state := self._state(commits[probe].sha, finding)) != "unknown":
+        while probe > red and (state := self._state(commits[probe].sha, failure)) != "unknown":
             red, green = (probe, green) if state == "red" else (red, probe)
             probe = (red + (green or red)) // 2
         return commits[red], commits[green] if green else None
@@ -134,18 +133,18 @@ class History:
     def _all_green(self, commit: Commit) -> bool:
         return all(run.conclusion == "success" for run in self._runs(commit.sha))
 
-    def _dated(self, finding: Finding) -> Finding:
+    def _dated(self, failure: Classified) -> Classified:
         newer, older = self._timeline
         if not older:
-            return finding
-        name, now = self._branch.name, self._state(newer[-1].sha, finding) if newer else "red"
+            return failure
+        name, now = self._branch.name, self._state(newer[-1].sha, failure) if newer else "red"
         last, fix = older[0], None
         if now == "green":
-            last, fix = self._edge([older[0], *newer], finding)
+            last, fix = self._edge([older[0], *newer], failure)
             fix = fix or newer[-1]
         elif newer and now == "red":
             last = newer[-1]
-        first, green = self._edge(older, finding)
+        first, green = self._edge(older, failure)
         span = f"from {_dated(first)} to {_dated(last)}" if first != last else f"at {_dated(first)}"
         evidence = f"Red on {name} {span}" + (
             f", after green {short(green.sha)}." if green else "."
@@ -153,8 +152,8 @@ class History:
         if fix:
             self.fixes.add(fix.sha)
             evidence += f" Green since {_dated(fix)}: fixed in {short(last.sha)}..{short(fix.sha)}."
-            return replace(finding, category="fixed-upstream", evidence=evidence)
-        return replace(finding, evidence=f"{finding.evidence} {evidence}")
+            return replace(failure, category="fixed-upstream", evidence=evidence)
+        return replace(failure, evidence=f"{failure.evidence} {evidence}")
 
     @cached_property
     def _down_the_stack(self) -> list[Results]:
@@ -170,22 +169,22 @@ class History:
             self._read(*pair, self._old, thrifty=False) for pair in zip(shas, runs, strict=True)
         ]
 
-    def _inherited(self, finding: Finding) -> Finding:
+    def _inherited(self, failure: Classified) -> Classified:
         for pull, under in zip(self._stack.below, self._down_the_stack, strict=True):
-            job = under.jobs.get(finding.job.key)
-            known = job.faults.get(name_in(job, finding.test)) if job else None
-            if not known or unmatched(finding.faults, known):
+            job = under.jobs.get(failure.job.key)
+            known = job.faults.get(name_in(job, failure.test)) if job else None
+            if not known or unmatched(failure.faults, known):
                 evidence = (
                     f"Fails in pull request {pull.number}, below this one, for the same reason."
                 )
-                return replace(finding, evidence=evidence, inherited_from=pull.number)
-        return replace(finding, evidence=f"Fails on {self._stack.trunk} for the same reason.")
+                return replace(failure, evidence=evidence, inherited_from=pull.number)
+        return replace(failure, evidence=f"Fails on {self._stack.trunk} for the same reason.")
 
 
-def _state(job: JobResult | None, finding: Finding) -> State:
+def _state(job: JobResult | None, failure: Classified) -> State:
     if job is None:
         return "unknown"
-    test = name_in(job, finding.test)
+    test = name_in(job, failure.test)
     if faults := job.faults.get(test):
         return "unknown" if test == WHOLE_JOB and faults[0].generic else "red"
     others_failed = job.faults and WHOLE_JOB not in job.faults and not job.files and not job.gaps
@@ -201,12 +200,7 @@ def chart(gatherer: Gatherer, branch: Branch) -> list[PastCommit]:
     """Each job's outcome at the branch's latest commits."""
     rows = []
     for commit in [c for c in branch.commits if c.sha in branch.recent_runs][:_CHART_COMMITS]:
-        results = gatherer.gather(
-            commit.sha,
-            branch.recent_runs[commit.sha],
-            wants_reports=lambda _: False,
-            wants_log=lambda _: False,
-        ).results
+        results = gatherer.gather(commit.sha, branch.recent_runs[commit.sha], OUTCOMES).results
         rows.append(row := PastCommit(commit.sha, commit.committed_at))
         for (name, workflow), job in results.jobs.items():
             label = f"{name} ({workflow})"

@@ -2,18 +2,30 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import asdict, dataclass, replace
 
+from bot.ci.services import STATUS_CONTEXT
 from bot.github import GitHub, GitHubError, Pull, Status
 from bot.render.markdown import render_markdown
 from bot.render.summary import headline
 from bot.text import plural
-from bot.triage.report import Report
+from bot.triage.report import Problem, Report
 from pipelines.cache import digest
 from pipelines.progress import note
 
 COMMENT_NAME = "triage"
-STATUS_CONTEXT = "onnx-sync-bot/triage"
+
+
+@dataclass(frozen=True)
+class CommentState:
+    """What the comment remembers."""
+
+    #: A digest of the report.
+    text: str = ""
+    revisions: int = 0
+    head: str = ""
+    #: The commit on which the configured jobs did not pass when they ran outside CI.
+    failed_locally: str = ""
 
 
 def status_of(report: Report, url: str = "") -> Status:
@@ -50,10 +62,13 @@ def _gist(report: Report) -> str:
     return digest(render_markdown(steady))
 
 
-def publish_report(github: GitHub, pull: Pull, report: Report, head_commit: str) -> bool:
+def publish_report(
+    github: GitHub, pull: Pull, report: Report, head_commit: str, *, failed_here: bool | None = None
+) -> bool:
     """Set the commit's status and keep the one comment current.
 
-    False if the pull request has a newer head by now, whose comment this must not overwrite.
+    `failed_here` is given if the configured jobs have just run on this machine. The result is False
+    if the pull request has a newer head by now, whose comment this must not overwrite.
     """
     # The status goes first, so that a refused comment cannot leave an old green standing.
     _set_status(github, head_commit, status_of(report, pull.url))
@@ -61,15 +76,23 @@ def publish_report(github: GitHub, pull: Pull, report: Report, head_commit: str)
     if github.pulls.get(pull.number).head_sha != head_commit:
         note(f"Pull request {pull.number} has a newer commit, so its comment is left alone.")
         return False
-    stored = sticky.state if isinstance(sticky.state, dict) else {}
-    revisions = stored["revisions"] if isinstance(stored.get("revisions"), int) else 0
-    gist = _gist(report)
-    if sticky.text and stored.get("text") == gist and stored.get("head") == head_commit:
-        sticky.write(sticky.text, stored)  # no edit, but a racing run's copy goes
-        return True
-    if sticky.comment and stored.get("text") != gist:
-        revisions += 1
-    state = {"text": gist, "revisions": revisions, "head": head_commit}
-    footer = f"\n\n<sub>Revised {plural(revisions, 'time')}.</sub>" if revisions else ""
-    sticky.write(text + footer, state)
+    stored, gist = sticky.read(CommentState) or CommentState(), _gist(report)
+    is_revised = bool(sticky.comment) and stored.text != gist
+    state = CommentState(gist, stored.revisions + is_revised, head_commit, stored.failed_locally)
+    if failed_here is not None:
+        state = replace(state, failed_locally=head_commit if failed_here else "")
+    if sticky.text and state == stored:
+        sticky.write(sticky.text, asdict(state))  # no edit, but a racing run's copy goes
+    else:
+        footer = f"\n\n<sub>Revised {plural(state.revisions, 'time')}.</sub>"
+        sticky.write(text + (footer if state.revisions else ""), asdict(state))
     return True
+
+
+def failed_elsewhere(github: GitHub, pull: Pull) -> list[Problem]:
+    """CI that does not run the configured jobs cannot overrule what they found on this commit."""
+    state = github.sticky(pull.number, COMMENT_NAME).read(CommentState)
+    if not state or state.failed_locally != pull.head_sha:
+        return []
+    what = "The jobs of bot.toml did not pass on this commit, and CI does not run them."
+    return [Problem("", what, remedy="Run the bump again to see why, or merge by hand.")]

@@ -1,43 +1,51 @@
-"""Triage of a pull request: gather, judge, publish."""
+"""Judges a pull request by what its CI left."""
 
 from __future__ import annotations
 
 import shlex
-import tempfile
 from collections import Counter, defaultdict
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection
 from dataclasses import dataclass, replace
-from pathlib import Path
+from functools import cache
 
-from bot.ci.artifacts import Unpacker
-from bot.ci.base import Base, gather_base, tested_base
+from bot.ci import occasions
+from bot.ci.base import Base, tested_base
 from bot.ci.branch import Branch
-from bot.ci.executions import is_testing, workflow_of
-from bot.ci.gather import Gathered, Gatherer
+from bot.ci.change import Change, Inquiry
+from bot.ci.executions import Execution, is_testing
+from bot.ci.gather import Gathered, Gatherer, open_gatherer
 from bot.ci.past_runs import History, chart
-from bot.ci.posting import publish_report
-from bot.ci.stack import find_stack, is_ghstack
+from bot.ci.policy import Policies, Policy
+from bot.ci.posting import failed_elsewhere, publish_report
+from bot.ci.stack import Stack, find_stack, is_ghstack
 from bot.ci.store import Store
-from bot.ci.workflows import TEST
-from bot.config import Config
 from bot.git.branches import BRANCH_PREFIX
 from bot.github import GitHub, GitHubError, Pull, Run
+from bot.github.errors import ignoring
+from bot.github.identity import ACTIONS_LOGIN
 from bot.triage.coverage import add_coverage, has_coverage
-from bot.triage.judge import judge
 from bot.triage.report import Problem, Report
 from pipelines.progress import note, working
 from pipelines.results.coverage import added_in_hunks
-from pipelines.results.model import Results
 
-_DOWNLOADS_AT_ONCE = 12
+#: GitHub lists no more of a pull request's files than this.
+_MOST_FILES = 3000
 
 
-@dataclass
+@dataclass(frozen=True)
 class Triaged:
     report: Report
     #: The commit that the report is about.
     head: str
     pull: Pull
+    policy: Policy
+    #: Whether CI has a run on this commit, and whether it has or should have one.
+    has_runs: bool
+    expects_runs: bool
+    #: Whether a job or check that is not green has been seen, and none can be hidden.
+    shows_red: bool
+    #: Some workflow waits for a maintainer's approval.
+    is_held: bool
     may_publish: bool = False
     published: bool = False
 
@@ -48,36 +56,31 @@ class Triaged:
 
 
 def judge_pull_request(
-    github: GitHub,
-    number: int,
-    config: Config,
-    *,
-    publish: bool = True,
-    with_history: bool = False,
+    policies: Policies, pull: Pull, *, publish: bool = True, with_history: bool = False
 ) -> Triaged:
     """Without `publish`, or with the opt-out label, nothing is written and nothing is re-run.
 
     `with_history` adds each job's recent outcomes on the base branch, for the HTML report.
     """
-    pull = get_pull(github, number)
-    if publish and pull.has_label(config.triage.skip_label):
-        note(f"Pull request {number} has the label {config.triage.skip_label}: writing nothing.")
+    github = policies.github
+    stack = find_stack(github, pull)
+    policy, trunk = policies.of(stack.trunk), Branch(github, stack.trunk)
+    settings = policy.config.triage
+    if publish and pull.has_label(settings.skip_label):
+        note(f"Pull request {pull.number} has the label {settings.skip_label}: writing nothing.")
         publish = False
-    pool = ThreadPoolExecutor(_DOWNLOADS_AT_ONCE)
-    try:
-        with (
-            working(f"Reading the results of pull request {number}"),
-            tempfile.TemporaryDirectory(prefix="bot-triage-") as scratch,
-        ):
-            store, unpacker = Store(github, pool), Unpacker(Path(scratch))
-            gatherer = Gatherer(store, unpacker, config.triage.error_patterns)
-            head = _gather_head(gatherer, pull)
-            if publish and config.triage.rerun and pull.is_open and _rerun(github, head):
-                head = _gather_head(gatherer, pull)
-            report = _judge(gatherer, pull, head, config, with_history)
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-    return Triaged(report, pull.head_sha, pull, may_publish=publish)
+    with (
+        working(f"Reading the results of pull request {pull.number}"),
+        open_gatherer(Store(github), settings.error_patterns) as gatherer,
+    ):
+        change = _change_of(github, pull, trunk, policy)
+        triaged, retry = _judge(Inquiry(gatherer, policies.files, change), pull, stack)
+        if publish and settings.rerun and pull.is_open and _rerun(github, retry):
+            change = replace(change, runs=_runs_of(github, pull))
+            triaged, _ = _judge(Inquiry(gatherer, policies.files, change), pull, stack)
+        if with_history:
+            triaged.report.history = chart(gatherer, trunk)
+    return replace(triaged, may_publish=publish)
 
 
 def get_pull(github: GitHub, number: int) -> Pull:
@@ -93,23 +96,127 @@ def get_pull(github: GitHub, number: int) -> Pull:
         ) from error
 
 
-def _gather_head(gatherer: Gatherer, pull: Pull) -> Gathered:
+def _change_of(github: GitHub, pull: Pull, trunk: Branch, policy: Policy) -> Change:
+    @cache
+    def files() -> list[str] | None:
+        listed = github.pulls.files(pull.number)
+        names = (name for file in listed for name in (file.filename, file.previous_filename))
+        return list(filter(None, names)) if len(listed) < _MOST_FILES else None
+
+    repository = github.location.repository
+    events = [occasions.pull_request(repository, pull, files)]
+    if not pull.from_fork:
+        push = occasions.push_to(repository, pull.head_branch, files)
+        # A push by GITHUB_TOKEN starts nothing, and the jobs that only it would run stay owed.
+        events.append(replace(push, comes_first=pull.author != ACTIONS_LOGIN))
+    is_bump = pull.head_branch.startswith(BRANCH_PREFIX)
+    return Change(
+        pull.head_sha,
+        _runs_of(github, pull),
+        events,
+        trunk,
+        policy,
+        bumped=pull.head_branch.removeprefix(BRANCH_PREFIX) if is_bump else None,
+        has_label=pull.has_label,
+        edits=lambda path: path in (files() or ()),
+    )
+
+
+def _runs_of(github: GitHub, pull: Pull) -> list[Run]:
     def is_ours(run: Run) -> bool:
         # Another pull request, into another base, can have the same head commit.
         named = run.head_branch in ("", pull.head_branch) or run.event != "pull_request"
         return named and is_testing(run)
 
-    runs = filter(is_ours, gatherer.store.github.actions.runs(head_sha=pull.head_sha))
-    return gatherer.gather(pull.head_sha, list(runs), is_head=True)
+    return list(filter(is_ours, github.actions.runs(head_sha=pull.head_sha)))
 
 
-def _rerun(github: GitHub, head: Gathered) -> bool:
-    """Start again the jobs that the infrastructure failed at their first try."""
+def _judge(inquiry: Inquiry, pull: Pull, stack: Stack) -> tuple[Triaged, list[Execution]]:
+    """The verdict, and the jobs that another attempt may turn green."""
+    gatherer, change, head = inquiry.gatherer, inquiry.change, inquiry.head
+    github, config = gatherer.store.github, change.policy.config
+    branch, base = _base_of(gatherer, pull, stack, change.trunk, head)
+    before, notes = inquiry.base(branch, base)
+    history = History(gatherer, change.trunk, stack, head, before.results, base.tested)
+    report = inquiry.report(before, base.tested, history.refine)
+    expects_runs = bool(change.runs or inquiry.absences(before).jobs)
+    if not head.results.jobs:
+        why = "it has conflicts" if pull.mergeable is False else "none has started, or none applies"
+        remedy = "Wait for CI, or push again to start it."
+        what = f"No job has run on this commit: {why}."
+        report.problems = [Problem("", what, pending=True, remedy=remedy)]
+    elif change.bumped and report.verdict == "pass" and not head.results.records:
+        report.problems += failed_elsewhere(github, pull)
+    report.notes += notes
+    report.stack = stack.entries
+    report.links = {label: _filled(url, pull) for label, url in config.triage.links.items()}
+    report.blob_url = f"{github.location.web_url}/blob/{pull.head_sha}"
+    if history.fixes:
+        strict = config.promote.branch
+        report.rebase = _rebase_commands(github, pull, change.trunk, strict, history.fixes)
+    _add_coverage(github, report, pull, head, before, base.tested)
+    triaged = Triaged(
+        report,
+        pull.head_sha,
+        pull,
+        change.policy,
+        has_runs=bool(change.runs),
+        expects_runs=expects_runs,
+        shows_red=_shows_red(inquiry),
+        is_held=any(run.conclusion == "action_required" for run in change.runs),
+    )
+    flaking = [e for e in head.executions if e.failed and e.key in history.worth_a_rerun]
+    return triaged, _first_tries(head, [*head.infrastructure, *flaking])
+
+
+def _base_of(
+    gatherer: Gatherer, pull: Pull, stack: Stack, trunk: Branch, head: Gathered
+) -> tuple[Branch, Base]:
+    github = gatherer.store.github
+    if not is_ghstack(pull):
+        branch = Branch(github, pull.base_branch) if stack.below else trunk
+        return branch, tested_base(gatherer, pull, branch, head)
+    # ghstack's base branch is a copy of what lies below, and no CI runs on it.
+    if stack.below:
+        return Branch(github, stack.below[0].head_branch), Base(stack.below[0].head_sha)
+    return trunk, tested_base(gatherer, pull, trunk, head)
+
+
+def _shows_red(inquiry: Inquiry) -> bool:
+    services, head = inquiry.services, inquiry.head
+    if not (services and services.is_whole):
+        return False
+    jobs = head.results.jobs.values()
+    unfinished = head.own_jobs or (services.ours and services.ours.state != "success")
+    return bool(services.not_passed or unfinished) or any(j.failed_in_ci or j.gaps for j in jobs)
+
+
+def _add_coverage(
+    github: GitHub, report: Report, pull: Pull, head: Gathered, base: Gathered, tested: str
+) -> None:
+    before = base.results if base.results.jobs else None
+    if has_coverage(head.results, before):
+        changed, files = github.pulls.files(pull.number), github.commits.paths(tested)
+        add_coverage(
+            report,
+            head.results,
+            before,
+            files=files and {*files, *(file.filename for file in changed)},
+            added={file.filename: added_in_hunks(file.patch or "") for file in changed},
+        )
+
+
+def _first_tries(head: Gathered, executions: Collection[Execution]) -> list[Execution]:
     tries = Counter((execution.run, execution.job.name) for execution in head.executions)
+    finished = (e for e in dict.fromkeys(executions) if e.run.status == "completed")
+    return [execution for execution in finished if tries[execution.run, execution.job.name] == 1]
+
+
+def _rerun(github: GitHub, executions: list[Execution]) -> bool:
+    """Start these jobs again. False if none was started."""
     due = defaultdict(list)
-    for execution in head.infrastructure:
-        if execution.run.status == "completed" and tries[execution.run, execution.job.name] == 1:
-            due[execution.run].append(execution.job)
+    for execution in executions:
+        due[execution.run].append(execution.job)
     started = False
     for run, jobs in due.items():
         try:
@@ -118,72 +225,14 @@ def _rerun(github: GitHub, head: Gathered) -> bool:
                 github.actions.rerun_job(run, jobs[0])
             else:
                 github.actions.rerun(run)
-            note(f"Re-running {', '.join(job.name for job in jobs)}: the infrastructure failed.")
+            names = ", ".join(job.name for job in jobs)
+            note(f"Re-running {names}: the failure may not be the code's.")
             started = True
         except GitHubError as error:
             if error.status not in (403, 404, 409, 422):
                 raise
             note(f"warning: could not re-run {run.name}, which needs `actions: write`. {error}")
     return started
-
-
-def _judge(gatherer: Gatherer, pull: Pull, head: Gathered, config: Config, charted: bool) -> Report:
-    github = gatherer.store.github
-    stack = find_stack(github, pull)
-    trunk = Branch(github, stack.trunk)
-    if is_ghstack(pull) and stack.below:
-        # ghstack's base branch is a copy of the pull request below, and no CI runs on it.
-        lower = stack.below[0]
-        branch, base = Branch(github, lower.head_branch), Base(lower.head_sha)
-    else:
-        branch = Branch(github, pull.base_branch) if stack.below else trunk
-        base = tested_base(gatherer, pull, branch, head)
-    gather_base(gatherer, branch, base, head)
-    if is_ghstack(pull):
-        for job in head.results.jobs.values():
-            job.base_commit = None
-
-    unasked = {j.name for j in config.job.values() if j.label and not pull.has_label(j.label)}
-    if base.results:
-        base.results.jobs = {
-            key: job
-            for key, job in base.results.jobs.items()
-            if key in head.results.jobs or unasked.isdisjoint(job.names)
-        }
-    expected = [j.name for j in config.job.values() if j.name not in unasked]
-    runs_ours = head.results.records or any(workflow_of(e.run) == TEST for e in head.executions)
-    history = History(gatherer, trunk, stack, head, base.results or Results(), base.tested)
-    report = judge(
-        head.results,
-        base.results,
-        bump=pull.head_branch.startswith(BRANCH_PREFIX),
-        optional=config.optional_jobs,
-        # A repository can configure jobs for bumps alone, and run its CI in its own way.
-        expected=expected if runs_ours else (),
-        refine=history.refine,
-    )
-    if not head.results.jobs:
-        why = "it has conflicts" if pull.mergeable is False else "none has started, or none applies"
-        report.problems = [Problem("", f"No job has run on this commit: {why}.", pending=True)]
-    report.notes += base.notes
-    report.stack = stack.entries
-    report.links = {label: _filled(url, pull) for label, url in config.triage.links.items()}
-    report.blob_url = f"{github.location.web_url}/blob/{pull.head_sha}"
-    if history.fixes:
-        report.rebase = _rebase_commands(github, pull, trunk, config.promote.branch, history.fixes)
-    if has_coverage(head.results, base.results):
-        changed = github.pulls.files(pull.number)
-        files = github.commits.paths(base.tested)
-        add_coverage(
-            report,
-            head.results,
-            base.results,
-            files=files and {*files, *(file.filename for file in changed)},
-            added={file.filename: added_in_hunks(file.patch or "") for file in changed},
-        )
-    if charted:
-        report.history = chart(gatherer, trunk)
-    return report
 
 
 def _filled(url: str, pull: Pull) -> str:
@@ -194,12 +243,9 @@ def _rebase_commands(
     github: GitHub, pull: Pull, trunk: Branch, strict: str, fixes: set[str]
 ) -> str:
     viable = None
-    try:
-        if trunk.name == github.default_branch:
+    if trunk.name == github.default_branch:
+        with ignoring(404, 422):
             viable = github.commits.get(strict).sha
-    except GitHubError as error:
-        if error.status not in (404, 422):
-            raise
     branch = strict if viable else trunk.name
     remote = f"{github.location.web_url}.git" if pull.from_fork else "origin"
     onto = "FETCH_HEAD" if pull.from_fork else f"origin/{branch}"

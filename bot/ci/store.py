@@ -12,23 +12,28 @@ from pathlib import Path
 from typing import TypeVar
 
 from bot.github import Artifact, GitHub, Job, Run, Unavailable
-from bot.github.model import Step
 from pipelines.cache import digest, locked
+from pipelines.stored import decode
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _FORMAT_VERSION = 1
+_DOWNLOADS_AT_ONCE = 12
 
 
 class Store:
-    def __init__(self, github: GitHub, pool: ThreadPoolExecutor) -> None:
-        self.github, self._pool = github, pool
+    def __init__(self, github: GitHub) -> None:
+        self.github = github
         self._jobs: dict[Run, list[Job]] = {}
         self._artifacts: dict[Run, list[Artifact]] = {}
 
     def each(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
-        return list(self._pool.map(function, items))
+        pool = ThreadPoolExecutor(_DOWNLOADS_AT_ONCE)
+        try:
+            return list(pool.map(function, items))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
 
     def jobs(self, run: Run) -> list[Job]:
         if run not in self._jobs:
@@ -40,11 +45,7 @@ class Store:
         def fetch(path: Path) -> None:
             path.write_text(json.dumps([asdict(job) for job in self.github.actions.jobs(run)]))
 
-        jobs = []
-        for job in json.loads(self._file(asdict(run), fetch).read_bytes()):
-            steps = tuple(Step(**step) for step in job["steps"])
-            jobs.append(Job(**job | {"labels": tuple(job["labels"]), "steps": steps}))
-        return jobs
+        return decode(json.loads(self._file(asdict(run), fetch).read_bytes()), list[Job], "A job")
 
     def artifacts(self, run: Run) -> list[Artifact]:
         if run not in self._artifacts:

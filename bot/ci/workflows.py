@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -87,7 +87,8 @@ class Workflow:
     def jobs_called(self, shown: str) -> list[WorkflowJob]:
         """The jobs that can go by this name in a run. An exact name beats a pattern."""
         exact = [job for job in self.jobs.values() if job.name == shown]
-        return exact or [job for job in self.jobs.values() if job.is_called(shown)]
+        fitting = exact or [job for job in self.jobs.values() if job.is_called(shown)]
+        return [job for job in fitting if not job.uses] or fitting
 
     def ancestors(self, job: WorkflowJob) -> list[WorkflowJob]:
         """Every job that this one waits for, directly or not."""
@@ -138,6 +139,19 @@ def parse_action(content: bytes) -> tuple[dict[str, str], tuple[WorkflowStep, ..
     inputs = _table(document.get("inputs"))
     defaults = {name: _text(_table(each).get("default")) for name, each in inputs.items()}
     return defaults, _job("", _table(document.get("runs")), {}).steps
+
+
+def with_called_jobs(workflow: Workflow, others: Mapping[str, Workflow]) -> Workflow:
+    """The workflow with the jobs of the repository's reusable workflows that it calls."""
+    jobs = dict(workflow.jobs)
+    for caller in workflow.jobs.values():
+        called = others.get(caller.uses.removeprefix(f"./{FOLDER}/"))
+        for job in called.jobs.values() if called else ():
+            row = "${{ matrix }}" if caller.matrix else ""
+            needs = (caller.id, *(f"{caller.id}/{name}" for name in job.needs))
+            name, inner = f"{caller.name}{row} / {job.name}", f"{caller.id}/{job.id}"
+            jobs[inner] = replace(job, id=inner, name=name, needs=needs)
+    return replace(workflow, jobs=jobs)
 
 
 def _load(content: bytes) -> Any:

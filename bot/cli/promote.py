@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import click
 
 from bot.cli.common import emit, json_option
-from bot.config import load_config
 from bot.git.checkout import Checkout
 
 if TYPE_CHECKING:
@@ -22,11 +21,13 @@ _MOST_SHOWN = 10
 def promote(dry_run: bool) -> None:
     """Fast-forward viable/strict to the newest commit of the default branch whose required jobs
     all ran and passed."""
+    from bot.ci.policy import Policies
     from bot.github import connect
     from bot.release.promote import promote as advance
 
     checkout = Checkout.here()
-    result = advance(checkout, load_config(checkout.root), connect(checkout), dry_run=dry_run)
+    github = connect(checkout)
+    result = advance(checkout, Policies(github).default.config, github, dry_run=dry_run)
     emit(lambda: _json(result), lambda: _text(result))
 
 
@@ -40,7 +41,7 @@ def _json(result: Promotion) -> dict[str, object]:
 
 
 def _text(result: Promotion) -> str:
-    from bot.ci.evidence import advice, describe
+    from bot.ci.main_commits import advice, describe
 
     branch, new = result.branch, (result.new or "")[:10]
     headline = {

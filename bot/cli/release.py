@@ -34,6 +34,7 @@ def release(
 
     After an interruption, run it again: it finishes the same release.
     """
+    from bot.ci.policy import Policies
     from bot.github import connect, has_token
     from bot.release.local import release_locally
     from bot.release.on_github import release_on_github
@@ -42,16 +43,18 @@ def release(
     if version and pre:
         raise UserError("Give --version or --pre, not both. A version can say it: 1.2.0rc1.")
     request, checkout = Request.parse(_PRE[pre] if pre else version or ""), Checkout.here()
-    config, out = load_config(checkout.root), (out or checkout.root / "dist").absolute()
+    out = (out or checkout.root / "dist").absolute()
     if local:
-        result = release_locally(checkout, config, request, out, dry_run=dry_run)
-    elif has_token():
-        result = release_on_github(
-            checkout, config, connect(checkout), request, out, dry_run=dry_run
+        result = release_locally(
+            checkout, load_config(checkout.root), request, out, dry_run=dry_run
         )
+    elif has_token():
+        github = connect(checkout)
+        config = Policies(github).default.config
+        result = release_on_github(checkout, config, github, request, out, dry_run=dry_run)
     elif dry_run:
         note("With no GitHub token, this reads the checked-out commit and sees no labels.")
-        result = release_locally(checkout, config, request, out, dry_run=True)
+        result = release_locally(checkout, load_config(checkout.root), request, out, dry_run=True)
     else:
         raise UserError("Set GITHUB_TOKEN to release on GitHub, or pass --local or --dry-run.")
     details = "\n".join(map(str, filter(None, [result.message, result.url, *result.files])))

@@ -88,11 +88,12 @@ def _of_working_tree(against: str | None, *, rerun: bool) -> Report:
 
 def _of_pull_request(number: int, *, publish: bool, with_history: bool) -> Report:
     from bot.bump.existing import name_suspects
-    from bot.ci.pull_request import judge_pull_request
+    from bot.ci.policy import Policies
+    from bot.ci.pull_request import get_pull, judge_pull_request
     from bot.git.checkout import Checkout
     from bot.github import connect
 
     github = connect(None if os.environ.get("GITHUB_REPOSITORY") else Checkout.here())
-    config = nearest_config()
-    judged = judge_pull_request(github, number, config, publish=publish, with_history=with_history)
-    return judged.publish(github, name_suspects(config, judged.report, judged.pull)).report
+    pull = get_pull(github, number)
+    judged = judge_pull_request(Policies(github), pull, publish=publish, with_history=with_history)
+    return judged.publish(github, name_suspects(judged.policy.config, judged.report, pull)).report

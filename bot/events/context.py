@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from bot.bump.existing import name_suspects
-from bot.ci.pull_request import Triaged, judge_pull_request
-from bot.config import Config, load_config
+from bot.ci.policy import Policies
+from bot.ci.pull_request import Triaged, get_pull, judge_pull_request
+from bot.config import Config
 from bot.events import plan
 from bot.git.authors import has_peoples_commits
 from bot.git.checkout import Checkout
@@ -23,27 +24,34 @@ _HELD = (
 @dataclass(frozen=True)
 class Repository:
     checkout: Checkout
-    config: Config
     github: GitHub
+    policies: Policies
 
     @classmethod
     def here(cls) -> Repository:
         checkout = Checkout.here()
-        return cls(checkout, load_config(checkout.root), connect(checkout))
+        github = connect(checkout)
+        return cls(checkout, github, Policies(github))
+
+    @property
+    def config(self) -> Config:
+        """The settings on the default branch, whatever is checked out."""
+        return self.policies.default.config
 
     def triage(self, number: int, *, publish: bool = True) -> Triaged:
-        judged = judge_pull_request(self.github, number, self.config, publish=publish)
+        judged = judge_pull_request(self.policies, get_pull(self.github, number), publish=publish)
         report = name_suspects(self.config, judged.report, judged.pull)
-        self._explain(report, judged.pull)
+        self._explain(report, judged)
         return judged.publish(self.github, report)
 
     def has_peoples_commits(self, pull: Pull) -> bool:
         self.checkout.fetch(pull.head_sha)
         return has_peoples_commits(self.checkout, pull.head_sha, self.checkout.tree().commit)
 
-    def _explain(self, report: Report, pull: Pull) -> None:
-        waiting = (problem for problem in report.problems if problem.pending)
-        if pull.author == ACTIONS_LOGIN and any("approve" in p.what or not p.job for p in waiting):
+    def _explain(self, report: Report, judged: Triaged) -> None:
+        """Add notes on why a job has not run."""
+        pull = judged.pull
+        if pull.author == ACTIONS_LOGIN and (judged.is_held or not judged.has_runs):
             report.notes.append(_HELD)
         absent = {problem.job for problem in report.problems} - set(report.head.jobs)
         for job in self.config.job.values():

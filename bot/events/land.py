@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from typing import Literal
 
 from bot.bump.existing import dependency_of
 from bot.bump.state import is_paused
-from bot.ci.posting import STATUS_CONTEXT
 from bot.ci.pull_request import Triaged
 from bot.ci.stack import is_ghstack
 from bot.events.context import Repository
@@ -22,6 +20,10 @@ _PROTECTED = {
     "blocked": "Branch protection wants something more, such as a review or a required check.",
     "behind": "Branch protection wants its branch to be up to date.",
 }
+_UNSEEN_CHECK = (
+    "GitHub says that a check is not green, and the bot can see none that accounts for it. Look at "
+    "the pull request's checks, and see that the token has `checks: read`."
+)
 
 
 @dataclass(frozen=True)
@@ -51,32 +53,29 @@ def land(
     dry_run: bool = False,
 ) -> Landing:
     """`expected` is the commit, or its start, that a person asked to merge."""
-    github, head, report = repository.github, triaged.head, triaged.report
-    pull = triaged.pull
-    if report.verdict == "pass":
-        pull = github.pulls.with_mergeability(pull.number)
+    pull, head = triaged.pull, triaged.head
+    if triaged.report.verdict == "pass":
+        pull = repository.github.pulls.with_mergeability(pull.number)
     if pull.merged:
         return finish(repository, pull, pull.merge_sha or head, dry_run=dry_run)
     if reason := _unwanted(pull, head, expected):
         return Landing("held", pull, reason)
-    if report.verdict != "pass":
-        waiting = report.verdict == "incomplete" and is_running(report)
-        reason = f"The verdict is {report.verdict}: {findings(report)}"
-        return Landing("waiting" if waiting else "held", pull, reason)
-    if report.waits_for_stack:
-        return Landing("held", pull, "It inherits a new failure from lower in its stack.")
-    if automatic and (reason := _needs_a_person(repository, pull, report)):
-        return Landing("held", pull, f"{reason} Comment `/bot merge` to merge it anyway.")
-    if stopped := _other_services(repository, pull) or _unmergeable(pull):
+    if stopped := _unproven(pull, triaged.report):
         return stopped
-    if dry_run:
-        return Landing("would-merge", pull)
+    if automatic and (reason := _needs_a_person(repository, pull, triaged.report)):
+        return Landing("held", pull, f"{reason} Comment `/bot merge` to merge it anyway.")
+    if stopped := _unmergeable(pull, triaged):
+        return stopped
+    return Landing("would-merge", pull) if dry_run else _merge_now(repository, pull)
+
+
+def _merge_now(repository: Repository, pull: Pull) -> Landing:
     try:
         commit = _merge(repository, pull)
     except GitHubError as error:
         if error.status not in (405, 409):
             raise
-        now = github.pulls.get(pull.number)
+        now = repository.github.pulls.get(pull.number)
         if not (now.merged and now.merge_sha):  # unless a racing run merged it
             return Landing("held", now, str(error))
         commit = now.merge_sha
@@ -109,6 +108,16 @@ def _unwanted(pull: Pull, judged: str, expected: str | None) -> str | None:
     return None
 
 
+def _unproven(pull: Pull, report: Report) -> Landing | None:
+    if report.verdict != "pass":
+        waiting = report.verdict == "incomplete" and is_running(report)
+        reason = f"The verdict is {report.verdict}: {findings(report)}"
+        return Landing("waiting" if waiting else "held", pull, reason)
+    if report.waits_for_stack:
+        return Landing("held", pull, "It inherits a new failure from lower in its stack.")
+    return None
+
+
 def _needs_a_person(repository: Repository, pull: Pull, report: Report) -> str | None:
     # Only the bot's runner records a pin, so a green linter alone does not count.
     if report.bundled_only or not (report.head.tests.passed or report.head.pin):
@@ -120,21 +129,13 @@ def _needs_a_person(repository: Repository, pull: Pull, report: Report) -> str |
     return None
 
 
-def _other_services(repository: Repository, pull: Pull) -> Landing | None:
-    """Triage judges GitHub Actions only."""
-    ignored = [STATUS_CONTEXT, *repository.config.optional_jobs]
-    for name, status in repository.github.commits.statuses(pull.head_sha).items():
-        if status.state != "success" and not any(fnmatchcase(name, p) for p in ignored):
-            reason = f"The status {name} is {status.state}."
-            return Landing("waiting" if status.state == "pending" else "held", pull, reason)
-    return None
-
-
-def _unmergeable(pull: Pull) -> Landing | None:
+def _unmergeable(pull: Pull, triaged: Triaged) -> Landing | None:
     if pull.mergeable is None:
         return Landing("waiting", pull, "GitHub has not yet worked out whether it can be merged.")
     if not pull.mergeable:
         return Landing("held", pull, f"It conflicts with {pull.base_branch}.")
+    if pull.mergeable_state == "unstable" and not triaged.shows_red:
+        return Landing("waiting", pull, _UNSEEN_CHECK)
     reason = _PROTECTED.get(pull.mergeable_state)
     return Landing("held", pull, reason) if reason else None
 

@@ -20,13 +20,20 @@ class Actions:
     def __init__(self, api: Api) -> None:
         self._api = api
 
-    def runs(self, **filters: Any) -> Iterator[Run]:
+    def runs(self, workflow: str | None = None, **filters: Any) -> Iterator[Run]:
         """Newest first, fetched as needed, by `head_sha`, `branch`, `event` or `status`.
 
         With any filter, GitHub stops at 1,000.
         """
         given = {name: value for name, value in filters.items() if value is not None}
-        return map(Run.of, self._api.repo.get_workflow_runs(**given))
+        repo = self._api.repo
+        listing = repo.get_workflow(workflow).get_runs if workflow else repo.get_workflow_runs
+        return map(Run.of, listing(**given))
+
+    def disabled_workflows(self) -> set[str]:
+        """The file names of those that someone has switched off."""
+        listed = self._api.repo.get_workflows()
+        return {one.path.rpartition("/")[2] for one in listed if one.state == "disabled_manually"}
 
     def run(self, run_id: int) -> Run:
         return Run.of(self._api.repo.get_workflow_run(run_id).complete())

@@ -11,6 +11,13 @@ from bot.github.model import Commit, Status
 from bot.text import one_line
 from pipelines.secrets import masked
 
+_OWN_APPS = ("github-actions", "dependabot", "github-pages")
+
+
+def _state_of(conclusion: str | None) -> str:
+    """A service says "neutral" or "skipped" when it had nothing to object to."""
+    return "success" if conclusion in ("neutral", "skipped") else conclusion or "pending"
+
 
 class Commits:
     def __init__(self, api: Api) -> None:
@@ -35,6 +42,13 @@ class Commits:
                 return found.decoded_content
         return None
 
+    def folder(self, sha: str, path: str) -> list[str]:
+        """The paths of what a folder holds. Empty if there is no such folder."""
+        with ignoring(404):
+            found = self._api.repo.get_contents(path, ref=sha)
+            return [entry.path for entry in found] if isinstance(found, list) else []
+        return []
+
     def paths(self, sha: str) -> list[str] | None:
         """Every file of the commit. None if GitHub will not list them all."""
         with ignoring(403, 404):
@@ -58,6 +72,16 @@ class Commits:
             one.context: Status(one.context, one.state, one.description or "", one.target_url or "")
             for one in self._api.listing(CommitStatus, f"commits/{sha}/status", "statuses")
         }
+
+    def checks(self, sha: str) -> list[Status]:
+        """The latest check runs of services other than GitHub's own, as statuses."""
+        from github.CheckRun import CheckRun
+
+        return [
+            Status(one.name, _state_of(one.conclusion), url=one.html_url or "")
+            for one in self._api.listing(CheckRun, f"commits/{sha}/check-runs", "check_runs")
+            if not (one.app and one.app.slug in _OWN_APPS)
+        ]
 
     def statuses_if_readable(self, sha: str) -> dict[str, Status]:
         with ignoring(403, 404):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from bot.ci.evidence import Evidence, advice, describe
+from bot.ci.main_commits import MainCommits, advice, describe
 from bot.config import Config
 from bot.git.checkout import Checkout
 from bot.git.origin import Origin
@@ -49,10 +49,10 @@ def release_on_github(
 
     later = project.git.run("rev-list", "--first-parent", origin.tip, f"^{merged.commit}").split()
     trusted = origin.branch(config.promote.branch)
-    evidence = Evidence(github, project.git, config, [*later, merged.commit], trusted)
-    if obstacles := evidence.obstacles(merged.commit):
+    commits = MainCommits(github, project.git, config, origin.tip, trusted)
+    if obstacles := commits.obstacles(merged.commit):
         settled = not any(obstacle.pending for obstacle in obstacles)
-        if settled and not all(map(evidence.obstacles, later[:MOST_CANDIDATES])):
+        if settled and not all(map(commits.obstacles, later[:MOST_CANDIDATES])):
             why = f"The commit of {tag} is not green, so it was not released, but a later one is. "
             return proposal.update(request, dry_run=dry_run, why=why)
         message = f"{tag} is merged as {merged.commit[:10]}, but {describe(obstacles)}."

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
-from bot.ci.evidence import Evidence, Obstacle
+from bot.ci.main_commits import MainCommits, Obstacle
 from bot.config import CONFIG_PATH, Config
 from bot.git.checkout import Checkout
 from bot.git.origin import Origin
@@ -44,10 +44,10 @@ def promote(checkout: Checkout, config: Config, github: GitHub, *, dry_run: bool
         )
     span = f"{old}..{origin.tip}" if old else origin.tip
     candidates = git.run("rev-list", "--first-parent", f"-{MOST_CANDIDATES}", span).split()
-    evidence = Evidence(github, git, config, candidates, trusted=old)
+    commits = MainCommits(github, git, config, origin.tip, trusted=old)
     result = Promotion("waiting", branch, old, old)
     for commit in candidates:
-        if obstacles := evidence.obstacles(commit):
+        if obstacles := commits.obstacles(commit):
             result.passed_over[commit] = obstacles
         elif not old or git.is_ancestor(old, commit):
             if not dry_run:

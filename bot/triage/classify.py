@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from bot.triage.inventory import is_uncollected
+from bot.triage.pin_names import pin_names
 from bot.triage.reasons import reason_of, says_nothing, unmatched
 from bot.triage.report import Category
+from bot.triage.variation import beyond_variation
 from pipelines.results.model import WHOLE_JOB, Fault, JobResult, Results, junit_id
 
 
-@dataclass
-class Finding:
+@dataclass(frozen=True)
+class Classified:
+    """One failed test of one job."""
+
     job: JobResult
     test: str
     #: The faults that decided the category.
@@ -21,18 +25,56 @@ class Finding:
     evidence: str
     resolved: bool = False
     inherited_from: int | None = None
+    #: It has come and gone by itself on another commit, so another attempt may pass.
+    worth_a_rerun: bool = False
+
+    def judged(self, category: Category, evidence: str) -> Classified:
+        return replace(self, category=category, evidence=evidence)
+
+    def flaked_on(self, where: str) -> Classified:
+        """History excuses nothing: the same error may now come every time."""
+        evidence = f"It both passed and failed {where} with this error, but has not passed here."
+        if self.job.attempt > 1:
+            return replace(self, evidence=evidence)
+        advice = "Run the job again."
+        return replace(self.judged("unknown", f"{evidence} {advice}"), worth_a_rerun=True)
 
 
-def classify(job: JobResult, base: Results | None, old_names: dict[str, str]) -> Iterator[Finding]:
+@dataclass(frozen=True)
+class Baseline:
+    """All that is known of the base."""
+
+    results: Results | None
+    #: The base's name for each test that goes by another at the head.
+    old_names: Mapping[str, str]
+    #: Further runs of the base's failed tests, which show what varies in their errors.
+    repeats: Sequence[Results] = ()
+
+
+def classify(job: JobResult, baseline: Baseline) -> Iterator[Classified]:
     for test, faults in job.faults.items():
-        yield _against_base(job, test, faults, base, old_names.get(test, test))
+        yield _against_base(Classified(job, test, faults, "unknown", ""), baseline)
     for test, faults in job.flaky.items():
         if test in job.faults:
             continue
         if _is_infrastructure(faults):
-            yield Finding(job, test, faults, "infrastructure", "A re-run passed.", resolved=True)
+            yield Classified(job, test, faults, "infrastructure", "A re-run passed.", resolved=True)
+        elif _is_one_test(Classified(job, test, faults, "flaky", ""), baseline.results):
+            yield Classified(job, test, faults, "flaky", "Both passed and failed on this commit.")
         else:
-            yield Finding(job, test, faults, "flaky", "Both passed and failed on this commit.")
+            yield _against_base(Classified(job, test, faults, "unknown", ""), baseline)
+
+
+def _is_one_test(retried: Classified, base: Results | None) -> bool:
+    """A later pass under the same name could be another test's, unless the base lists just one."""
+    if not any(fault.retry_inferred for fault in retried.faults):
+        return True
+    before = base.jobs.get(retried.job.key) if base else None
+    if before is None or retried.test in before.shared_names:
+        return False
+    if retried.test in before.flaky:
+        return recurs(retried, before.flaky[retried.test])
+    return retried.test in before.passed
 
 
 def name_in(job: JobResult, test: str) -> str:
@@ -49,60 +91,88 @@ def _is_infrastructure(faults: list[Fault]) -> bool:
     return all(fault.kind == "infrastructure" for fault in faults)
 
 
-def _against_base(
-    job: JobResult, test: str, faults: list[Fault], base: Results | None, old_name: str
-) -> Finding:
-    def finding(category: Category, evidence: str, shown: list[Fault] = faults) -> Finding:
-        return Finding(job, test, shown, category, evidence)
-
-    if _is_infrastructure(faults):
-        return finding("infrastructure", "The machine or a service failed, not the code.")
+def _against_base(failure: Classified, baseline: Baseline) -> Classified:
+    base, old_name = baseline.results, baseline.old_names.get(failure.test, failure.test)
+    if _is_infrastructure(failure.faults):
+        return failure.judged("infrastructure", "The machine or a service failed, not the code.")
     if base is None:
-        return finding("unknown", "There are no base results to compare with.")
-    before = base.jobs.get(job.key)
+        return failure.judged("unknown", "There are no base results to compare with.")
+    before = base.jobs.get(failure.job.key)
     if before is None:
-        for other in base.jobs.values():
-            if other.stands_for_workflow and other.platform == job.platform:
-                return finding("unknown", f"At the base, its workflow {other.gaps[0].what}.")
-        return finding("new", _elsewhere(base, old_name) or "The base did not run this job.")
+        return _in_a_new_job(failure, base, old_name)
     old_name = name_in(before, old_name)
-    if known := before.faults.get(old_name) or before.flaky.get(old_name):
-        different = unmatched(faults, _renamed(known, old_name, test), _pins(job, before))
-        bare = any(map(says_nothing, faults)) or all(map(says_nothing, known))
-        if bare and old_name in before.faults:
-            return finding("unknown", "Fails at the base too, with no reason to compare.")
-        if not different and old_name in before.faults:
-            if job.failed_in_ci and not before.failed_in_ci:
-                return finding("unknown", "Fails at the base too, yet there its job did not fail.")
-            return finding("broken-at-base", "Fails at the base for the same reason.")
-        if not different and not bare and test != WHOLE_JOB:
-            return finding("flaky", "Both passed and failed at the base, with the same error.")
-        if _is_infrastructure(known) and old_name in before.faults:
-            return finding("unknown", "At the base, the machine failed before this could be seen.")
-        if old_name in before.faults and bool(faults[0].log_line) != bool(known[0].log_line):
-            return finding("unknown", "Fails at the base too, but only one side left a report.")
-        if old_name in before.faults:
-            was = " ".join(reason_of(known[0]).split())[:200]
-            return finding("new", f"Fails at the base for a different reason: {was}", different)
+    if old_name in before.faults:
+        return _failed_at_base(failure, before, old_name, baseline.repeats)
+    found = _did_not_fail_at_base(failure, before, base, old_name)
+    flaked = before.flaky.get(old_name)
+    return found.flaked_on("at the base") if flaked and recurs(failure, flaked) else found
+
+
+def recurs(failure: Classified, known: Sequence[Fault]) -> bool:
+    """Whether a named test fails here with errors that were seen before."""
+    recognisable = failure.test != WHOLE_JOB and not any(map(says_nothing, failure.faults))
+    return recognisable and not unmatched(failure.faults, known)
+
+
+def _in_a_new_job(failure: Classified, base: Results, old_name: str) -> Classified:
+    for other in base.jobs.values():
+        if other.stands_for_workflow and other.platform == failure.job.platform:
+            return failure.judged("unknown", f"At the base, its workflow {other.gaps[0].what}.")
+    return failure.judged("new", _elsewhere(base, old_name) or "The base did not run this job.")
+
+
+def _failed_at_base(
+    failure: Classified, before: JobResult, old_name: str, repeats: Sequence[Results]
+) -> Classified:
+    """Only the same reason, at the very base, excuses a failure."""
+    known = _renamed(before.faults[old_name], old_name, failure.test)
+    if any(map(says_nothing, failure.faults)) or all(map(says_nothing, known)):
+        return failure.judged("unknown", "Fails at the base too, with no reason to compare.")
+    pins = pin_names(failure.job, before)
+    reruns = (results.jobs[before.key] for results in repeats if before.key in results.jobs)
+    again = [fault for job in reruns for fault in job.faults.get(old_name, ())]
+    different = unmatched(failure.faults, known, pins)
+    if different and again:
+        different = beyond_variation(failure.faults, known, again, pins)
+    if different:
+        return _for_another_reason(replace(failure, faults=different), known)
+    if before.from_ancestor:
+        evidence = (
+            f"Fails for the same reason at {before.from_ancestor[:7]}, but the base itself has no "
+            "result of this job, and may have mended it. Run the job on the base."
+        )
+        return failure.judged("unknown", evidence)
+    if failure.job.failed_in_ci and not before.failed_in_ci:
+        return failure.judged("unknown", "Fails at the base too, yet there its job did not fail.")
+    return failure.judged("broken-at-base", "Fails at the base for the same reason.")
+
+
+def _for_another_reason(failure: Classified, known: list[Fault]) -> Classified:
+    if _is_infrastructure(known):
+        evidence = "At the base, the machine failed before this could be seen."
+        return failure.judged("unknown", evidence)
+    if bool(failure.faults[0].log_line) != bool(known[0].log_line):
+        return failure.judged("unknown", "Fails at the base too, but only one side left a report.")
+    was = " ".join(reason_of(known[0]).split())[:200]
+    return failure.judged("new", f"Fails at the base for a different reason: {was}")
+
+
+def _did_not_fail_at_base(
+    failure: Classified, before: JobResult, base: Results, old_name: str
+) -> Classified:
+    """It is new, unless the base never got as far as this test."""
     if before.passes(old_name):
-        return finding("new", _elsewhere(base, old_name) or "Passes at the base.")
+        return failure.judged("new", _elsewhere(base, old_name) or "Passes at the base.")
     if old_name in before.skipped:
-        return finding("new", "Is skipped at the base.")
+        return failure.judged("new", "Is skipped at the base.")
     if before.gaps:
-        return finding("unknown", f"At the base, this job {before.gaps[0].what}.")
-    if test != WHOLE_JOB and WHOLE_JOB in before.faults:
-        return finding("unknown", "At the base, this job failed before it could report this test.")
-    if before.faults and is_uncollected(test, before.uncollected):
-        return finding("unknown", "At the base, its module could not be imported.")
-    return finding("new", _elsewhere(base, old_name) or "Does not occur at the base.")
-
-
-def _pins(job: JobResult, before: JobResult) -> set[str]:
-    if not (job.record and before.record) or job.record.pin == before.record.pin:
-        return set()
-    names = (name for r in (job.record, before.record) for name in (r.pin, r.installed) if name)
-    # A version such as 1.18 could as well be a value.
-    return {name for name in names if name.count(".") > 1 or len(name) >= 40}
+        return failure.judged("unknown", f"At the base, this job {before.gaps[0].what}.")
+    if failure.test != WHOLE_JOB and WHOLE_JOB in before.faults:
+        evidence = "At the base, this job failed before it could report this test."
+        return failure.judged("unknown", evidence)
+    if before.faults and is_uncollected(failure.test, before.uncollected):
+        return failure.judged("unknown", "At the base, its module could not be imported.")
+    return failure.judged("new", _elsewhere(base, old_name) or "Does not occur at the base.")
 
 
 def _elsewhere(base: Results, test: str) -> str | None:

@@ -6,18 +6,19 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from bot.triage.pin_names import pin_names, without_pins
 from pipelines.results.model import WHOLE_JOB, JobKey, JobResult, Results, all_of
 
 _POSITION = re.compile(r"_(\d+)(?=_[^\W\d])")
 
 
 @dataclass
-class Changes:
+class Differences:
     added: set[str] = field(default_factory=set)
     removed: set[str] = field(default_factory=set)
     newly_skipped: set[str] = field(default_factory=set)
     fixed: set[str] = field(default_factory=set)
-    #: The base's name for each test that was only renumbered.
+    #: The base's name for each test that was only renumbered, or whose id holds the pin.
     old_names: dict[str, str] = field(default_factory=dict)
     #: Tests that a job ran at the base, and does not mention at the head.
     vanished: dict[JobKey, set[str]] = field(default_factory=dict)
@@ -30,27 +31,27 @@ def tests_of(results: Results) -> set[str]:
     return all_of(groups) - {WHOLE_JOB}
 
 
-def compare_tests(head: Results, base: Results) -> Changes:
+def compare_tests(head: Results, base: Results) -> Differences:
     at_head, at_base = tests_of(head), tests_of(base)
-    changes = Changes(old_names=_renumbered(at_head, at_base))
-    new_names = {old: new for new, old in changes.old_names.items()}
-    changes.added = at_head - at_base - changes.old_names.keys()
+    differences = Differences(old_names=_renumbered(at_head, at_base) | _repinned(head, base))
+    new_names = {old: new for new, old in differences.old_names.items()}
+    differences.added = at_head - at_base - differences.old_names.keys()
     gone = at_base - at_head - new_names.keys()
-    changes.removed = set(gone)
+    differences.removed = set(gone)
     for key, before in base.jobs.items():
         after = head.jobs.get(key)
         if after is None or after.gaps or not after.files:  # these did not run; nobody removed them
-            changes.removed -= {test for test in gone if _mentions(before, test)}
+            differences.removed -= {test for test in gone if _mentions(before, test)}
         if after is not None and after.files and before.files:
-            _compare_job(before, after, new_names, changes)
+            _compare_job(before, after, new_names, differences)
     for key, after in head.jobs.items():
         earlier = base.jobs.get(key)
         if earlier and (earlier.gaps or not earlier.files):
-            changes.added -= {test for test in changes.added if _mentions(after, test)}
-    changes.added -= _of_uncollected(changes.added, head, base)
-    changes.removed -= _of_uncollected(changes.removed, head, base)
-    changes.fixed -= all_of(job.faults for job in head.jobs.values())
-    return changes
+            differences.added -= {test for test in differences.added if _mentions(after, test)}
+    differences.added -= _of_uncollected(differences.added, head, base)
+    differences.removed -= _of_uncollected(differences.removed, head, base)
+    differences.fixed -= all_of(job.faults for job in head.jobs.values())
+    return differences
 
 
 def _mentions(job: JobResult, test: str) -> bool:
@@ -58,24 +59,24 @@ def _mentions(job: JobResult, test: str) -> bool:
 
 
 def _compare_job(
-    before: JobResult, after: JobResult, new_names: dict[str, str], changes: Changes
+    before: JobResult, after: JobResult, new_names: dict[str, str], differences: Differences
 ) -> None:
     failed = {new_names.get(test, test) for test in before.faults if test != WHOLE_JOB}
-    changes.fixed |= {test for test in failed if after.passes(test) and test not in after.flaky}
+    differences.fixed |= {test for test in failed if after.passes(test) and test not in after.flaky}
     stopped = {new_names.get(test, test) for test in before.passed - after.passed} | failed
     stopped = stopped - after.passed - after.faults.keys()
     if repaired := before.uncollected - after.uncollected:
         # The stand-in for a module that could not be imported gives way to the module's tests.
         back = {module for test in after.passed for module in _modules(test)} & repaired
         stand_ins = {test for test in stopped if _dotted(test) in back}
-        changes.fixed |= stand_ins
+        differences.fixed |= stand_ins
         stopped -= stand_ins
     skipped_modules = {module for module in after.uncollected if f"::{module}" in after.skipped}
     skipped = stopped & after.skipped
     if skipped_modules:
         skipped |= {test for test in stopped if skipped_modules.intersection(_modules(test))}
-    changes.newly_skipped |= skipped
-    changes.skipped[after.key], changes.vanished[after.key] = skipped, stopped - skipped
+    differences.newly_skipped |= skipped
+    differences.skipped[after.key], differences.vanished[after.key] = skipped, stopped - skipped
 
 
 def _dotted(test: str) -> str:
@@ -95,6 +96,19 @@ def is_uncollected(test: str, modules: set[str]) -> bool:
 def _of_uncollected(tests: set[str], *sides: Results) -> set[str]:
     modules = all_of(job.uncollected for side in sides for job in side.jobs.values())
     return {test for test in tests if is_uncollected(test, modules)}
+
+
+def _repinned(head: Results, base: Results) -> dict[str, str]:
+    """Old names by new, for tests whose id holds the version of the pin."""
+    old_names: dict[str, str] = {}
+    for key, after in head.jobs.items():
+        before = base.jobs.get(key)
+        if before and (pins := pin_names(after, before)):
+            ours, theirs = (all_of((j.passed, j.skipped, j.faults)) for j in (after, before))
+            old = {without_pins(test, pins): test for test in theirs - ours}
+            new = {without_pins(test, pins): test for test in ours - theirs}
+            old_names |= {new[common]: old[common] for common in old.keys() & new.keys()}
+    return old_names
 
 
 def _renumbered(at_head: set[str], at_base: set[str]) -> dict[str, str]:

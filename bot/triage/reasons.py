@@ -4,20 +4,15 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Collection, Sequence
 
-from bot.triage.noise import LIBRARY_ROOT, without_noise
+from bot.triage.noise import without_noise
+from bot.triage.pin_names import without_pins
+from bot.triage.tracebacks import PYTEST_ERROR, names_file, telling_lines
 from pipelines.results.model import COLLECTION_FAILURE, Fault
 
 _MAX_REASON = 2_000
 
-_PYTEST_ERROR = re.compile(r"^E {3}(.*)", re.MULTILINE)
-_PYTEST_SHORT_FRAME = re.compile(r"(\S.*?):\d+: in \S+$")
-_PYTEST_LONG_FRAME_END = re.compile(r"(\S+\.py\w?|<[^>]*>):\d+:(?: [\w.]*)?$")
-_PYTEST_ARGUMENT = re.compile(r"\w+ += ")
-_PYTHON_FRAME = re.compile(r'\s*File "(.+?)", line \d+')
-_DECORATION = re.compile(r"[\s^~_]*$")
 _EXCEPTION = re.compile(r"^[\w.]*(?:Error|Exception|Exit|Failure|Failed)\b.*", re.MULTILINE)
 #: Messages that many unrelated failures share.
 _GENERIC = re.compile(
@@ -28,6 +23,9 @@ _SAYS_NOTHING = re.compile(
     r"(?: with)?(?: error| exit| non-zero)*(?: code| status)?:? -?\d+)\W*",
     re.IGNORECASE,
 )
+_FAILED_PROGRAM = re.compile(r"\bCalledProcessError: Command ")
+_BARE_COMPARISON = re.compile(r"(?:AssertionError: )?(?:assert )?(?:not )?-?\d+(?: [=!]= -?\d+)?")
+_STATUS = re.compile(r"\breturncode\b|\bsubprocess\.|\bos\.system\b|\bexit_?(?:code|status)\b")
 
 
 def reason_of(fault: Fault) -> str:
@@ -35,7 +33,7 @@ def reason_of(fault: Fault) -> str:
     message = fault.message.strip()
     bare = " " not in message or _SAYS_NOTHING.fullmatch(message[:99])
     if message == COLLECTION_FAILURE or (bare and not (message and fault.log_line)):
-        errors = _PYTEST_ERROR.findall(fault.text) or _EXCEPTION.findall(fault.text)[-1:]
+        errors = PYTEST_ERROR.findall(fault.text) or _EXCEPTION.findall(fault.text)[-1:]
         message = "\n".join(errors).strip() or f"{message}\n{fault.text.strip()}".strip()
     return message[:_MAX_REASON] or "The report gives no reason."
 
@@ -43,7 +41,22 @@ def reason_of(fault: Fault) -> str:
 def says_nothing(fault: Fault) -> bool:
     """Whether the fault is too bare to be recognised again."""
     bare = (_SAYS_NOTHING.fullmatch(text[:99]) for text in (fault.message, fault.text))
-    return fault.generic or all(bare)
+    return fault.generic or all(bare) or (_is_of_a_program(fault) and not fault.output.strip())
+
+
+def _is_of_a_program(fault: Fault) -> bool:
+    """Whether it says only that another program failed, so that the reason is in its output."""
+    first, _, rest = fault.message.strip().partition("\n")
+    if _FAILED_PROGRAM.search(first[:_MAX_REASON]):
+        return True
+    compares_a_status = _BARE_COMPARISON.fullmatch(first[:99])
+    return bool(compares_a_status and _STATUS.search(f"{rest}\n{_failing_statement(fault.text)}"))
+
+
+def _parts(fault: Fault) -> list[str]:
+    """What else tells two errors of one test apart."""
+    output = fault.output.splitlines() if _is_of_a_program(fault) else []
+    return [fault.subtest, *output]
 
 
 def unmatched(
@@ -56,15 +69,9 @@ def unmatched(
     if len(faults) == len(known) and all(map(_alike_throughout, faults, known)):
         return []
 
-    def key_of(fault: Fault) -> tuple[str, ...]:
-        if not pins:
-            return signature(fault)
-        pin = re.compile(rf"(?<![\d.])(?:{'|'.join(map(re.escape, sorted(pins)[::-1]))})(?!\.?\d)")
-        return tuple(pin.sub("…", line) for line in signature(fault))
-
-    unused, others = Counter(map(key_of, known)), []
+    unused, others = Counter(signature(fault, pins) for fault in known), []
     for fault in faults:
-        if not unused[key := key_of(fault)]:
+        if not unused[key := signature(fault, pins)]:
             others.append(fault)
         elif fault.message != COLLECTION_FAILURE:  # every shard reports that one
             unused[key] -= 1
@@ -73,32 +80,33 @@ def unmatched(
 
 def _alike_throughout(one: Fault, other: Fault) -> bool:
     """The usual case, which needs no reading of the traceback."""
-    ours, theirs = (f"{fault.message}\n{fault.text}".split("\n") for fault in (one, other))
+    ours, theirs = (
+        [*fault.message.split("\n"), *fault.text.split("\n"), *_parts(fault)]
+        for fault in (one, other)
+    )
     return len(ours) == len(theirs) and all(
         without_noise(a) == without_noise(b) for a, b in zip(ours, theirs, strict=True) if a != b
     )
 
 
-def signature(fault: Fault) -> tuple[str, ...]:
+def signature(fault: Fault, pins: Collection[str] = ()) -> tuple[str, ...]:
     """Equal for two runs of one failure: its message, its errors and the way there."""
+    lines = map(without_noise, (*_way_to(fault), *_parts(fault)))
+    return tuple(without_pins(line, pins) for line in lines if line)
+
+
+def _way_to(fault: Fault) -> list[str]:
     message = fault.message.splitlines()
     if fault.is_excerpt:  # of the lines around it, only pytest's marked ones are its own
         marked = re.findall(r"^[E>] {3}.*", fault.text, re.MULTILINE)
         way_there = _failing_statement(fault.text) if _is_generic(fault.message) else ""
-        return tuple(filter(None, map(without_noise, (*message, *marked, way_there))))
+        return [*message, *marked, way_there]
     # A bump rewrites the inside of a library, so that counts only where the message says little.
     # The innermost frame always counts, since it tells where the error came from.
-    with_libraries, traceback = _is_generic(fault.message), list(_traceback(fault.text))
+    with_libraries, traceback = _is_generic(fault.message), list(telling_lines(fault.text))
     lines = [line for line, inside in traceback if with_libraries or not inside]
-    origin = next(
-        (line for line, inside in reversed(traceback) if inside and _names_file(line)), ""
-    )
-    return tuple(filter(None, map(without_noise, (*message, *lines, origin))))
-
-
-def _names_file(line: str) -> bool:
-    frames = (_PYTHON_FRAME, _PYTEST_SHORT_FRAME, _PYTEST_LONG_FRAME_END)
-    return any(frame.match(line[:1000]) for frame in frames)
+    origin = next((line for line, inside in reversed(traceback) if inside and names_file(line)), "")
+    return [*message, *lines, origin]
 
 
 def cause_of(test: str, fault: Fault) -> str:
@@ -122,47 +130,3 @@ def _is_generic(message: str) -> bool:
 def _failing_statement(text: str) -> str:
     marked = re.findall(r'^(?:>|\S+:\d+: in \S+\n| *File ".*\n) +(.*)', text, re.MULTILINE)
     return marked[-1] if marked else ""
-
-
-def _traceback(text: str) -> Iterator[tuple[str, bool]]:
-    """Each line that matters, and whether it is a frame inside an installed library.
-
-    Only what is known not to matter is left out: the arguments and the surrounding source that
-    pytest prints. A format that is not recognised counts in full.
-    """
-    lines = text.splitlines()
-    is_pytest = bool(_PYTEST_ERROR.search(text))
-    statements: list[str] = []
-    frame: str | None = None  # the path of the frame whose source comes next
-    before_statement, in_arguments = True, False
-    for line in lines:
-        if _DECORATION.match(line):
-            continue
-        if header := _PYTHON_FRAME.match(line) or _PYTEST_SHORT_FRAME.match(line[:1000]):
-            frame, in_arguments = header[1], False
-            yield line, _is_library(frame)
-        elif frame and line.startswith("    "):
-            yield line, _is_library(frame)
-            frame = frame if is_pytest else None
-        elif not is_pytest:
-            frame = None
-            yield line, False
-        elif end := _PYTEST_LONG_FRAME_END.match(line[:1000]):
-            yield from ((kept, _is_library(end[1])) for kept in (*statements, line))
-            frame, statements, before_statement, in_arguments = None, [], True, False
-        elif line.startswith(">"):
-            frame, before_statement, in_arguments = None, False, False
-            statements.append(" ".join(line.split()))
-        elif line.startswith("    ") and not before_statement:
-            statements.append(line)
-        elif _PYTEST_ARGUMENT.match(line):
-            in_arguments = True  # a value, such as a model, can run over many lines
-        elif line.startswith("E ") or not (in_arguments or line.startswith("    ")):
-            frame = None
-            yield line, False
-    yield from ((kept, False) for kept in statements)
-
-
-@lru_cache(maxsize=1 << 10)
-def _is_library(path: str) -> bool:
-    return path.startswith("<frozen") or bool(LIBRARY_ROOT.search(path.replace("\\", "/")))

@@ -102,6 +102,12 @@ class JobResult:
     coverage: list[Path] = field(default_factory=list)
     #: The evidence that it ran to its end. None: nobody has seen any.
     completion: Completion | None = None
+    #: Why a red job is not known to have done all that a green run of it does.
+    shortfall: Gap | None = None
+    #: The totals of the test runs in its log, by outcome. Empty if it shows none, or was not read.
+    logged: Counter[Outcome] = field(default_factory=Counter)
+    #: For a base: the earlier commit that this result is from, since the base has none.
+    from_ancestor: str | None = None
     #: It ran to its end, and nothing failed.
     succeeded: bool = False
     #: Its CI service calls it failed, whatever its reports say.
@@ -124,6 +130,11 @@ class JobResult:
             return self.succeeded
         return test in self.passed
 
+    def as_absent(self, why: Gap) -> JobResult:
+        """Stands for this job on a commit where it did not run."""
+        aliases = (*self.aliases, *self.names)
+        return JobResult(self.name, self.platform, record=self.record, aliases=aliases, gaps=[why])
+
     def absorb(self, other: JobResult) -> None:
         """Add the results of another file or shard."""
         self.passed |= other.passed
@@ -137,6 +148,8 @@ class JobResult:
         self.failed_in_ci |= other.failed_in_ci
         self.record = self.record or other.record
         self.base_commit = self.base_commit or other.base_commit
+        self.shortfall = self.shortfall or other.shortfall
+        self.logged.update(other.logged)
         self.runs += other.runs
         self.files += other.files
         self.suites += other.suites

@@ -1,10 +1,10 @@
 """A repository on the GitHub stand-in with a pull request, and what its CI leaves behind."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
-from bot.ci.pull_request import judge_pull_request
-from bot.config import Config
+from bot.ci.policy import Policies
+from bot.ci.pull_request import get_pull, judge_pull_request
 from bot.github import connect
 from pipelines.results.record import JobRecord
 from pipelines.stored import FORMAT_VERSION
@@ -51,6 +51,18 @@ def our_results(name, cases, **record):
     }
 
 
+class _Policies(Policies):
+    """Spares a test the commit that would put its settings on main."""
+
+    def __init__(self, github, config):
+        super().__init__(github)
+        self._config = config
+
+    def at(self, commit):
+        policy = super().at(commit)
+        return replace(policy, config=self._config or policy.config)
+
+
 class Project:
     def __init__(self, github, folder):
         self.github, self.repo = github, Repo.create(folder, {"README.md": "Widgets\n"})
@@ -77,7 +89,9 @@ class Project:
     def triage(self, pull, config=None, *, meanwhile=None, **options):
         """`meanwhile` gets the report after it is judged and before it is published."""
         github = connect()
-        judged = judge_pull_request(github, pull.number, config or Config(), **options)
+        judged = judge_pull_request(
+            _Policies(github, config), get_pull(github, pull.number), **options
+        )
         if meanwhile:
             meanwhile(judged.report)
         return judged.publish(github, judged.report).report

@@ -67,7 +67,8 @@ def test_a_second_lint_error_does_not_hide_behind_the_first(github, project):
     github.add_run(project.start, [Job("lint", "failure", step_log("flake8", LINT.format(3)))])
     pull = project.propose()
     github.add_run(pull, [Job("lint", "failure", step_log("flake8", LINT.format(4)))])
-    assert project.triage(pull).verdict == "pass"
+    report = project.triage(pull)
+    assert (categories(report), report.verdict) == ({"": "broken-at-base"}, "incomplete")
     log = step_log("flake8", LINT.format(4), LINT.format(9))
     github.add_run(pull, [Job("lint", "failure", log)])
     assert project.triage(pull).verdict == "fail"
@@ -93,12 +94,13 @@ def test_an_old_test_failure_that_kept_other_tests_from_running_does_not_pass(gi
         unit = Job("unit", "failure", pytest_log({"a": OLD}), steps=steps)
         github.add_run(on, [ruled_out, unit, Job("gpu-test", "skipped")])
     assert problems(project.triage(pull)) == [
-        "gpu-test was skipped after another job failed",
         "unit never reached its step 'Slow tests'",
+        "nightly-test was skipped after another job failed",
+        "gpu-test was skipped after another job failed",
     ]
 
 
-def test_artifacts_are_matched_to_their_jobs_and_only_failed_jobs_logs_are_read(github, project):
+def test_artifacts_are_matched_to_their_jobs_and_spare_a_green_job_s_log(github, project):
     pull = project.propose()
     for on, red, green in ((project.start, "3.11", "3.12"), (pull, "3.12", "3.11")):
         github.add_run(
@@ -116,7 +118,7 @@ def test_artifacts_are_matched_to_their_jobs_and_only_failed_jobs_logs_are_read(
         ("tests.test_a::a", "new", ["test (3.12)"])
     ]
     assert (report.problems, report.head.runs.total) == ([], 3)
-    assert (len(github.requested("/logs$")), len(github.requested("/zip$"))) == (1, 4)
+    assert (len(github.requested("/logs$")), len(github.requested("/zip$"))) == (2, 4)
 
 
 @pytest.mark.parametrize("jobs", [["cpu", "cuda"], ["test"], ["one", "two"]])
@@ -202,7 +204,11 @@ def test_our_own_artifacts_need_no_log(github, project):
         cases = {red: {"a": fail(OLD)}, 3 - red: {"b": PASS}}
         github.add_run(
             on,
-            {"plan": "success", f"unit ({red}/2)": "failure", f"unit ({3 - red}/2)": "success"},
+            {
+                "bot: prepare": "success",
+                f"unit ({red}/2)": "failure",
+                f"unit ({3 - red}/2)": "success",
+            },
             artifacts={
                 f"results-unit-{n}-1": our_results("unit", cases[n], shard=f"{n}/2", **facts)
                 for n in (1, 2)
@@ -211,7 +217,7 @@ def test_our_own_artifacts_need_no_log(github, project):
     jobs = {"unit": ConfiguredJob("unit", "pytest")}
     report = project.triage(pull, Config(job=jobs))
     assert (report.verdict, report.base.commit) == ("pass", merged_into)
-    assert (report.head.jobs, categories(report)) == (["plan", "unit"], {"a": "broken-at-base"})
+    assert (report.head.jobs, categories(report)) == (["unit"], {"a": "broken-at-base"})
     assert not github.requested("/logs$")
     jobs["docs"] = ConfiguredJob("docs", "make docs")
     assert problems(project.triage(pull, Config(job=jobs))) == [
@@ -329,27 +335,26 @@ def test_a_base_that_is_not_on_the_branch_is_not_believed(github, project):
     assert categories(project.triage(pull)) == {"a": "new"}
 
 
-def test_a_base_with_no_results_gives_way_to_its_nearest_ancestor(project):
+def test_an_ancestor_explains_a_failure_and_does_not_excuse_it(project):
     project.run(project.start, {"a": OLD})
     project.advance()
     project.run(project.advance(), {"a": OTHER}, fork="stranger", event="pull_request")
     pull = project.propose()
     project.run(pull, {"a": OLD})
     report = project.triage(pull)
-    assert (report.base.commit, report.verdict) == (project.start, "pass")
-    assert (
-        f"nearest ancestor that has them is used: {project.start[:7]}, 2 commits" in report.notes[0]
-    )
+    assert (report.base.commit, report.verdict) == (project.start, "incomplete")
+    assert f"for the same reason at {project.start[:7]}" in report.failures[0].evidence
+    assert f"That of {project.start[:7]}, 2 commits earlier" in report.notes[0]
 
 
-def test_a_base_that_is_still_running_the_failed_workflow_gives_way_too(github, project):
+def test_a_base_that_is_still_running_the_failed_workflow_excuses_nothing_yet(github, project):
     project.run(project.start, {"a": OLD})
     github.add_run(base := project.advance(), {"unit": "in_progress"})
     pull = project.propose()
     project.run(pull, {"a": OLD})
     for on in (project.start, base, pull):
         project.run(on, {}, job="lint", name="Lint")
-    assert categories(project.triage(pull)) == {"a": "broken-at-base"}
+    assert categories(project.triage(pull)) == {"a": "unknown"}
 
 
 def test_a_merged_pull_request_is_not_its_own_base(github, project):
@@ -414,7 +419,7 @@ def test_coverage_waits_for_every_job(github, project):
     pull = project.propose(files={"src/a.py": "a\nb\nc\nd\n"})
     run = github.add_run(pull, {"unit": "success", "gpu": "queued"}, artifacts=lcov(1, 1, 1, 0))
     project.triage(pull)
-    assert "No figure until every report is in" in pull.comments[0].body
+    assert "Project" not in pull.comments[0].body
     github.add_attempt(run, {"gpu": "success"})
     report = project.triage(pull)
     assert "Project 75.00% (-25.00%). Patch 50.00%" in pull.comments[0].body

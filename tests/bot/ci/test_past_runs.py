@@ -5,7 +5,7 @@ from itertools import pairwise
 import pytest
 
 from bot.config import Config, Triage
-from tests.support.ci import step_log
+from tests.support.ci import pytest_log, step_log
 from tests.support.github.state import Job
 from tests.support.results import categories
 
@@ -56,14 +56,18 @@ def test_a_failure_that_came_back_on_main_is_not_fixed(project):
     assert categories(project.triage(pull)) == {"a": "broken-at-base"}
 
 
-@pytest.mark.parametrize(("error", "category"), [(OLD, "flaky"), (OTHER, "new")])
-def test_flaky_on_main_needs_the_same_error(github, project, error, category):
+@pytest.mark.parametrize(("error", "category", "tries"), [(OLD, "unknown", 2), (OTHER, "new", 1)])
+def test_the_same_flake_on_main_only_earns_a_rerun(github, project, error, category, tries):
     on_main(project, {"a": OLD})
     github.add_attempt(github.runs[-1], {"unit": "success"})
     on_main(project, {})
     pull = project.propose()
-    project.run(pull, {"a": error})
-    assert categories(project.triage(pull)) == {"a": category}
+    run = project.run(pull, {"a": error})
+    assert categories(project.triage(pull, publish=False)) == {"a": category}
+    project.triage(pull)
+    assert run.attempt == tries
+    github.add_attempt(run, [Job("unit", "failure", pytest_log({"a": error}))])
+    assert (project.triage(pull).verdict, run.attempt) == ("fail", 2)
 
 
 def test_red_and_green_on_different_commits_is_not_flaky(project):

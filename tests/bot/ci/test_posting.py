@@ -20,7 +20,7 @@ def test_one_comment_is_kept_current(github, project, tmp_path):
     project.run(project.start, {"old": OLD})
     pull = project.propose()
     run = project.run(pull, {"old": OLD, "new": "KeyError: 'x'"})
-    project.repo.write({CONFIG_PATH: '[triage.links]\nDocs = "https://example.com/{pr}/"\n'})
+    project.advance({CONFIG_PATH: '[triage.links]\nDocs = "https://example.com/{pr}/"\n'})
     env = {"GITHUB_STEP_SUMMARY": str(tmp_path / "summary.md")}
     page = tmp_path / "out/report.html"
 

@@ -30,9 +30,9 @@ class Hosted(Project):
         self.tested(github.head())
 
     def configure(self, text):
-        """The bot reads its settings from the checkout's files."""
+        """The bot obeys the settings on main."""
         table = f'[dependency.onnx]\nupstream = "{self.world.upstream.path}"\n'
-        self.repo.write({".github/bot.toml": table + text})
+        self.tested(self.advance({".github/bot.toml": table + text}))
 
     def tested(self, on, outcome="success", *, bundled=False):
         case = {"success": PASS, "failure": fail("KeyError: 'TYPES'")}.get(outcome)

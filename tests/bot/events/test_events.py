@@ -37,11 +37,12 @@ def test_a_red_update_is_bisected_once_and_retreats_if_set_to(hosted, github, wo
 
 def test_the_comment_says_why_cuda_was_not_run(hosted):
     pull = hosted.change(fork="stranger")
+    run = hosted.github.runs[-1]
     hosted.configure(GPU_JOB)
-    hosted.finished()
+    hosted.finished(run)
     assert "CUDA was not run, since no runner is set" in pull.comments[0].body
     hosted.configure(GPU_JOB + '[actions]\ncuda_runner = ["gpu"]\n')
-    hosted.finished()
+    hosted.finished(run)
     assert "add the label ciflow/cuda" in pull.comments[0].body
     assert hosted.status(pull) != "success"
 

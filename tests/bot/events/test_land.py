@@ -88,7 +88,7 @@ def test_what_holds_a_green_pull_request(hosted, github):
     assert "paused" in refusal(hosted, pull)
     pull.labels = []
     github.statuses[pull.head_sha].append(Status("other/ci", "failure"))
-    assert "other/ci is failure" in refusal(hosted, pull)
+    assert "verdict is incomplete" in refusal(hosted, pull)
     hosted.configure('[triage]\noptional_jobs = ["other/*"]\n')
     github.protect("main", Protection(checks=["onnx-sync-bot/triage"], approvals=1))
     assert "Branch protection" in refusal(hosted, pull)

@@ -6,7 +6,7 @@ from bot.github import connect
 from bot.release.promote import promote
 from tests.support.cli import run_bot
 from tests.support.forked import fork_bot
-from tests.support.github.state import Status
+from tests.support.github.state import Check, Status
 from tests.support.sweep import sweep
 
 GREEN = {"unit": "success", "cuda": "success"}
@@ -56,14 +56,13 @@ def test_it_moves_to_the_newest_green_commit_and_says_why_not_further(github, re
     [
         (None, {}, "no workflow has run on it"),
         (GREEN | {"cuda": "cancelled"}, {}, "Test / cuda was cancelled"),
-        (GREEN | {"cuda": "neutral"}, {}, "Test / cuda ended as neutral"),
+        (GREEN | {"cuda": "neutral"}, {}, "Test / cuda was skipped"),
         (GREEN | {"cuda": "skipped"}, {}, "Test / cuda was skipped"),
         ({"unit": "success"}, {}, "Test / cuda did not run"),
         (GREEN, {"outcome": "in_progress"}, "Test has not finished"),
-        (GREEN, {"outcome": "cancelled"}, "Test was cancelled"),
-        ({}, {"outcome": "action_required"}, "Test is waiting for approval"),
-        ({}, {"outcome": "startup_failure"}, "Test could not start"),
-        (GREEN, {"name": "Lint"}, "Test did not run"),
+        (GREEN, {"outcome": "cancelled"}, "Test ended as cancelled, and no job says why"),
+        ({}, {"outcome": "action_required"}, "Test has not finished"),
+        ({}, {"outcome": "startup_failure"}, "Test ended as startup_failure, and no job says why"),
         (GREEN, {"event": "schedule"}, "no workflow has run on it"),
         (GREEN, {"event": "pull_request"}, "no workflow has run on it"),
         (GREEN, {"branch": "other"}, "no workflow has run on it"),
@@ -87,6 +86,8 @@ def test_a_job_that_went_missing_long_ago_is_still_expected(github, repo, main):
 def test_jobs_and_workflows_may_be_removed_on_purpose(github, repo, main):
     github.add_run(main(GREEN), {"ruff": "success"}, name="Lint")
     main({"unit": "success"}, {".github/workflows/lint.yml": None})
+    assert reasons(repo) == ["Test / cuda did not run"]
+    main({"unit": "success"}, {WORKFLOW: "on: push\njobs: {unit: {}}"})
     assert reasons(repo) == []
 
 
@@ -95,7 +96,46 @@ def test_a_job_that_main_always_skips_blocks_only_if_required_by_name(repo, main
     assert reasons(repo) == ["Test / preview was skipped"]
     main({"unit": "success", "preview": "skipped"})
     assert reasons(repo) == []
-    assert "Test / preview was skipped" in reasons(repo, "[promote]\nrequired = ['preview']")
+    required = "[promote]\nrequired = ['preview']"
+    assert reasons(repo, required) == ["preview is required, and has not passed"]
+
+
+@pytest.mark.parametrize("since", [{"cuda": "skipped"}, {}])
+@pytest.mark.parametrize("last", ["success", "failure", "cancelled"])
+def test_no_number_of_skips_gets_past_a_job_s_last_real_run(repo, main, last, since):
+    jobs = "{unit: {}, cuda: {if: needs.changes.outputs.code}}"
+    first = main(GREEN | {"cuda": "failure"}, {WORKFLOW: f"on: push\njobs: {jobs}"})
+    red = main(GREEN | {"cuda": last})
+    for _ in range(3):
+        main({"unit": "success", "cuda": "skipped"})
+    main({"unit": "success"} | since)
+    still_red = [f"Test / cuda did not pass when it last ran, on {red[:7]}"]
+    assert reasons(repo) == ([] if last == "success" else still_red)
+    assert first[:7] not in str(reasons(repo))
+
+
+@pytest.mark.parametrize("outcome", ["success", "failure"])
+def test_a_filtered_workflow_counts_as_of_its_last_run(github, repo, main, outcome):
+    filtered = "on: {push: {paths: ['src/**']}}\njobs: {unit: {}}"
+    red = main({"unit": outcome}, {WORKFLOW: filtered, "src/a": "a"})
+    main({"ruff": "success"}, {"docs/a": "a"}, name="Lint")
+    still_red = [f"Test / unit did not pass when it last ran, on {red[:7]}"]
+    assert reasons(repo) == ([] if outcome == "success" else still_red)
+    main({"ruff": "success"}, {"src/a": "b"}, name="Lint")
+    assert reasons(repo) == ["Test / unit did not run"]
+
+
+def test_a_green_job_that_ran_no_test_and_a_red_check_are_not_green(github, repo, main):
+    commit = main({"unit": "success"}, logs={"unit": "=== 4 skipped in 0.1s ==="})
+    assert reasons(repo) == ["Test / unit ran no tests: all were skipped"]
+    github.checks[commit] = [Check("Azure", "failure")]
+    assert reasons(repo) == ["Azure failed"]
+
+
+def test_the_checkout_s_settings_do_not_count(github, repo, main):
+    main(GREEN | {"cuda": "failure"})
+    repo.write({".github/bot.toml": "[promote]\noptional = ['cuda']"})
+    assert fork_bot("promote", "--json", cwd=repo).json["status"] == "waiting"
 
 
 def test_required_and_optional_jobs(github, repo, main):
@@ -107,7 +147,7 @@ def test_required_and_optional_jobs(github, repo, main):
     assert reasons(repo, "[promote]\nrequired = ['test.yml']") == ["Test / nightly failed"]
     assert reasons(repo, "[promote]\noptional = ['*']") == ["no required job has passed"]
     assert reasons(repo, "[promote]\nrequired = ['unit', 'cuda']") == [
-        "no job named cuda, which is required, has passed"
+        "cuda is required, and has not passed"
     ]
 
 

@@ -163,7 +163,7 @@ def test_a_job_that_proves_nothing_never_passes(head, base, cases, record, expec
 
 def test_make_reports_failed_tests_with_status_2(head, base):
     for side in (head, base):
-        write_job(side / "unit", {"a": OLD}, exit_status=2, command="make test")
+        write_job(side / "unit", {"a": OLD, "b": PASS}, exit_status=2, command="make test")
     assert triage_folders(head, base).verdict == "pass"
 
 
@@ -297,10 +297,10 @@ def test_failed_attempts_written_as_empty_cases_do_not_prove_flakiness(head, bas
     assert categories(triage_folders(head, base)) == {"a": "new"}
 
 
-def test_a_retry_that_passed_is_flaky_and_excuses_only_the_same_error(head, base):
+def test_a_retry_that_passed_is_flaky_and_excuses_no_later_commit(head, base):
     write_job(base / "unit", {"a": fail("ValueError: old", tag="flakyFailure")})
     assert triage_folders(base).verdict == "pass"
-    for body, category in ((OLD, "flaky"), (OTHER, "new")):
+    for body, category in ((OLD, "unknown"), (OTHER, "new")):
         write_job(head / "unit", {"a": body})
         assert categories(triage_folders(head, base)) == {"a": category}
 
@@ -330,7 +330,7 @@ def test_loose_files_are_jobs_but_coverage_is_not(head):
 
 def test_two_files_are_compared_whatever_their_names(tmp_path):
     for name in ("before.xml", "after.xml"):
-        (tmp_path / name).write_text(junit({"a": OLD}))
+        (tmp_path / name).write_text(junit({"a": OLD, "b": PASS}))
     assert triage_folders(tmp_path / "after.xml", tmp_path / "before.xml").verdict == "pass"
 
 
@@ -395,6 +395,71 @@ def test_an_old_import_error_is_old_however_many_shards_report_it(head, base):
 def test_error_text_is_limited_over_all_reports(head, monkeypatch):
     monkeypatch.setattr("pipelines.results.junit.MAX_KEPT_CHARACTERS", 150)
     for job in "ab":
-        write_job(head / job, {"t": fail("ValueError: old", "x" * 100)})
+        write_job(head / job, {"t": fail("ValueError: old", "x" * 100), "u": PASS})
     [problem] = problems(triage_folders(head))
     assert problem.startswith("b has an unreadable report: junit.xml has more than 150 characters")
+
+
+def test_a_red_job_in_which_no_test_passed_proves_nothing(head, base):
+    for side in (head, base):
+        write_job(side / "unit", {"a": OLD, "b": SKIP})
+    [problem] = triage_folders(head, base).problems
+    assert problem.what == "is red, and none of its tests passed" and problem.remedy
+
+
+def test_bare_files_are_said_to_be_judged_alone(head):
+    write_job(head / "unit", {"a": PASS})
+    assert "report files alone" in triage_folders(head).notes[0]
+
+
+def test_an_id_that_holds_the_pin_s_version_matches_across_pins(head, base):
+    for side, pin in ((base, "1.18.0"), (head, "1.19.0")):
+        write_job(side / "unit", {f"a[{pin}]": PASS, f"b[{pin}]": OLD}, pin=pin)
+    report = triage_folders(head, base)
+    assert (report.verdict, report.added, report.removed) == ("pass", [], [])
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "subprocess.CalledProcessError: Command '['convert']' returned non-zero exit status 1.",
+        "assert 1 == 0\n +  where 1 = CompletedProcess(args=['convert'], ...).returncode",
+    ],
+)
+@pytest.mark.parametrize(
+    ("before", "after", "category"),
+    [
+        ("no file", "no file", "broken-at-base"),
+        ("no file", "no mapping", "new"),
+        ("", "", "unknown"),
+    ],
+)
+def test_a_failed_program_s_reason_is_its_output(head, base, message, before, after, category):
+    for side, output in ((base, before), (head, after)):
+        write_job(side / "unit", {"a": f"{fail(message)}<system-err>{output}</system-err>"})
+    assert categories(triage_folders(head, base)) == {"a": category}
+
+
+@pytest.mark.parametrize(
+    ("now", "category"),
+    [
+        ("ValueError: m_c9.onnx is off by -0.7 in Conv", "broken-at-base"),
+        ("ValueError: m_c9.onnx is off by 0.7 in Clip", "new"),
+        ("ValueError: m_c9.onnx is off by nan in Conv", "new"),
+        ("ValueError: m_c9.onnx is off by 9e6 in Conv", "new"),
+        ("TypeError: m_c9.onnx is off by 0.7 in Conv", "new"),
+    ],
+)
+def test_only_what_varied_on_the_old_pin_is_set_aside(head, base, tmp_path, now, category):
+    write_job(base / "unit", {"a": fail("ValueError: m_a1.onnx is off by 0.3 in Conv")})
+    write_job(tmp_path / "again/unit", {"a": fail("ValueError: m_b7.onnx is off by 0.5 in Conv")})
+    write_job(head / "unit", {"a": fail(now)})
+    assert categories(triage_folders(head, base)) == {"a": "new"}
+    assert categories(triage_folders(head, base, repeats=[tmp_path / "again"])) == {"a": category}
+
+
+@pytest.mark.parametrize(("at_base", "category"), [(1, "flaky"), (2, "new")])
+def test_a_later_pass_is_a_retry_only_if_the_name_is_one_test_s(head, base, at_base, category):
+    write_job(base / "unit", [("a", PASS)] * at_base)
+    write_job(head / "unit", [("a", OLD), ("a", PASS)])
+    assert categories(triage_folders(head, base)) == {"a": category}

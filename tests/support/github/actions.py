@@ -110,6 +110,14 @@ def list_runs(hub, call, workflow=None):
 route("GET", "~/actions/workflows/{workflow_id}/runs")(list_runs)
 
 
+@route("GET", "~/actions/workflows")
+def list_workflows(hub, call):
+    def as_json(file):
+        return {"name": file, "path": f".github/workflows/{file}", "state": "disabled_manually"}
+
+    return paged(call, sorted(hub.disabled_workflows), as_json, "workflows")
+
+
 @route("GET", "~/actions/runs/{run_id}")
 def get_run(hub, call, run_id):
     return run_json(hub, _run(hub, run_id))

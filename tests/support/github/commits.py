@@ -4,7 +4,7 @@ import base64
 
 from tests.support.github import views
 from tests.support.github.routing import Refusal, Reply, check_length, one, paged, route
-from tests.support.github.state import Status
+from tests.support.github.state import Check, Status
 
 
 def _resolve(hub, ref, status=404):
@@ -83,23 +83,43 @@ def get_ref(hub, call, ref):
     }
 
 
-@route("GET", "~/contents/{path}")
-def get_file(hub, call, path):
-    text = hub.bare.attempt("cat-file", "blob", f"{call.query.get('ref', 'HEAD')}:{path}")
-    if text is None:
-        raise Refusal(404, "Not Found")
-    content = base64.encodebytes(text.encode()).decode()
-    names = dict.fromkeys(("url", "git_url", "html_url", "download_url"), hub.api)
-    return names | {
+def _entry(hub, path, size=0):
+    return dict.fromkeys(("url", "git_url", "html_url", "download_url"), hub.api) | {
         "type": "file",
-        "encoding": "base64",
-        "content": content,
-        "size": len(text),
+        "size": size,
         "name": path.rpartition("/")[2],
         "path": path,
         "sha": "0" * 40,
         "_links": dict.fromkeys(("git", "html", "self"), hub.api),
     }
+
+
+@route("GET", "~/contents/{path}")
+def get_file(hub, call, path):
+    name = f"{call.query.get('ref', 'HEAD')}:{path}"
+    text = hub.bare.attempt("cat-file", "blob", name)
+    if text is not None:
+        content = base64.encodebytes(text.encode()).decode()
+        return _entry(hub, path, len(text)) | {"encoding": "base64", "content": content}
+    listing = hub.bare.attempt("ls-tree", "--name-only", name)
+    if listing is None:
+        raise Refusal(404, "Not Found")
+    return [_entry(hub, f"{path}/{file}") for file in listing.splitlines()]
+
+
+@route("GET", "~/commits/{ref}/check-runs")
+def list_checks(hub, call, ref):
+    """Every job of Actions is a check run too."""
+    sha = _resolve(hub, ref)
+    jobs = [job for run in hub.runs if run.sha == sha for job in run.latest_jobs]
+    checks = [Check(job.name, job.outcome, "github-actions") for job in jobs]
+
+    def as_json(check):
+        app = {"slug": check.app, "name": check.app, "owner": views.user(hub.owner)}
+        facts = {"name": check.name, "head_sha": sha, "app": app, "check_suite": {"id": 1}}
+        return views.progress(check.outcome) | facts
+
+    return paged(call, checks + hub.checks.get(sha, []), as_json, "check_runs")
 
 
 @route("GET", "~/git/trees/{tree_sha}")

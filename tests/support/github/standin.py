@@ -43,6 +43,8 @@ class StandIn:
         self.issues = {}  # by number, pull requests included
         self.runs, self.releases, self.dispatches = [], [], []
         self.statuses = {}  # by commit, oldest first
+        self.checks = {}  # of other services, by commit
+        self.disabled_workflows = set()  # file names
         self.protection = {}
         self.signed = set()  # the commits that GitHub would show as verified
 

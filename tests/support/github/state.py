@@ -108,6 +108,15 @@ class Status:
 
 
 @dataclass
+class Check:
+    """Another service's check run. `outcome` is as for a job."""
+
+    name: str
+    outcome: str = "success"
+    app: str = "azure-pipelines"
+
+
+@dataclass
 class Job:
     """`outcome` is a conclusion, or a status such as "queued" for a job that has none yet."""
 

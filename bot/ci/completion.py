@@ -1,0 +1,258 @@
+"""Whether a red job of GitHub Actions did all that a green run of it does.
+
+An old failure may be excused only then, since whatever it kept from running could be broken.
+"""
+
+from __future__ import annotations
+
+import ast
+import posixpath
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import dropwhile, takewhile
+
+from bot.ci.executions import Execution, workflow_of
+from bot.ci.occasions import Occasion
+from bot.ci.policy import Files, Policy
+from bot.ci.scripts import Action, actions_of, may_stop_silently
+from bot.ci.shell import Unreadable
+from bot.ci.workflows import WorkflowStep
+from bot.ci.yardstick import GreenJob, Yardstick
+from bot.text import one_line
+from pipelines.results.model import Gap
+from pipelines.results.tallies import StepLog
+
+#: Actions that only keep what the job made.
+_CHECK_NOTHING = (
+    *("actions/upload-artifact@", "actions/cache/save@"),
+    *("codecov/codecov-action@", "codecov/test-results-action@", "coverallsapp/github-action@"),
+)
+_DRIVER_FILES = (("tox.ini", "tox.toml", "noxfile.py"), ("pyproject.toml", "setup.cfg"))
+_REMEDY = "Mend or skip the old failure, or run the job through `bot test`, which goes on past it."
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the jobs of one commit are held against."""
+
+    policy: Policy
+    files: Files
+    yardstick: Yardstick
+    #: By event.
+    occasions: dict[str, Occasion]
+    #: The occasion of the yardstick's runs.
+    on_base: Occasion
+
+    def shortfall(self, execution: Execution, log: list[StepLog] | None) -> Gap | None:
+        """The first thing that the job is not known to have done.
+
+        `log` is None if the bot's own runner ran its tests, and so vouches for them.
+        """
+        job = _RedJob(self, execution)
+        try:
+            doubt = next(job.doubts(log), None)
+        except Unreadable as error:
+            doubt = f"may have stopped at its old failure, and its script cannot be read: {error}"
+        return Gap(one_line(doubt, 300), remedy=_REMEDY) if doubt else None
+
+
+class _RedJob:
+    def __init__(self, context: Context, execution: Execution) -> None:
+        self._context, self._execution = context, execution
+        self._steps = execution.job.steps
+        self._workflow = context.policy.workflow(workflow_of(execution.run))
+
+    def doubts(self, log: list[StepLog] | None) -> Iterator[str]:
+        later = dropwhile(lambda step: step.conclusion != "failure", self._steps)
+        for step in later:
+            if step.conclusion not in ("success", "failure") and self._is_needed(step.name):
+                yield f"never reached its step {step.name!r}"
+        if log is None:
+            for written in self._failed_steps:
+                yield from _left_over(self._actions(written.run, self._execution.run.head_sha))
+            return
+        failed = [step for step in log if step.exit_status]
+        if len(failed) < max(sum(step.conclusion == "failure" for step in self._steps), 1):
+            yield "has no log that shows how each of its failed steps ended"
+        for logged in failed:
+            yield from self._of_step(logged)
+        if self._may_be_inside_an_action(log):
+            yield from self._of_composite_action(log)
+
+    def _is_needed(self, name: str) -> bool:
+        """Whether a skipped step would have run, and checked something, had all gone well."""
+        if name.startswith("Post ") and any(f"Post {step.name}" == name for step in self._steps):
+            return False  # an action's own clean-up
+        written = self._written(name)
+        if written and all(step.uses.startswith(_CHECK_NOTHING) for step in written):
+            return False
+        occasion = self._context.occasions.get(self._execution.run.event)
+        runs = {occasion.holds(step.condition) if occasion else None for step in written}
+        if True in runs or runs == {False}:
+            return True in runs
+        ruled_out_there = any(self._context.on_base.holds(s.condition) is False for s in written)
+        if ruled_out_there or not self._green:
+            return True
+        there = {step.conclusion for step in self._green.execution.job.steps if step.name == name}
+        return there != {"skipped"}
+
+    def _of_step(self, step: StepLog) -> Iterator[str]:
+        if not any(session.failed for session in step.sessions):
+            yield f"failed at `{step.title}`, which no failed test accounts for"
+        for session in step.sessions:
+            is_silent = session.runner in ("unittest", "googletest")
+            if not session.finished or (is_silent and may_stop_silently(step.header or step.title)):
+                yield f"stopped {session.runner} before it had run every test"
+            if session.gated:
+                yield "also failed a coverage gate"
+        if not 0 < (step.exit_status or 0) < 126:
+            yield f"ended with the status {step.exit_status}, which failed tests do not give"
+        # CI ran a merge of the two, in which either's scripts may be the newer.
+        for commit in (self._execution.run.head_sha, self._context.policy.commit):
+            yield from self._of_script(step, self._actions(step.script, commit), commit)
+
+    def _of_script(self, step: StepLog, actions: list[Action], commit: str) -> Iterator[str]:
+        if len(step.sessions) == 1:
+            actions = _with_built_runner(actions, step.sessions[0].runner)
+        kinds = Counter(action.kind for action in actions)
+        yield from _left_over(actions)
+        if any(may_stop_silently(action.text) for action in actions):
+            yield "tells a test runner to stop at the first failure"
+        if kinds["driver"]:
+            yield from self._of_driver(step, commit)
+        elif len(step.sessions) != kinds["runner"]:
+            yield f"shows {len(step.sessions)} of the {kinds['runner']} test runs in its script"
+        elif other := next((action for action in actions if action.kind == "other"), None):
+            # It may run tests itself, and then one of the runs that were counted is its own.
+            green = self._green_step(step)
+            if not green or len(green.sessions) != len(step.sessions):
+                yield f"has no green run that shows the same test runs beside `{other.text}`"
+
+    def _of_driver(self, step: StepLog, commit: str) -> Iterator[str]:
+        """tox and nox announce each command, so a green run lists all that there are."""
+        green = self._green_step(step)
+        if not (green and green.commands and self._green):
+            yield "has no green run to show which commands it runs"
+            return
+        if left_out := Counter(map(_gist, green.commands)) - Counter(map(_gist, step.commands)):
+            yield f"never reached `{next(iter(left_out))}`"
+        red = [session for session in step.sessions if session.failed]
+        if step.failed_commands > len(red) or len(step.sessions) < len(green.sessions):
+            yield "has a failed command that no failed test accounts for"
+        for session in red:
+            command = _announced(session.command)
+            if [action.kind for action in actions_of(command, None, lambda _: None)] != ["runner"]:
+                yield f"may have stopped inside `{command}`"
+        now = self._driver_files(commit)
+        if now != self._driver_files(self._green.execution.run.head_sha):
+            yield "has had its tox or nox settings changed since its last green run"
+        if any(_checks_unannounced(text) for path, text in now.items() if path.endswith(".py")):
+            yield "has a nox session that goes on in Python after its last command"
+
+    def _driver_files(self, commit: str) -> dict[str, bytes]:
+        folder = self._directory or "."
+        for names in _DRIVER_FILES:
+            paths = [posixpath.normpath(f"{folder}/{name}") for name in names]
+            if found := self._context.files.read_all(commit, paths):
+                return found
+        return {}
+
+    def _may_be_inside_an_action(self, log: list[StepLog]) -> bool:
+        """GitHub lists a composite action as one step, and says nothing of those that it skips."""
+        if self._failed_steps:
+            return any(step.uses for step in self._failed_steps)
+        before_the_failure = takewhile(lambda step: step.exit_status is None, log[1:])
+        listed = takewhile(lambda step: step.conclusion != "failure", self._steps)
+        ran = [step for step in listed if step.conclusion == "success"]
+        return bool(self._steps) and len(list(before_the_failure)) >= max(len(ran), 1)
+
+    def _of_composite_action(self, log: list[StepLog]) -> Iterator[str]:
+        green = self._green.logged_steps() if self._green else []
+        if not (green and self._green):
+            yield "failed inside an action, and has no green run to show what else that does"
+            return
+        if left_out := Counter(s.title for s in green) - Counter(s.title for s in log):
+            yield f"never reached `{next(iter(left_out))}`"
+        local = [step.title.removeprefix("./") for step in log if step.title.startswith("./")]
+        paths = [f"{folder}/action.{suffix}" for folder in local for suffix in ("yml", "yaml")]
+        commits = (self._execution.run.head_sha, self._green.execution.run.head_sha)
+        now, then = (self._context.files.read_all(commit, paths) for commit in commits)
+        if now != then:
+            yield "failed inside an action that has changed since its last green run"
+
+    def _actions(self, script: str, commit: str) -> list[Action]:
+        return actions_of(script, self._directory, partial(self._context.files.read, commit))
+
+    def _written(self, name: str) -> list[WorkflowStep]:
+        jobs = self._workflow.jobs_called(self._execution.job.name)
+        return [step for job in jobs for step in job.steps if step.is_called(name)]
+
+    @cached_property
+    def _failed_steps(self) -> list[WorkflowStep]:
+        failed = (step.name for step in self._steps if step.conclusion == "failure")
+        return [step for name in failed for step in self._written(name)]
+
+    @cached_property
+    def _directory(self) -> str | None:
+        """Where the failed scripts started. None if the workflow does not say for certain."""
+        every = [step for job in self._workflow.jobs.values() for step in job.steps]
+        folders = {step.directory or "." for step in self._failed_steps or every} or {"."}
+        return folders.pop() if len(folders) == 1 and "$" not in min(folders) else None
+
+    @cached_property
+    def _green(self) -> GreenJob | None:
+        return self._context.yardstick.job(self._execution)
+
+    def _green_step(self, step: StepLog) -> StepLog | None:
+        logged = self._green.logged_steps() if self._green else []
+        return next((other for other in logged if other.script == step.script), None)
+
+
+def _left_over(actions: Sequence[Action]) -> Iterator[str]:
+    """Nothing that checks anything may follow the last run of tests."""
+    last = next((action for action in reversed(actions) if action.kind != "harmless"), None)
+    if last and last.kind not in ("runner", "driver"):
+        tests = any(action.kind in ("runner", "driver") for action in actions)
+        yield (
+            f"may never have reached `{last.text}`"
+            if tests
+            else f"may have stopped inside `{last.text}`"
+        )
+
+
+def _with_built_runner(actions: list[Action], runner: str) -> list[Action]:
+    """A GoogleTest binary and CMake's `test` goal are runners, as the log then shows."""
+
+    def is_runner(action: Action) -> bool:
+        if runner == "ctest":
+            return action.text in ("make test", "ninja test")
+        return runner == "googletest" and action.is_built
+
+    return [Action("runner", action.text) if is_runner(action) else action for action in actions]
+
+
+def _announced(line: str) -> str:
+    """The command in a line such as "py312: commands[0]> pytest"."""
+    return line.partition("> " if "> " in line else "| ")[2]
+
+
+def _gist(line: str) -> str:
+    """An announced command, less its later arguments, which can hold paths and versions."""
+    return " ".join(line.split()[:3])
+
+
+def _checks_unannounced(noxfile: bytes) -> bool:
+    """Whether a function that runs commands ends with anything but one."""
+
+    def is_run(node: ast.AST) -> bool:
+        return isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "run"
+
+    try:
+        nodes = ast.walk(ast.parse(noxfile))
+    except (SyntaxError, ValueError, RecursionError):
+        return True
+    functions = [node for node in nodes if isinstance(node, ast.FunctionDef)]
+    running = [function for function in functions if any(map(is_run, ast.walk(function)))]
+    return not all(is_run(getattr(function.body[-1], "value", function)) for function in running)

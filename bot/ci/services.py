@@ -1,0 +1,64 @@
+"""What services other than GitHub Actions report on a commit: check runs and statuses."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from bot.github import GitHub, Status
+from bot.github.errors import ignoring
+from pipelines.results.model import Gap, JobResult
+
+STATUS_CONTEXT = "onnx-sync-bot/triage"
+PLATFORM = "another service"
+#: A service can name one check after the event, as in "travis-ci/push" and "travis-ci/pr".
+_EVENT_WORDS = re.compile(r"\b(push|branch|pr|pull.request|merge|head)\b|\W", re.IGNORECASE)
+_REMEDY = "Make it pass, or list it under `optional_jobs`."
+
+
+@dataclass(frozen=True)
+class Services:
+    reports: list[Status]
+    #: The bot's own status.
+    ours: Status | None
+    #: The token may read both kinds.
+    is_whole: bool
+
+    @classmethod
+    def of(cls, github: GitHub, commit: str) -> Services:
+        statuses = checks = None
+        with ignoring(403, 404):
+            statuses = github.commits.statuses(commit)
+        with ignoring(403, 404):
+            checks = github.commits.checks(commit)
+        others = [one for name, one in (statuses or {}).items() if name != STATUS_CONTEXT]
+        ours = (statuses or {}).get(STATUS_CONTEXT)
+        return cls([*others, *(checks or [])], ours, None not in (statuses, checks))
+
+    @property
+    def passed(self) -> list[JobResult]:
+        return [_job(one) for one in self.reports if one.state == "success"]
+
+    @property
+    def not_passed(self) -> list[JobResult]:
+        """Their failures cannot be compared, so each is a job that proves nothing."""
+        return [_job(one, _gap(one)) for one in self.reports if one.state != "success"]
+
+    def absent(self, base: Services) -> list[JobResult]:
+        """Those that reported on the base, and not here."""
+        here = {_EVENT_WORDS.sub("", one.context) for one in self.reports}
+        remedy = "Wait for it, or list it under `optional_jobs` if it does not run here."
+        gap = Gap("reported on the base, but has not here", pending=True, remedy=remedy)
+        missing = (one for one in base.reports if _EVENT_WORDS.sub("", one.context) not in here)
+        return [JobResult(one.context, PLATFORM, gaps=[gap]) for one in missing]
+
+
+def _job(report: Status, *gaps: Gap) -> JobResult:
+    return JobResult(report.context, PLATFORM, url=report.url or None, gaps=list(gaps))
+
+
+def _gap(report: Status) -> Gap:
+    if report.state == "pending":
+        return Gap("has not finished", pending=True)
+    failed = report.state in ("failure", "error")
+    return Gap("failed" if failed else f"ended as {report.state}", remedy=_REMEDY)

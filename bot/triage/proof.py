@@ -1,0 +1,159 @@
+"""A pass is a proof. This is the one place that says which of its facts have not been seen.
+
+The comment, the status, `land`, `promote` and `release` all go by it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from bot.text import plural
+from bot.triage.classify import Classified
+from bot.triage.inventory import Differences
+from pipelines.results.model import Gap, JobResult, Outcome, Results
+
+RERUN = "Run the job again."
+_SHOWN_TESTS = 10
+_MEND_OR_EXEMPT = "Mend it, or list it under `optional_jobs` if it need not pass."
+_BY_HAND = "If that is intended, merge by hand."
+
+
+@dataclass(frozen=True)
+class Evidence:
+    head: Results
+    #: Jobs that should have run and did not, each with a gap that says why it is expected.
+    absent: Sequence[JobResult]
+    is_optional: Callable[[JobResult], bool]
+    base: Results | None
+    failures: Collection[Classified]
+    differences: Differences
+    bump: bool
+    #: The dependency whose pin has moved, where that is known.
+    moved: str | None
+
+
+@dataclass(frozen=True)
+class Missing:
+    """A fact that has not been seen, about one job or about them all."""
+
+    job: JobResult | None
+    gap: Gap
+
+
+def missing_facts(evidence: Evidence) -> list[Missing]:
+    """Empty only if it is proven that everything ran, on the right thing, to its end.
+
+    The last fact, that each failure is old or flaky, lies in the failures' own categories.
+    """
+    failing_anew = {one.job.key for one in evidence.failures if one.category == "new"}
+    missing = []
+    for job in evidence.head.jobs.values():
+        gaps = list(job.gaps) or list(_tested_the_right_thing(job, evidence))
+        # A new failure settles the matter, and what follows from it would only be noise.
+        if not gaps and job.key not in failing_anew:
+            gaps = list(_ran_to_the_end(job)) or list(_tested_something(job))
+        gaps = gaps or [*_lost_nothing(job, evidence), *_named_every_failure(job, evidence)]
+        missing += [Missing(job, replace(gap, remedy=gap.remedy or _remedy(gap))) for gap in gaps]
+    return [*missing, *_every_job_is_there(evidence)]
+
+
+def _remedy(gap: Gap) -> str:
+    return "Wait for it." if gap.pending else RERUN
+
+
+def _every_job_is_there(evidence: Evidence) -> Iterator[Missing]:
+    counted = [job for job in evidence.head.jobs.values() if not evidence.is_optional(job)]
+    waiting = any(gap.pending for job in counted for gap in job.gaps)
+    for job in evidence.absent:
+        not_yet = Gap("has not started yet", pending=True, remedy="Wait for it.")
+        yield Missing(job, not_yet if waiting else job.gaps[0])
+    if not evidence.head.jobs:
+        yield Missing(None, Gap("There are no test results.", remedy="Run the tests."))
+    elif not counted:
+        remedy = "Run a job that is not optional."
+        yield Missing(None, Gap("Only optional jobs ran.", remedy=remedy))
+
+
+def _tested_the_right_thing(job: JobResult, evidence: Evidence) -> Iterator[Gap]:
+    tested, wanted = job.record and job.record.commit, evidence.head.commit
+    if tested and wanted and tested != wanted:
+        remedy = "Have the job check out the commit under test."
+        yield Gap(f"tested {tested[:7]}, not {wanted[:7]}", remedy=remedy)
+    before = evidence.base.jobs.get(job.key) if evidence.base else None
+    ours, theirs = job.record, before and before.record
+    if ours and theirs and ours.dependency == evidence.moved and ours.pin == theirs.pin is not None:
+        yield Gap(f"tested the old pin, {ours.pin}", remedy="See which pin `bot test` takes.")
+
+
+def _ran_to_the_end(job: JobResult) -> Iterator[Gap]:
+    if job.completion is None:
+        yield job.shortfall or Gap("left nothing to show that it ran to its end")
+
+
+def _tested_something(job: JobResult) -> Iterator[Gap]:
+    """A green job that shows no tests, such as a linter, stands."""
+    if job.passed or job.logged["passed"]:
+        return
+    if job.faults:
+        yield Gap("is red, and none of its tests passed", remedy=_MEND_OR_EXEMPT)
+    elif job.files or job.logged:
+        why = ": all were skipped" if job.skipped or job.logged["skipped"] else ""
+        yield Gap(f"ran no tests{why}", remedy="See why its tests do not run.")
+
+
+def _named_every_failure(job: JobResult, evidence: Evidence) -> Iterator[Gap]:
+    """A log's totals may count failures that it does not name."""
+    before = evidence.base.jobs.get(job.key) if evidence.base else None
+    if not (before and before.logged and job.failed_in_ci) or job.flaky:
+        return
+    mine = [one for one in evidence.failures if one.job is job]
+    more = job.logged["failed"] - before.logged["failed"]
+    if more > 0 and all(one.category in ("broken-at-base", "fixed-upstream") for one in mine):
+        what = f"counts {plural(more, 'failure')} more than at the base, and does not name them"
+        yield Gap(what, remedy="Have the job upload a JUnit report.")
+
+
+def _lost_nothing(job: JobResult, evidence: Evidence) -> Iterator[Gap]:
+    before = evidence.base.jobs.get(job.key) if evidence.base else None
+    if evidence.bump and not _can_compare(job, before, evidence.base):
+        what = "has no results on the old pin, so it may have lost tests"
+        pending = bool(before and any(gap.pending for gap in before.gaps))
+        yield Gap(what, pending=pending, remedy="Run the job on the base.")
+    if before is None:
+        return
+    vanished = evidence.differences.vanished.get(job.key)
+    # Shards that do not say how many they are can lose their last one unnoticed.
+    uncounted = not any(shard.count for shard in job.shards)
+    if before.files and not job.files and job.succeeded and (evidence.bump or before.succeeded):
+        remedy = "See why the job no longer leaves its report."
+        yield Gap("has no test report, though it has one at the base", remedy=remedy)
+    elif vanished and uncounted and len(job.shards) < len(before.shards):
+        yield Gap(f"has fewer shards than at the base, and lacks {plural(len(vanished), 'test')}")
+    elif evidence.bump:
+        yield from _lost_in_a_bump(job, before, evidence.differences)
+
+
+def _can_compare(job: JobResult, before: JobResult | None, base: Results | None) -> bool:
+    """Whether it is known which tests ran on the old pin, as far as this job shows its own."""
+    if job.faults or not (job.files or job.logged):  # a failure already needs its base
+        return True
+    if before is None:  # a job that the bump adds has nothing to lose
+        return bool(base and any(other.platform == job.platform for other in base.jobs.values()))
+    if any(gap.pending for gap in before.gaps):
+        return False
+    return bool(before.files or before.logged or not before.succeeded)
+
+
+def _lost_in_a_bump(job: JobResult, before: JobResult, differences: Differences) -> Iterator[Gap]:
+    for by_job, verb in ((differences.vanished, "did not run"), (differences.skipped, "now skips")):
+        if tests := by_job.get(job.key):
+            what = f"{verb} {plural(len(tests), 'test')} that ran on the old pin"
+            yield Gap(what, "\n".join(sorted(tests)[:_SHOWN_TESTS]), remedy=_BY_HAND)
+    if before.logged and not before.files and (job.logged or not job.faults):
+        # Failures in a green job's log are not judged, so there they count as lost.
+        outcomes: tuple[Outcome, ...] = ("passed", "failed") if job.faults else ("passed",)
+        now = job.logged or job.runs
+        if (lost := sum(before.logged[outcome] - now[outcome] for outcome in outcomes)) > 0:
+            verb = "ran" if job.faults else "passed"
+            yield Gap(f"{verb} {plural(lost, 'test')} fewer than on the old pin", remedy=_BY_HAND)
