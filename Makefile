@@ -5,9 +5,10 @@ UPSTREAM ?=
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
-BUMP = bump-onnx --local $(if $(UPSTREAM),--upstream "$(or $(realpath $(UPSTREAM)),$(UPSTREAM))")
+FROM_UPSTREAM = $(if $(UPSTREAM),--upstream "$(or $(realpath $(UPSTREAM)),$(UPSTREAM))")
+BUMP = bump-onnx --local $(FROM_UPSTREAM)
 
-.PHONY: test lint lint-workflows tools run benchmarks lock
+.PHONY: test lint lint-workflows tools run benchmarks picture lock
 
 test: lint
 	.venv/bin/python -m pytest -q -n auto --dist worksteal
@@ -47,6 +48,9 @@ endif
 
 benchmarks: .venv/installed
 	.venv/bin/python -m benchmarks "$(UPSTREAM)"
+
+picture: .venv/installed
+	.venv/bin/python -m benchmarks.picture $(FROM_UPSTREAM)
 
 # The newest of everything but torch, whose version is changed by hand.
 lock:

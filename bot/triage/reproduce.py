@@ -1,4 +1,4 @@
-"""The command that shows a failure again."""
+"""The command that shows a failure again. Where a test's name is in doubt, it runs more."""
 
 from __future__ import annotations
 
@@ -6,40 +6,62 @@ import re
 import shlex
 from itertools import takewhile
 
+from bot.triage.grid import cell_of
 from pipelines.results.model import COLLECTION_FAILURE, WHOLE_JOB, Fault, JobResult, junit_id
+from pipelines.results.record import JobRecord
 
 _GITHUB_JOB = re.compile(r"/actions/runs/(\d+)/job/(\d+)$")
 _PYTHON = re.compile(r'\.py(?::\d|", line)|^E {3}|^(?:\w+(?:Error|Exception)\b|assert )', re.M)
-_GOOGLETEST = re.compile(r"\.(?:cc|cpp|cxx|cu):\d+\n")
 
 
 def reproduce(job: JobResult, test: str, fault: Fault) -> str:
-    if job.record:
-        pin = ["--onnx", job.record.pin] if job.record.pin else []
-        if job.record.dependency != "onnx":
-            pin = ["--dependency", job.record.dependency, "--to", *pin[1:]] if pin else []
-        whole = test == WHOLE_JOB or fault.message == COLLECTION_FAILURE
-        only = [] if whole else ["--only", junit_id(test)]
-        return shlex.join(["bot", "test", *pin, "--job", job.record.name, *only])
+    """A shell command, or nothing if none is known to work."""
+    record = job.record
+    outside_a_job = record is None or (record.bundled and not record.commit)
+    if outside_a_job and (cell := cell_of(test)):
+        device = ["--device", "cuda"] if cell[1].endswith("cuda") else []
+        return shlex.join(["bot", "matrix", *device, "-k", test[test.index("[") :]])
+    if record:
+        return shlex.join(_bot_test(record, test, fault))
     group, _, name = test.partition("::")
-    if name and _GOOGLETEST.search(fault.message):
-        return shlex.join(["ctest", "-R", f"{group}.{name}"])
     if name and any(map(_PYTHON.search, (fault.message, fault.text, f"{group}:1"))):
         target = _pytest_target(group, name, fault)
-        if not target[-1].startswith(("-", "@")):  # pytest would take it for options
+        if target and not target[-1].startswith(("-", "@")):  # pytest would take it for options
             return shlex.join(["python", "-m", "pytest", *target])
     if on_github := _GITHUB_JOB.search(fault.url or job.url or ""):
         return f"gh run rerun --job {on_github[2]}"
     return ""
 
 
+def _bot_test(record: JobRecord, test: str, fault: Fault) -> list[str]:
+    pin = ["--onnx", record.pin] if record.pin else []
+    if pin and record.dependency != "onnx":
+        pin = ["--dependency", record.dependency, "--to", pin[1]]
+    # A log need not name a test as its runner would select it: after a crash it has only a stack.
+    whole = test == WHOLE_JOB or fault.message == COLLECTION_FAILURE or fault.log_line is not None
+    return [
+        "bot",
+        "test",
+        *pin,
+        "--job",
+        record.name,
+        *([] if whole else ["--only", junit_id(test)]),
+    ]
+
+
 def _pytest_target(classname: str, name: str, fault: Fault) -> list[str]:
     if fault.message == COLLECTION_FAILURE:
         return [f"{classname}.{name}".strip(".").replace(".", "/") + ".py"]
+    function = name.partition("[")[0].rpartition("::")[2]
+    by_name = ["-k", function] if function.isidentifier() else []
     if classname.endswith(".py"):
-        return [f"{classname}::{name}"]
+        from_a_stack = fault.is_excerpt and "/" not in classname
+        return by_name if from_a_stack else [f"{classname}::{name}"]
     names = classname.split(".")
     module = list(takewhile(lambda part: part and not part[0].isupper(), names))
-    if not module:
-        return ["-k", name]
-    return ["::".join(["/".join(module) + ".py", *names[len(module) :], name])]
+    if not module or not ("test" in module[-1] or f"{module[-1]}.py" in fault.text):
+        return by_name
+    path = "/".join(module) + ".py"
+    # A report's names start at the runner's root folder, which a traceback can show to lie deeper.
+    deeper = re.search(rf"^\w[\w/-]*/{re.escape(path)}(?=:\d)", fault.text, re.MULTILINE)
+    return ["::".join([deeper[0] if deeper else path, *names[len(module) :], name])]

@@ -1,0 +1,83 @@
+"""Every command that a report prints is run, and must show what the report says it will."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from bot.ci.folders import triage_folders
+from pipelines.results.record import JobRecord
+from tests.support.cli import run_bot
+from tests.support.forked import fork_bot
+from tests.support.projects import UNIT_JOB
+from tests.support.results import fail, write_job
+
+CRASH = """
+import ctypes, pytest
+
+class TestNative:
+    @pytest.mark.parametrize("text", ["a b"])
+    def test_crashes(self, text):
+        import onnx
+        if onnx.__version__ != "1.1.0":
+            ctypes.string_at(0)
+"""
+
+
+def commands_in(text):
+    return [shlex.split(command) for command in re.findall(r"(?m)(?:\$|:) bot (.*)$", text)]
+
+
+def test_the_commands_of_a_bump_with_an_upstream_of_its_own(world):
+    repo = world.project(config="")
+    jobs = UNIT_JOB + UNIT_JOB.replace("job.unit", "job.native").replace(" tests ", " native ")
+    repo.commit("Name no upstream", {".github/bot.toml": jobs, "native/test_z.py": CRASH})
+    printed = fork_bot("bump-onnx", "--upstream", world.upstream.path, cwd=repo).stdout
+    answers = {}
+    for command in commands_in(printed):
+        status = int(command[0] == "test")
+        answers.setdefault(command[0], []).append(
+            fork_bot(*command, cwd=repo, status=status).stdout
+        )
+    assert list(answers) == ["test", "changes", "bisect"]
+    assert len(answers["test"]) == 2
+    assert all(error in "".join(answers["test"]) for error in ("onnx.mapping", "Segmentation"))
+    assert "Drop the old table" in answers["changes"][0]
+    assert f"Confirmed: {world.culprit[:10]}" in answers["bisect"][0]
+
+
+@pytest.mark.parametrize(
+    ("body", "options", "status"),
+    [
+        ("assert not text", "--junitxml=out/unit/junit.xml", 1),
+        ("assert not text", "--rootdir=tests --junitxml=out/unit/junit.xml", 1),
+        ("assert not text", "", 1),
+        ("ctypes.string_at(0)", "", -11),
+    ],
+    ids=["report", "another root", "log", "crash"],
+)
+def test_the_command_for_plain_pytest_output(tmp_path, body, options, status):
+    (tmp_path / "tests").mkdir()
+    (tmp_path / "tests/test_z.py").write_text(CRASH.partition("import onnx")[0] + body)
+    env = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+
+    def run(*arguments):
+        command = [sys.executable, *arguments]
+        return subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+
+    first = run("-m", "pytest", *options.split())
+    write_job(tmp_path / "out/unit", log=first.stdout + first.stderr)
+    [failure] = triage_folders(tmp_path / "out").failures
+    assert run(*shlex.split(failure.reproduce)[1:]).returncode == first.returncode == status
+
+
+def test_the_command_for_a_case_of_the_full_matrix(tmp_path):
+    case = "tanh-float32-opset18-cpu-s0"
+    folder = write_job(tmp_path / "matrix", {f"matrix::test_op[{case}]": fail("wrong values")})
+    JobRecord("matrix", command="bot matrix --full", bundled=True, exit_status=1).write(folder)
+    [failure] = triage_folders(tmp_path).failures
+    answer = run_bot(*shlex.split(failure.reproduce)[1:], "--json").json
+    assert answer["head"]["tests"]["passed"] == 1
