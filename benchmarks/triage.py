@@ -52,10 +52,10 @@ def folders(scratch: Path) -> None:
     )
     beside = f"{usual.cpu_seconds:.2f} s; expat with an empty handler {bare.cpu_seconds:.2f} s"
     ratio = usual.cpu_seconds / bare.cpu_seconds
-    show("156,149 runs a side: CPU", ratio, "x expat", at_most=2.5, beside=beside)
+    show("156,149 runs a side: CPU", ratio, "x expat", at_most=2, beside=beside)
     ratio, beside = usual.cpu_seconds / silent.cpu_seconds, f"{silent.cpu_seconds:.2f} s"
     show("156,149 runs a side: CPU, expat with no handler at all", ratio, "x expat", beside=beside)
-    show("156,149 runs a side: memory", usual.peak_mib, "MiB", at_most=95)
+    show("156,149 runs a side: memory", usual.peak_mib, "MiB", at_most=70)
 
     write_sides(scratch / "red", failures=10_000)
     red = _triage(scratch / "red", times=1)

@@ -12,7 +12,8 @@ from xml.parsers import expat
 #: Of one error's text, this much of the start and of the end is kept.
 KEPT_CHARACTERS = 100_000
 
-_CHUNK_BYTES = 1 << 20
+#: Small enough to stay in the processor's cache.
+_CHUNK_BYTES = 1 << 18
 _LONGEST_REFERENCE = 12
 # XML forbids these, yet runners copy them from a test's output. A bare NUL is a sign of damage.
 _FORBIDDEN = bytes(set(range(1, 32)) - set(b"\t\n\r"))

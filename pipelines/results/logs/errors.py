@@ -23,6 +23,10 @@ class Sign(Rule):
     runner: bool = False
 
     @property
+    def is_wrapper(self) -> bool:
+        return WRAPPER <= self.weight < HINT
+
+    @property
     def reach(self) -> int:
         """How many lines may part it from the failed command that it led to."""
         if self.weight < LIKELY:
@@ -218,6 +222,7 @@ SIGNS = [
         r"recipe for target .* failed",
         r"^\s*error: (?:metadata-generation|legacy-install|command .* failed)",
         r"^error: (?:could not compile|Could not compile|aborting due|build failed|test failed)",
+        r"^error: failed to run custom build command|^tar: (?:Error is not recov|Child returned)",
         r"^error: Bad exit status|^RPM build errors|^\s*Bad exit status|^ERROR: Exception\(",
         r"^npm (?:ERR!|error)(?:$| (?:code ELIFE|errno|Exit status|Failed at|This is|A complete))",
         r"^npm ERR! (?:Test failed|\S+@\S+ \S+: `|\s+\S+\.log)|^error Command failed",

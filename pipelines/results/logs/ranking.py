@@ -34,6 +34,8 @@ _LAST_WORDS_BONUS = 0.5
 _FIRST_STOP_BONUS, _NEAR_FIRST_STOP = 0.4, 5
 #: For an error that the step went on after. It drops below the next level, but not two.
 _STALE_PENALTY = 1.75
+#: Ninja follows a failed target's heading with the command, and then with what that printed.
+_UNDER_HEADING = (2, 3)
 #: A program says why within this many lines before it aborts.
 _NEAR_ABORT = 4
 #: Dividing by these keeps the order of the weights within one level.
@@ -74,6 +76,8 @@ class _Ranking:
     def __init__(self, step: Step, symptoms: list[Symptom], last_test: int) -> None:
         self.step, self.last_test = step, last_test
         self.stops = stops_among(symptoms, step)
+        headings = (one.line.number for one in symptoms if one.sign is FAILED_TARGET)
+        self.under_heading = {heading + offset for heading in headings for offset in _UNDER_HEADING}
         self.aborts = sorted(one.line.number for one in symptoms if _ABORTED.search(one.line.text))
         self.stale = _stale(symptoms, [*self.stops, step.end.number] if step.end else self.stops)
         self.stale.update(one.line.number for one in symptoms if one.line.number <= step.recovered)
@@ -103,6 +107,8 @@ class _Ranking:
         before_abort = 0 < lines_until(number, self.aborts) <= _NEAR_ABORT
         if before_abort and sign.weight >= HINT and sign.kind != "crash":
             return CLEAR + sign.weight / _ORDER_BEFORE_ABORT
+        if number in self.under_heading and HINT < sign.weight <= LIKELY:
+            return LIKELY + _FIRST_STOP_BONUS  # a generator's complaint, in whatever words
         if number in self.stale:
             return sign.weight - _STALE_PENALTY
         before_first_stop = lines_until(number, self.stops[:1]) <= _NEAR_FIRST_STOP

@@ -210,11 +210,11 @@ class Reader:
         sign = sign_of(exception)
         if tracebacks.is_harmless(heading):
             return errors.ECHO
-        if not sign or (sign.kind == "error" and not sign.generic):
+        if not sign or (sign.kind == "error" and not sign.is_wrapper):
             # Whatever is raised on catching a command's failure only relays that too.
             relays = self._relayed and tracebacks.is_chained(heading)
             sign = errors.RELAYED if relays else errors.EXCEPTION
-        self._relayed = errors.WRAPPER <= sign.weight < errors.HINT
+        self._relayed = sign.is_wrapper
         return sign
 
     def _finish(self, line: Line, failed: bool | None) -> None:

@@ -57,3 +57,13 @@ def test_a_cancelled_sibling_follows_the_job_that_failed(explain):
 
 def test_within_one_job_the_cancellation_comes_before_what_follows_from_it(explain):
     assert explain(CANCELLED.partition("Post job")[0] + "\n" + FAILED)[0].kind == "cancelled"
+
+
+def test_a_failed_target_s_own_words_outrank_its_heading(explain):
+    log = 'FAILED: a.pb.cc\nprotoc a.proto\na.proto:3:12: "strng" is not defined.\n'
+    assert "strng" in explain(f"{log}ninja: build stopped: subcommand failed.\n", 1)[0].text
+
+
+def test_an_exception_of_any_name_outranks_an_earlier_complaint(explain):
+    log = f"fatal: not a git repository\n{TRACEBACK}packaging.InvalidVersion: Invalid version\n"
+    assert "InvalidVersion" in explain(log, 1)[0].text
