@@ -34,6 +34,7 @@ class Dependency:
     labels: list[str] = field(default_factory=list)
     reviewers: list[str] = field(default_factory=list)
     trailers: dict[str, str] = field(default_factory=dict)
+    bisect: bool = True
     retreat: bool = False
     auto_merge: bool = False
     stuck_days: float = 14
@@ -95,6 +96,7 @@ class Release:
 class Actions:
     linux_runner: list[str] = field(default_factory=lambda: ["ubuntu-latest"])
     cuda_runner: list[str] = field(default_factory=list)
+    setup: str = ""
     merge_method: Literal["", "squash", "merge", "rebase"] = ""
 
 

@@ -1,4 +1,4 @@
-# Advances viable/strict, keeps the release pull request current, and publishes it once merged.
+# onnx-sync-bot: advances viable/strict, keeps a release pull request, and publishes it once merged.
 name: Bot release
 
 on:
@@ -17,85 +17,31 @@ on:
 
 permissions: {}
 
-# Only the same request can replace one that waits.
+# A run that waits is replaced only by one that does the same.
 concurrency:
   group: bot-release-${{ inputs.version }}
 
 jobs:
-  promote:
-    name: promote
-    runs-on: ubuntu-latest
-    timeout-minutes: 30
+  bot:
+    name: bot
+    uses: ./.github/workflows/bot-reusable-release.yml
+    with:
+      source: "."
+      python: "3.11"
     permissions:
       actions: read # see which commits are green
-      contents: write # push
-      statuses: read # see other services' results
-    steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-          fetch-depth: 0
-      - uses: ./.github/actions/bot-install
-      - id: app
-        if: vars.BOT_APP_CLIENT_ID != ''
-        uses: actions/create-github-app-token@1b10c78c7865c340bc4f6099eb2f838309f1e8c3 # v3.1.1
-        with:
-          client-id: ${{ vars.BOT_APP_CLIENT_ID }}
-          # An environment would record a deployment for every comment and test run.
-          private-key: ${{ secrets.BOT_APP_PRIVATE_KEY }} # zizmor: ignore[secrets-outside-env]
-          permission-actions: read
-          permission-contents: write
-          permission-statuses: read
-          permission-workflows: write
-      - run: bot promote
-        env:
-          GITHUB_TOKEN: ${{ steps.app.outputs.token || github.token }}
-
-  release:
-    name: release
-    runs-on: ubuntu-latest
-    timeout-minutes: 55 # An App's token lasts an hour.
-    permissions:
-      actions: read # see which commits are green
-      contents: write # push
+      checks: read # see other services' results
+      contents: write # push viable/strict, the release branch and tags
       statuses: read # see other services' results
       pull-requests: write # the release pull request
-    outputs:
-      files: ${{ steps.files.outputs.artifact-id }}
-    steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-          fetch-depth: 0
-      - uses: ./.github/actions/bot-install
-      - id: app
-        if: vars.BOT_APP_CLIENT_ID != ''
-        uses: actions/create-github-app-token@1b10c78c7865c340bc4f6099eb2f838309f1e8c3 # v3.1.1
-        with:
-          client-id: ${{ vars.BOT_APP_CLIENT_ID }}
-          # An environment would record a deployment for every comment and test run.
-          private-key: ${{ secrets.BOT_APP_PRIVATE_KEY }} # zizmor: ignore[secrets-outside-env]
-          permission-actions: read
-          permission-contents: write
-          permission-statuses: read
-          permission-pull-requests: write
-          permission-workflows: write
-      - run: bot release ${VERSION:+--version "$VERSION"} --out "$RUNNER_TEMP/dist"
-        env:
-          VERSION: ${{ inputs.version }}
-          GITHUB_TOKEN: ${{ steps.app.outputs.token || github.token }}
-      - id: files
-        uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
-        with:
-          name: dist
-          path: ${{ runner.temp }}/dist
-          if-no-files-found: ignore
-          overwrite: true
+    secrets:
+      app-private-key: ${{ secrets.BOT_APP_PRIVATE_KEY }}
 
+  # PyPI does not trust a reusable workflow, so this job is here.
   pypi:
     name: pypi
-    needs: release
-    if: vars.BOT_PUBLISH_TO_PYPI == 'true' && needs.release.outputs.files != ''
+    needs: bot
+    if: vars.BOT_PUBLISH_TO_PYPI == 'true' && needs.bot.outputs.files != ''
     runs-on: ubuntu-latest
     timeout-minutes: 15
     environment: pypi

@@ -26,9 +26,11 @@ jobs:
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with:
           python-version: "3.11"
+      - uses: mamba-org/setup-micromamba@d7c9bd84e824b79d2af72a2d4196c7f4300d3476 # v3.0.0
+        with:
+          init-shell: none
       - run: .ci/run
         env:
-          MAMBA: conda
           PYTEST_ADDOPTS: --junitxml=${{ runner.temp }}/junit.xml
       - name: Upload the results
         if: ${{ !cancelled() }}

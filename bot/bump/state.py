@@ -33,6 +33,8 @@ class BumpState:
     bisect_started: bool = False
     retreat_wanted: bool = False
     retreat_started: bool = False
+    #: The commit of the base branch on which this update was last ordered to be made again.
+    refreshed_for: str = ""
 
     @classmethod
     def of(cls, pull: Pull) -> BumpState:

@@ -12,12 +12,13 @@ import yaml
 
 FOLDER = ".github/workflows"
 TEST = "bot-test.yml"
-BUMP = "bot-bump.yml"
-BISECT = "bot-bisect.yml"
-TRIAGE = "bot-triage.yml"
+BOT = "bot.yml"
 RELEASE = "bot-release.yml"
+#: Release 0.1.0 wrote these four in place of bot.yml.
+BUMP, BISECT, TRIAGE = "bot-bump.yml", "bot-bisect.yml", "bot-triage.yml"
+_SEPARATE_CHORES = (BUMP, BISECT, TRIAGE, "bot-commands.yml")
 #: They run on the default branch's commits, and say nothing about them.
-CHORES = (BUMP, BISECT, TRIAGE, RELEASE, "bot-commands.yml")
+CHORES = (BOT, RELEASE, *_SEPARATE_CHORES)
 #: It starts the tests and runs none. No configured job can have this name.
 HELPER_JOB = "bot: prepare"
 
@@ -63,6 +64,7 @@ class WorkflowJob:
     uses: str = ""
     #: The labels of its runner, with spaces between them.
     runs_on: str = ""
+    inputs: Mapping[str, Any] = field(default_factory=dict)
 
     def is_called(self, shown: str) -> bool:
         """Whether a run can list this job, a row of it or a job that it calls under that name."""
@@ -120,6 +122,11 @@ def workflows_in(root: Path) -> list[Workflow]:
         for path in sorted((root / FOLDER).glob("*"))
         if is_workflow_path(f"{FOLDER}/{path.name}") and path.is_file()
     ]
+
+
+def separate_chores_in(root: Path) -> list[str]:
+    """Those of release 0.1.0's workflows that a working tree has in place of bot.yml."""
+    return [name for name in _SEPARATE_CHORES if (root / FOLDER / name).is_file()]
 
 
 def parse_workflow(file: str, content: bytes) -> Workflow:
@@ -197,6 +204,7 @@ def _job(name: str, job: dict[str, Any], workflow: dict[str, Any]) -> WorkflowJo
         matrix=_table(job.get("strategy")).get("matrix"),
         uses=_text(job.get("uses")),
         runs_on=" ".join(_texts(list(runner.values()) if isinstance(runner, dict) else runner)),
+        inputs=_table(job.get("with")),
     )
 
 

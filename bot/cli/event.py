@@ -26,13 +26,20 @@ from pipelines.errors import UserError
     help="The event as JSON. Default: $GITHUB_EVENT_PATH.",
 )
 @click.option("--plan", is_flag=True, help="Only say which jobs it asks for. Needs no token.")
+@click.option("--setup", is_flag=True, help="Only install the project's requirements.")
 @json_option
-def event(name: str | None, payload: Path | None, plan: bool) -> None:
+def event(name: str | None, payload: Path | None, plan: bool, setup: bool) -> None:
     """Obey a /bot command, triage a finished run, or do whatever is due.
 
-    The workflows that `bot init` writes call this. On a schedule it looks after the open updates,
-    the merged pull requests and the stuck pins; `bot event --name schedule` does that by hand.
+    The workflows that `bot init` writes call this. On a schedule it looks after open and merged
+    pull requests and stuck pins; `bot event --name schedule` does that by hand.
     """
+    if setup:
+        from bot.events.requirements import install_requirements
+
+        checkout = Checkout.here()
+        install_requirements(checkout, load_config(checkout.root))
+        return
     if not name:
         raise UserError("This runs in a GitHub workflow. Elsewhere, give --name and --payload.")
     happened = Event.read(name, payload) if payload else Event(name, {})

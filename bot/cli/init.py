@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import sys
 import textwrap
 from dataclasses import asdict
 
@@ -27,22 +26,27 @@ from bot.github import connect, has_token, locate
 @click.option(
     "--setup",
     metavar="COMMAND",
-    help="What installs the project's requirements. Default: a guess from its files.",
+    help="What installs the project's requirements. Default: taken from its CI or its files.",
 )
 @click.option(
     "--python",
     metavar="X.Y",
-    default="{}.{}".format(*sys.version_info),
-    show_default=True,
-    help="The Python that workflows use.",
+    help="The Python that workflows use. Default: this one, if the project supports it.",
 )
+@click.option(
+    "--release", is_flag=True, help="Also write the workflow for releases and viable/strict."
+)
+@click.option("--no-check", is_flag=True, help="Do not try whether the jobs collect any tests.")
 @json_option
-def init(source: str | None, setup: str | None, python: str) -> None:
+def init(
+    source: str | None, setup: str | None, python: str | None, release: bool, no_check: bool
+) -> None:
     """Write .github/bot.toml and the bot's workflows, and list what is left to do by hand.
 
-    It overwrites nothing. With a GitHub token, it also checks the repository's settings.
+    It overwrites nothing, so run it again at any time as a health check. With a GitHub token, it
+    also checks the repository's settings and rules.
     """
-    if not re.fullmatch(r"3\.(1[1-9]|[2-9]\d)(\.\d+)?", python):
+    if python and not re.fullmatch(r"3\.(1[1-9]|[2-9]\d)(\.\d+)?", python):
         raise click.BadParameter("give 3.11 or newer, such as 3.12.", param_hint="--python")
     if source and re.match(r"(git\+)?https?://[^/]*@", source):
         raise click.BadParameter(
@@ -50,7 +54,8 @@ def init(source: str | None, setup: str | None, python: str) -> None:
         )
     checkout = Checkout.here()
     github = connect(checkout) if has_token() and locate(checkout) else None
-    result = scaffold(checkout, load_config(checkout.root), github, Choices(python, source, setup))
+    choices = Choices(python, source, setup, release, check_jobs=not no_check)
+    result = scaffold(checkout, load_config(checkout.root), github, choices)
     emit(lambda: asdict(result), lambda: _text(result))
 
 

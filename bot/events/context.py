@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 from bot.bump.existing import name_suspects
@@ -14,6 +15,7 @@ from bot.git.checkout import Checkout
 from bot.github import GitHub, Pull, connect
 from bot.github.identity import ACTIONS_LOGIN
 from bot.triage.report import Report
+from pipelines.errors import UserError
 
 _HELD = (
     "GitHub holds the workflows of a pull request that GITHUB_TOKEN opened or updated. Press "
@@ -43,6 +45,20 @@ class Repository:
         report = name_suspects(self.config, judged.report, judged.pull)
         self._explain(report, judged)
         return judged.publish(self.github, report)
+
+    def real_head(self, pull: Pull) -> str:
+        """The head as git has it. For a while after a push, GitHub's API gives the one before."""
+        ref = (
+            f"refs/pull/{pull.number}/head" if pull.from_fork else f"refs/heads/{pull.head_branch}"
+        )
+        with suppress(UserError):  # a checkout with no way to origin has only the API's word
+            rows = self.checkout.remote("ls-remote", "origin", ref).split()
+            return rows[0] if rows else pull.head_sha
+        return pull.head_sha
+
+    def caught_up(self, pull: Pull) -> Pull:
+        """The pull request once GitHub gives its real head, or after waiting in vain for that."""
+        return self.github.pulls.with_head(pull, self.real_head(pull))
 
     def has_peoples_commits(self, pull: Pull) -> bool:
         self.checkout.fetch(pull.head_sha)

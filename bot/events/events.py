@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from bot.config import Dependency
-from bot.events import commands, follow_up, landed, stuck
+from bot.events import commands, follow_up, landed, stuck, sweep
 from bot.events.context import Repository
 from bot.events.payload import Event
 from pipelines.errors import UserError
@@ -38,10 +38,12 @@ def _run_finished(event: Event) -> list[str]:
     github, source = repository.github, event.get("workflow_run.head_repository.full_name", "")
     ours = source.lower() in ("", github.location.repository.lower())
     if ours and branch == github.default_branch:
-        return _tend(event)
+        # A base is run again for the sake of the pull requests that need its results.
+        return _tend(event, catch_up=event.get("workflow_run.run_attempt", 1) > 1)
     # The payload's own list of pull requests is empty for a fork.
     pulls = github.pulls.for_branch(branch, "open") if ours else github.pulls.listed()
-    found = [p for p in pulls if p.head_sha == sha and (ours or p.head_repository == source)]
+    theirs = (p for p in pulls if p.head_branch == branch and (ours or p.head_repository == source))
+    found = [pull for pull in map(repository.caught_up, theirs) if pull.head_sha == sha]
     done = _each(partial(follow_up.triage_and_act, repository, pull.number) for pull in found)
     return done or [f"No open pull request has {sha[:10]} as its head."]
 
@@ -54,7 +56,7 @@ def _pull_request(event: Event) -> list[str]:
     return landed.follow_merges(repository, [pull])
 
 
-def _tend(_: Event) -> list[str]:
+def _tend(_: Event, *, catch_up: bool = True) -> list[str]:
     """All that is due. It also makes up for any event that GitHub dropped or never sent."""
     repository = Repository.here()
 
@@ -62,13 +64,16 @@ def _tend(_: Event) -> list[str]:
         return landed.follow_merges(repository, landed.recently_closed(repository))
 
     def look_after(dependency: Dependency) -> list[str]:
-        pulls = follow_up.open_bumps(repository, dependency)
+        pulls = map(repository.caught_up, follow_up.open_bumps(repository, dependency))
         done = [line for p in pulls for line in follow_up.triage_and_act(repository, p.number)]
         return done + list(filter(None, [stuck.track(repository, dependency)]))
 
-    return _each(
-        [after_merges, *(partial(look_after, d) for d in follow_up.dependencies(repository))]
-    )
+    def other_pulls() -> list[str]:
+        due = sweep.pulls_to_judge(repository).items()
+        return _each(partial(sweep.catch_up, repository, pull, changed) for pull, changed in due)
+
+    bumps = (partial(look_after, dependency) for dependency in follow_up.dependencies(repository))
+    return _each([after_merges, *bumps, *([other_pulls] if catch_up else [])])
 
 
 def _each(tasks: Iterable[Callable[[], list[str]]]) -> list[str]:

@@ -50,6 +50,8 @@ def triage_and_act(repository: Repository, number: int) -> list[str]:
         done.append(_land_bump(repository, triaged, dependency).message)
     if dependency and verdict == "fail":
         done += _look_into(repository, triaged, dependency)
+    elif dependency:
+        done += _keep_up_with_base(repository, triaged, dependency)
     return done
 
 
@@ -110,9 +112,11 @@ def _markdown(reason: str) -> str:
 def _look_into(repository: Repository, triaged: Triaged, dependency: Dependency) -> list[str]:
     pull = repository.github.pulls.get(triaged.pull.number)
     state = BumpState.of(pull)
-    if pull.head_sha != triaged.head or not state.new:
+    # The description may be that of a newer update than the head which GitHub still gives.
+    if not (state.new and triaged.head == pull.head_sha == repository.real_head(pull)):
         return []
-    if not (state.bisected or state.bisect_started) and _has(repository, workflows.BISECT):
+    is_due = dependency.bisect and not (state.bisected or state.bisect_started)
+    if is_due and _workflow_for(repository, "bisect"):
         start_bisect(repository, pull, dependency)
         return [f"Started a bisect of #{pull.number}."]
     wanted = (dependency.retreat or state.retreat_wanted) and not state.retreat_started
@@ -122,15 +126,35 @@ def _look_into(repository: Repository, triaged: Triaged, dependency: Dependency)
     return []
 
 
+def _keep_up_with_base(
+    repository: Repository, triaged: Triaged, dependency: Dependency
+) -> list[str]:
+    """Make the same update again where only its distance from the base keeps it from merging."""
+    pull, base = triaged.pull, repository.checkout.tree().commit
+    if pull.mergeable is None and triaged.report.verdict == "pass":
+        pull = repository.github.pulls.with_mergeability(pull.number)
+    is_behind = pull.mergeable_state == "behind" and triaged.report.verdict == "pass"
+    state = BumpState.of(pull)
+    if not (is_behind or pull.mergeable is False) or not state.new or state.refreshed_for == base:
+        return []
+    if not _workflow_for(repository, "bump") or repository.has_peoples_commits(pull):
+        return []
+    # After a conflict the pin may have moved past this target, so then the newest is taken.
+    same = {"to": state.new, "blocked_by": " ".join(state.blocked_by)} if is_behind else {}
+    _dispatch(repository, "bump", dependency=dependency.name, refresh="true", **same)
+    remember(repository, pull, refreshed_for=base)
+    return [f"Making #{pull.number} again on today's {pull.base_branch}."]
+
+
 def start_bisect(repository: Repository, pull: Pull, dependency: Dependency) -> None:
-    _dispatch(repository, workflows.BISECT, dependency=dependency.name, commit=pull.head_sha)
+    _dispatch(repository, "bisect", dependency=dependency.name, commit=pull.head_sha)
     remember(repository, pull, bisect_started=True)
 
 
 def start_retreat(repository: Repository, pull: Pull, dependency: Dependency) -> None:
     state = BumpState.of(pull)
     inputs = {"to": state.last_good, "blocked_by": " ".join(state.culprits)}
-    _dispatch(repository, workflows.BUMP, dependency=dependency.name, **inputs)
+    _dispatch(repository, "bump", dependency=dependency.name, **inputs)
     remember(repository, pull, retreat_started=True)
 
 
@@ -142,15 +166,19 @@ def remember(repository: Repository, pull: Pull, **facts: Any) -> None:
 
 
 def start_refresh(repository: Repository, dependency: Dependency) -> None:
-    _dispatch(repository, workflows.BUMP, dependency=dependency.name, refresh="true")
+    _dispatch(repository, "bump", dependency=dependency.name, refresh="true")
 
 
-def _has(repository: Repository, workflow: str) -> bool:
-    return (repository.checkout.root / workflows.FOLDER / workflow).is_file()
+def _workflow_for(repository: Repository, task: str) -> str | None:
+    """The file name of the workflow that does a task here."""
+    folder = repository.checkout.root / workflows.FOLDER
+    names = (workflows.BOT, workflows.BISECT if task == "bisect" else workflows.BUMP)
+    return next((name for name in names if (folder / name).is_file()), None)
 
 
-def _dispatch(repository: Repository, workflow: str, **inputs: str) -> None:
-    """Other people's code runs in another workflow, in a job that has no token."""
-    if not _has(repository, workflow):
-        raise UserError(f"This needs {workflows.FOLDER}/{workflow}, which bot init writes.")
+def _dispatch(repository: Repository, task: str, **inputs: str) -> None:
+    """Start a task in a run of its own, where other people's code gets a job with no token."""
+    if not (workflow := _workflow_for(repository, task)):
+        raise UserError(f"This needs {workflows.FOLDER}/{workflows.BOT}, which bot init writes.")
+    inputs |= {"task": task} if workflow == workflows.BOT else {}
     repository.github.actions.dispatch(workflow, repository.github.default_branch, inputs)

@@ -1,17 +1,22 @@
-"""Which jobs an event asks for, and on which runners. It needs no token and no network."""
+"""Which jobs an event asks for, and on which runners. It needs no token."""
 
 from __future__ import annotations
 
 import math
+import platform
 import sys
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from bot.bump.proposal import PIN_NAME
+from bot.bump.state import BumpState
 from bot.ci.workflows import is_standard_runner
-from bot.config import CONFIG_PATH, Config, Job
+from bot.config import CONFIG_PATH, Config, Dependency, Job
 from bot.events.payload import Event
+from bot.git.branches import BRANCH_PREFIX
 from bot.git.checkout import Checkout
-from bot.pins import find_pins
+from bot.github import connect, has_token
+from bot.pins import Usage, find_usage
 from pipelines.cache import digest
 from pipelines.errors import UserError
 from pipelines.jobs.runner import BUNDLED_MATRIX
@@ -30,6 +35,10 @@ class Plan:
     dependencies: list[dict[str, object]] = field(default_factory=list)
     #: Changes with the pins, and so names their builds.
     cache: str = ""
+    #: How many commits a job must fetch. 0 is all.
+    depth: int = 1
+    #: Whether a pin is a commit, which has to be compiled.
+    builds_onnx: bool = False
     #: Whether a job that no label opts in needs the bot's exporter extra.
     exporter: bool = False
     notes: list[str] = field(default_factory=list)
@@ -37,14 +46,21 @@ class Plan:
 
 def plan_for(event: Event, checkout: Checkout, config: Config) -> Plan:
     jobs = list(config.job.values()) or [Job(BUNDLED_MATRIX.name, "bot matrix")]
+    usages = _usages(checkout, config)
+    pins = [pin for usage in usages for pin in usage.pins]
     plan = Plan(
-        cache=_cache_key(checkout, config),
+        cache=digest(sorted(pin.value for pin in pins), _platform()),
+        depth=0 if any(map(_needs_history, usages)) else 1,
+        builds_onnx=any(pin.kind == "commit" for pin in pins),
         exporter=any(_needs_exporter(job) for job in jobs if not job.label),
     )
     asked = event.get("inputs.dependency", "").strip()
     for name in [asked] if asked else list(config.dependency) or ["onnx"]:
-        regenerates = bool(config.dependency_named(name).regenerate)
-        plan.dependencies.append({"name": name, "requirements": regenerates})
+        dependency = config.dependency_named(name)
+        options = _bump_options(event, _turned_down(checkout, dependency))
+        plan.dependencies.append(
+            {"name": name, "requirements": bool(dependency.regenerate), "options": options}
+        )
     choose = _for_pull_request if event.name == "pull_request" else _for_branch
     for job in choose(event, jobs, config, plan.notes):
         plan.jobs += _entries(job, config)
@@ -53,6 +69,29 @@ def plan_for(event: Event, checkout: Checkout, config: Config) -> Plan:
     if len(plan.jobs) > _MAX_JOBS:
         raise UserError(f"{CONFIG_PATH} has more than the {_MAX_JOBS} shards that GitHub will run.")
     return plan
+
+
+def _bump_options(event: Event, skip: list[str]) -> str:
+    """The options of `bot bump` that a dispatch asks for, with a space between each two."""
+    values = {
+        "to": event.get("inputs.to", "").split(),
+        "blocked-by": event.get("inputs.blocked_by", "").split(),
+        "skip": skip,
+    }
+    options = [f"--{name}={value}" for name, given in values.items() for value in given]
+    if event.get("inputs.refresh", False) or event.get("inputs.refresh", "") == "true":
+        options.append("--refresh")
+    return " ".join(options)
+
+
+def _turned_down(checkout: Checkout, dependency: Dependency) -> list[str]:
+    """Closed updates that `max_commits` must step past. The job that prepares cannot ask GitHub."""
+    if not (dependency.max_commits and has_token()):
+        return []
+    pulls = connect(checkout).pulls.for_branch(BRANCH_PREFIX + dependency.name)
+    pin = BumpState.of(pulls[0]).old if pulls and not pulls[0].merged else None
+    closed = (BumpState.of(pull) for pull in pulls if not (pull.is_open or pull.merged))
+    return [state.new for state in closed if state.old == pin and PIN_NAME.fullmatch(state.new)]
 
 
 def runner_of(job: Job, config: Config) -> list[str]:
@@ -85,17 +124,29 @@ def _for_pull_request(event: Event, jobs: list[Job], config: Config, notes: list
     labels = [str(item.get("name")) for item in listed if isinstance(item, dict)]
     base, head = (event.get(f"pull_request.{side}.repo.full_name", "") for side in ("base", "head"))
     guarded = [job for job in jobs if (head != base or not head) and is_self_hosted(job, config)]
-    if event.get("action", "") == "labeled":
+    action, automatic = event.get("action", ""), _labels_of_bump(event, config, own=head == base)
+    if action == "opened":  # The bot is about to add them, and GITHUB_TOKEN's labels start nothing.
+        labels += automatic
+    if action == "labeled":
         # The other jobs started with the commit. The event names the commit that was labelled.
         added = event.need("label.name", str).casefold()
         wanted = [job for job in jobs if job.label and job.label.casefold() == added]
         wanted += [job for job in guarded if not job.label and added == LABEL_PREFIX + job.runner]
         if event.get("sender.type", "") == "User":
             return wanted
+        if added in map(str.casefold, automatic):
+            return []
     else:
         wanted = [job for job in jobs if is_asked_for(job, labels)]
     notes += [held_for_fork(job) for job in wanted if job in guarded]
     return [job for job in wanted if job not in guarded]
+
+
+def _labels_of_bump(event: Event, config: Config, *, own: bool) -> list[str]:
+    """The labels that the bot gives this pull request, if it is an update."""
+    branch = event.get("pull_request.head.ref", "")
+    bumped = (d for d in config.dependency.values() if own and branch == BRANCH_PREFIX + d.name)
+    return [label for dependency in bumped for label in dependency.labels]
 
 
 def _for_branch(event: Event, jobs: list[Job], config: Config, notes: list[str]) -> list[Job]:
@@ -132,9 +183,19 @@ def _needs_exporter(job: Job) -> bool:
     return "bot matrix" in job.run
 
 
-def _cache_key(checkout: Checkout, config: Config) -> str:
-    tree, pins = checkout.tree(), set()
+def _usages(checkout: Checkout, config: Config) -> list[Usage]:
+    tree, usages = checkout.tree(), []
     for name in {"onnx", *config.dependency}:
         with suppress(UserError):  # the jobs report it
-            pins |= {(name, pin.value) for pin in find_pins(tree, config.dependency_named(name))}
-    return digest(sorted(pins), sys.implementation.cache_tag)
+            usages.append(find_usage(tree, config.dependency_named(name)))
+    return usages
+
+
+def _needs_history(usage: Usage) -> bool:
+    """Whether the version to test depends on when a range was edited, or on the latest bump."""
+    return not usage.anchors or len(usage.tracks) > 1
+
+
+def _platform() -> tuple[object, ...]:
+    """All of this runner that a build depends on."""
+    return sys.platform, platform.machine(), platform.libc_ver(), sys.implementation.cache_tag

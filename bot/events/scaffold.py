@@ -1,107 +1,179 @@
-"""Writes the config and the workflows, and works out what is left to do by hand."""
+"""Writes the config and the workflows of `bot init`."""
 
 from __future__ import annotations
 
 import json
 import os
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import urlsplit
+
+from packaging.version import Version
 
 from bot.ci import workflows
-from bot.config import CONFIG_PATH, Config
+from bot.config import CONFIG_PATH, Config, Job
 from bot.events import survey
-from bot.git.checkout import Checkout
-from bot.github import GitHub, GitHubError
-from bot.pins import find_pins
+from bot.events.health import Findings, Setup, examine
+from bot.events.project_jobs import ProjectJobs, check_collection, find_jobs
+from bot.events.requirements import OWN_STEPS, RUNNING_PYTHON
+from bot.git.checkout import Checkout, Tree
+from bot.github import GitHub, GitHubError, locate
+from bot.pins import find_usage
 from bot.text import one_line
 from pipelines.errors import UserError
 from pipelines.progress import note
 
-_INSTALL = ".github/actions/bot-install/action.yml"
-_REQUIREMENTS = ".github/actions/bot-requirements/action.yml"
 _TEST_WORKFLOW = "Bot test"
-_LISTED_PINS = 10
+_LISTED_PINS = 5
+_OLDEST_PYTHON = "3.11"
+_GIT_SOURCE = re.compile(
+    r"git\+https?://(?P<host>[^/]+)/(?P<repository>[\w.-]+/[\w.-]+?)(?:\.git)?/?@(?P<ref>[\w./-]+)"
+)
+#: What each workflow calls.
+_REUSABLE = {
+    workflows.BOT: "bot-reusable-chores.yml",
+    workflows.TEST: "bot-reusable-test.yml",
+    workflows.RELEASE: "bot-reusable-release.yml",
+}
 
 
 @dataclass(frozen=True)
 class Choices:
     """None is found by looking."""
 
-    python: str
+    python: str | None = None
     source: str | None = None
     setup: str | None = None
+    release: bool = False
+    #: Try whether the jobs that were found collect any tests.
+    check_jobs: bool = True
 
 
 @dataclass
-class Scaffold:
+class Scaffold(Findings):
     written: list[str] = field(default_factory=list)
     #: They were there, just as they would be written.
     unchanged: list[str] = field(default_factory=list)
     #: They were there, and differ.
     kept: list[str] = field(default_factory=list)
     pins: list[str] = field(default_factory=list)
-    to_do: list[str] = field(default_factory=list)
-    checked: list[str] = field(default_factory=list)
 
 
 def scaffold(
     checkout: Checkout, config: Config, github: GitHub | None, choices: Choices
 ) -> Scaffold:
+    """Write the files that are missing, and check what would keep them from working."""
     result, tree, root = Scaffold(), checkout.tree(), checkout.root
-    for name in config.dependency or ["onnx"]:
-        try:
-            found = find_pins(tree, config.dependency_named(name))
-            result.pins += [one_line(f"{pin.place}: {pin.value}") for pin in found]
-        except UserError as error:
-            result.to_do.append(str(error))
+    pins_in_workflows = _pins(checkout, config, result)
     try:
         branch = github.default_branch if github else survey.default_branch(checkout)
-        settings = github.settings() if github else {}
     except GitHubError as error:
         note(f"warning: the repository's settings were not checked. {error}")
-        branch, settings = survey.default_branch(checkout), {}
+        branch, github = survey.default_branch(checkout), None
     source = survey.own_source(root) if choices.source is None else choices.source
-    setup = choices.setup or survey.setup_command(tree)
-    tests = (
-        w for w in workflows.workflows_in(root) if w.runs_on("pull_request") or w.runs_on("push")
+    home = _home_of(source, checkout)
+    found = find_jobs(tree, choices.python or RUNNING_PYTHON)
+    setup = Setup(
+        branch=branch,
+        command=choices.setup or config.actions.setup or found.setup,
+        watched=_watched(root),
+        pins_in_workflows=pins_in_workflows,
     )
-    watched = list(dict.fromkeys([_TEST_WORKFLOW, *(workflow.name for workflow in tests)]))
     files = _render(
+        _wanted(root, config, choices, self_contained=home is None),
+        home=home,
         source=source,
-        python=choices.python,
-        setup=setup,
+        python=choices.python or max(found.python, _OLDEST_PYTHON, key=Version),
+        setup=setup.command,
         branch=_literal(branch),
-        watched=list(map(_literal, watched)),
+        watched=list(map(_literal, setup.watched)),
         pins=result.pins[:_LISTED_PINS],
-        has_tests=survey.has_tests(tree),
+        pins_in_workflows=setup.pins_in_workflows,
+        passed_secrets=sorted({name for job in config.job.values() for name in _secrets_of(job)}),
+        jobs=found.jobs,
     )
     _write(root, files, result)
 
-    if _INSTALL in result.written:
+    if f"{workflows.FOLDER}/{workflows.BOT}" in result.written:
         result.to_do += _about_source(source)
-    if _REQUIREMENTS in result.written and not choices.setup:
-        result.to_do.append(
-            f"Check that `{setup}` installs what your tests need ({_REQUIREMENTS}), and check the "
-            f"jobs in {CONFIG_PATH}. `bot test` runs them here."
-        )
-    result.to_do += _unwatched(root, watched)
-    _check_settings(config, settings, result)
+    if CONFIG_PATH in result.written:
+        _review_jobs(tree, found, choices, result)
+    examine(checkout, config, github, setup, result)
     if result.written:
         result.to_do.append(
             f"Commit .github and push it to {branch}. The first update comes within a day, or now "
-            'if you run "Bot bump" on the Actions page.'
+            'if you run the workflow "Bot" on the Actions page.'
         )
     return result
 
 
+def _review_jobs(tree: Tree, found: ProjectJobs, choices: Choices, result: Scaffold) -> None:
+    origin = f", which come from {' and '.join(found.origins)}" if found.origins else ""
+    result.to_do.append(
+        f"Read the jobs and `setup` in {CONFIG_PATH}{origin}. `bot test` runs the jobs here."
+    )
+    result.to_do += found.doubts
+    for is_clean, sentence in check_collection(tree, found.jobs if choices.check_jobs else []):
+        (result.checked if is_clean else result.to_do).append(sentence)
+
+
+def _pins(checkout: Checkout, config: Config, result: Scaffold) -> list[str]:
+    """List the pins and ranges in `result`, and return those in workflow files by their place."""
+    in_workflows = []
+    for name in config.dependency or ["onnx"]:
+        try:
+            usage = find_usage(checkout.tree(), config.dependency_named(name))
+        except UserError as error:
+            result.to_do.append(str(error))
+            continue
+        result.pins += [one_line(f"{pin.place}: {pin.value}") for pin in usage.pins]
+        result.pins += [one_line(f"{one.place}: {one.written}") for one in usage.own_ranges]
+        in_workflows += [pin.place for pin in usage.pins if pin.path.startswith(workflows.FOLDER)]
+    return in_workflows
+
+
+def _secrets_of(job: Job) -> list[str]:
+    """The names in `pass_env` that a repository's secret can have."""
+    names: list[str] = getattr(job, "pass_env", [])
+    return [name for name in names if re.fullmatch(r"(?!GITHUB_)[A-Za-z_]\w*", name, re.ASCII)]
+
+
+def _home_of(source: str, checkout: Checkout) -> dict[str, str] | None:
+    """The bot's repository and ref, if it is on this GitHub and so can be called from here."""
+    found, location = _GIT_SOURCE.fullmatch(source), locate(checkout)
+    host = urlsplit(location.server_url).netloc if location else "github.com"
+    return found.groupdict() if found and found["host"].lower() == host else None
+
+
+def _watched(root: Path) -> list[str]:
+    """The names of the workflows whose results the bot judges."""
+    events = {"pull_request", "push", "merge_group"}
+    tests = (w.name for w in workflows.workflows_in(root) if events & w.triggers.keys())
+    return list(dict.fromkeys([_TEST_WORKFLOW, *tests]))
+
+
+def _wanted(root: Path, config: Config, choices: Choices, *, self_contained: bool) -> list[str]:
+    """The files of this set-up, as paths within .github."""
+    names = ["bot.toml"]
+    # An existing config is never edited, so a command that it lacks gets a file of its own.
+    if (root / CONFIG_PATH).exists() and choices.setup not in (None, config.actions.setup):
+        names.append(OWN_STEPS.removeprefix(".github/"))
+    if workflows.separate_chores_in(root):  # with bot.yml beside them, all would be done twice
+        return names
+    callers = [workflows.BOT, workflows.TEST]
+    if choices.release or (root / workflows.FOLDER / workflows.RELEASE).exists():
+        callers.append(workflows.RELEASE)
+    called = [_REUSABLE[caller] for caller in callers] if self_contained else []
+    return names + [f"workflows/{name}" for name in callers + called]
+
+
 def _literal(name: str) -> str:
-    """GitHub reads the names of branches and workflows in a trigger as patterns."""
+    """A name as a pattern that matches only itself, as triggers need."""
     return re.sub(r"[*?+!\[\]\\]", r"\\\g<0>", name)
 
 
-def _render(**values: object) -> dict[str, str]:
+def _render(names: list[str], **values: object) -> dict[str, str]:
     import jinja2
 
     # Jinja's usual braces are those of GitHub's expressions.
@@ -113,16 +185,25 @@ def _render(**values: object) -> dict[str, str]:
         keep_trailing_newline=True,
     )  # fmt: skip
     environment.filters["yaml"] = lambda value: json.dumps(value, ensure_ascii=False)
+    environment.filters["toml"] = _toml_string
     values |= {"test_workflow": _TEST_WORKFLOW, "helper_job": workflows.HELPER_JOB}
-    names = environment.list_templates(extensions=["toml", "yml"])
     return {f".github/{name}": environment.get_template(name).render(values) for name in names}
+
+
+def _toml_string(text: str) -> str:
+    """Shell commands are full of quotes and backslashes, which a literal string leaves alone."""
+    if text.isprintable() and "'" not in text:
+        return f"'{text}'"
+    if text.replace("\n", "").isprintable() and "'''" not in text:
+        return f"'''\n{text}'''"
+    return json.dumps(text, ensure_ascii=False)
 
 
 def _write(root: Path, files: dict[str, str], result: Scaffold) -> None:
     for name, text in files.items():
         path = root / name
         if os.path.lexists(path):
-            same = path.is_file() and _text_of(path) == text
+            same = path.is_file() and path.read_text("utf-8-sig", "replace") == text
             (result.unchanged if same else result.kept).append(name)
             continue
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -133,56 +214,13 @@ def _write(root: Path, files: dict[str, str], result: Scaffold) -> None:
         result.written.append(name)
 
 
-def _text_of(path: Path) -> str:
-    return path.read_text(encoding="utf-8-sig", errors="replace")
-
-
-def _about_source(source: str) -> Iterator[str]:
+def _about_source(source: str) -> list[str]:
     if not source:
-        yield (
-            f"Set `source` in {_INSTALL} to where runners can get the bot, such as "
-            "git+https://HOST/OWNER/onnx-sync-bot@COMMIT. This copy came from no such place, and "
-            "no workflow works until then."
-        )
-    elif "://" in source:
-        yield f"Check that anyone can fetch {source}: the workflows install the bot from there."
-
-
-def _unwatched(root: Path, watched: list[str]) -> Iterator[str]:
-    path = root / workflows.FOLDER / workflows.TRIAGE
-    triage = workflows.parse_workflow(path.name, path.read_bytes() if path.is_file() else b"")
-    patterns = triage.triggers.get("workflow_run", {}).get("workflows", [])
-    listed = {pattern.replace("\\", "") for pattern in patterns}
-    if missing := [name for name in watched if name not in listed]:
-        yield (
-            f"Add {', '.join(map(json.dumps, missing))} to `workflows` in {workflows.TRIAGE} and "
-            f"{workflows.RELEASE}, so that the bot hears when they finish."
-        )
-
-
-def _check_settings(config: Config, settings: dict[str, bool], result: Scaffold) -> None:
-    """A setting that GitHub did not tell is absent, and stays on the list."""
-    if settings.get("has_app_id") and settings.get("has_app_key"):
-        result.checked.append("The App's client id and private key are set.")
-    else:
-        if settings.get("actions_may_open_pulls"):
-            result.checked.append("GitHub Actions may open pull requests.")
-        else:
-            result.to_do.append(
-                'Under Settings > Actions > General, turn on "Allow GitHub Actions to create and '
-                'approve pull requests". With an App, skip this.'
-            )
-        result.to_do.append(
-            "Recommended: install a GitHub App that can write actions, commit statuses, contents, "
-            "issues, pull requests and workflows, and read checks. Set the variable "
-            "BOT_APP_CLIENT_ID and the secret BOT_APP_PRIVATE_KEY. Without it, the tests of each "
-            "update wait until someone approves them."
-        )
-    labels = [*config.actions.linux_runner, *config.actions.cuda_runner]
-    if settings.get("forks_need_approval"):
-        result.checked.append("Workflows from forks wait for approval.")
-    elif not all(map(workflows.is_standard_runner, labels)):
-        result.to_do.append(
-            'Under Settings > Actions > General, choose "Require approval for all external '
-            'contributors". A fork can edit workflows, so only that keeps it off your own runners.'
-        )
+        return [
+            "This copy of the bot came from nowhere that a runner can reach, so no workflow works "
+            f"yet. Set `source` in {workflows.BOT} and {workflows.TEST}, or delete the new "
+            "workflows and run `bot init --install git+https://HOST/OWNER/onnx-sync-bot@COMMIT`."
+        ]
+    if "://" in source:
+        return [f"Check that anyone can fetch {source}: the workflows install the bot from there."]
+    return []

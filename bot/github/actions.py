@@ -12,6 +12,8 @@ from bot.github.downloads import download
 from bot.github.errors import Unavailable
 from bot.github.model import Artifact, Job, Run, time_text
 
+#: GitHub puts the name of the job that calls a reusable workflow before those of its jobs.
+_CALLERS = {".github/workflows/bot-test.yml": "bot / "}
 LOG_LIMIT = 4 << 30
 ARTIFACT_LIMIT = 1 << 30
 
@@ -46,6 +48,7 @@ class Actions:
         first_attempt: dict[tuple[object, ...], int] = {}
         jobs = []
         for job in sorted(map(Job.of, listed), key=lambda job: job.attempt):
+            job = replace(job, name=job.name.removeprefix(_CALLERS.get(run.path, "")))
             execution = (job.name, job.started_at, job.completed_at, job.conclusion)
             copied = first_attempt.setdefault(execution, job.attempt) < job.attempt
             jobs.append(replace(job, copied=True) if copied and job.started_at else job)

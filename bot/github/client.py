@@ -14,6 +14,7 @@ from bot.github.location import Location, locate
 from bot.github.pulls import Pulls
 from bot.github.releases import Releases
 from bot.github.rules import Rules, read_rules
+from bot.github.settings import Settings, read_settings
 from pipelines.errors import UserError
 
 
@@ -45,20 +46,8 @@ class GitHub:
         }
         return [method for method, allowed in settings.items() if allowed is not False]
 
-    def settings(self) -> dict[str, bool]:
-        """What an admin has set up for the bot. What the token may not see is left out."""
-        api, answers, hidden = self._api, {}, (403, 404, 422)
-        with ignoring(*hidden):
-            found = api.request("GET", "actions/permissions/workflow")
-            answers["actions_may_open_pulls"] = found["can_approve_pull_request_reviews"]
-        with ignoring(*hidden):
-            found = api.request("GET", "actions/permissions/fork-pr-contributor-approval")
-            answers["forks_need_approval"] = found["approval_policy"] == "all_external_contributors"
-        with ignoring(*hidden):
-            answers["has_app_id"] = bool(api.repo.get_variable("BOT_APP_CLIENT_ID").value)
-        with ignoring(*hidden):
-            answers["has_app_key"] = bool(api.repo.get_secret("BOT_APP_PRIVATE_KEY").complete())
-        return answers
+    def settings(self) -> Settings:
+        return read_settings(self._api)
 
     def rules(self, branch: str) -> Rules:
         return read_rules(self._api, branch)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from bot.github.api import Api
 from bot.github.errors import ignoring
-from bot.github.model import Commit, Status
+from bot.github.model import Commit, Status, time_text
 from bot.text import one_line
 from pipelines.secrets import masked
 
@@ -69,7 +69,13 @@ class Commits:
         from github.CommitStatus import CommitStatus
 
         return {
-            one.context: Status(one.context, one.state, one.description or "", one.target_url or "")
+            one.context: Status(
+                one.context,
+                one.state,
+                one.description or "",
+                one.target_url or "",
+                time_text(one.updated_at),
+            )
             for one in self._api.listing(CommitStatus, f"commits/{sha}/status", "statuses")
         }
 
@@ -88,6 +94,19 @@ class Commits:
             return self.statuses(sha)
         return {}
 
+    def check_times(self, sha: str) -> list[str]:
+        """When each workflow run, and each other service's checks, last changed."""
+        with ignoring(403, 404):
+            suites = self._api.repo.get_commit(sha).get_check_suites()
+            return [time_text(one.updated_at) for one in suites if one.latest_check_runs_count]
+        return []
+
+    def renew_status(self, sha: str, context: str, older_than: str) -> None:
+        """Post a status again if it is older than this time, to show that it still holds."""
+        status = self.statuses(sha).get(context)
+        if status and status.updated_at <= older_than:
+            self._post_status(sha, status, None)
+
     def set_status(self, sha: str, status: Status) -> None:
         """Unless it is already so: GitHub allows a context only 1,000 statuses on one commit."""
         accepted = "".join(c for c in masked(status.description) if ord(c) <= 0xFFFF)  # no emoji
@@ -97,9 +116,12 @@ class Commits:
             return self.statuses_if_readable(sha).get(status.context) == status
 
         if not is_set():
-            extras = {"description": status.description, "target_url": status.url}
-            given = {name: value for name, value in extras.items() if value}
-            commit = self._api.repo.get_commit(sha)
-            self._api.retried(
-                lambda: commit.create_status(status.state, context=status.context, **given), is_set
-            )
+            self._post_status(sha, status, is_set)
+
+    def _post_status(self, sha: str, status: Status, done: Callable[[], bool] | None) -> None:
+        extras = {"description": status.description, "target_url": status.url}
+        given = {name: value for name, value in extras.items() if value}
+        commit = self._api.repo.get_commit(sha)
+        self._api.retried(
+            lambda: commit.create_status(status.state, context=status.context, **given), done
+        )

@@ -5,7 +5,7 @@ Reading them never makes a request. Times are ISO 8601 text in UTC.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -108,6 +108,7 @@ class Status:
     state: str
     description: str = ""
     url: str = ""
+    updated_at: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from bot.github.api import Api
@@ -27,12 +27,18 @@ class Pulls:
 
     def with_mergeability(self, number: int) -> Pull:
         """Asks again while GitHub works it out; `mergeable` can still be None in the end."""
-        pull = self.get(number)
+        return self._awaited(self.get(number), lambda pull: pull.mergeable is not None)
+
+    def with_head(self, pull: Pull, sha: str) -> Pull:
+        """Asks again while GitHub gives another head than `sha`, as it does just after a push."""
+        return self._awaited(pull, lambda pull: pull.head_sha == sha)
+
+    def _awaited(self, pull: Pull, is_ready: Callable[[Pull], bool]) -> Pull:
         for pause in (1, 2, 4, 8):
-            if pull.mergeable is not None or not pull.is_open:
+            if is_ready(pull) or not pull.is_open:
                 break
             time.sleep(pause * self._api.timeout / 40)
-            pull = self.get(number)
+            pull = self.get(pull.number)
         return pull
 
     def listed(self, state: State = "open", **filters: str) -> Iterator[Pull]:

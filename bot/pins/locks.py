@@ -34,6 +34,17 @@ _TOOLS = {
 }
 
 
+def lock_tools(tree: Tree, packages: Iterable[str]) -> dict[str, str]:
+    """The program that updates each lock file which names one of the packages."""
+    kinds = {path: posixpath.basename(path).lower() for path in tree.entries}
+    names = [package.encode() for package in packages]
+    return {
+        path: _TOOLS[kinds[path]][1][0].split()[0]
+        for path, content in tree.read(path for path in kinds if kinds[path] in _TOOLS).items()
+        if any(name in content for name in names)
+    }
+
+
 def refresh(
     checkout: Checkout,
     commit: str,

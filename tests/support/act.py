@@ -14,12 +14,18 @@ from pathlib import Path
 
 import pytest
 
-_TOOLS = Path(__file__).parents[2] / ".tools/bin"
+from tests.support.cli import BOT
+from tests.support.repos import Repo
+
+_ROOT = Path(__file__).parents[2]
+_TOOLS = _ROOT / ".tools/bin"
+#: Where the reusable workflows of this working tree are said to be.
+HOME = "acme/onnx-sync-bot"
 
 #: By action: its inputs, its outputs and its script, which has the inputs in capitals.
 _ACTIONS = {
     "actions/checkout": (
-        "persist-credentials fetch-depth",
+        "persist-credentials fetch-depth submodules lfs",
         "",
         """
         test "$PERSIST_CREDENTIALS" = false
@@ -30,7 +36,12 @@ _ACTIONS = {
         then git fetch -q --tags "file://$RIG_BARE" "+refs/heads/*:refs/remotes/origin/*"
         else git fetch -q --no-tags --depth 1 "file://$RIG_BARE" "$RIG_SHA"
         fi
-        git checkout -q "$RIG_SHA"
+        GIT_LFS_SKIP_SMUDGE=1 git checkout -q "$RIG_SHA"
+        if [ "$LFS" = true ] && [ -f .gitattributes ]; then
+          git lfs install --local
+          git -c lfs.url="file://$RIG_BARE" lfs pull
+        fi
+        if [ "$SUBMODULES" = recursive ]; then git submodule -q update --init --recursive; fi
         """,
     ),
     "actions/setup-python": ("python-version", "", "true"),
@@ -52,6 +63,12 @@ _ACTIONS = {
         if [ -f "$RIG/cache/$KEY" ]; then
           tar xf "$RIG/cache/$KEY"
           echo cache-hit=true >> "$GITHUB_OUTPUT"
+        else
+          for start in $RESTORE_KEYS; do
+            older=$(ls -t "$RIG/cache/$start"* 2> /dev/null | head -1) || continue
+            tar xf "$older"
+            break
+          done
         fi
         """,
     ),
@@ -67,6 +84,18 @@ _ACTIONS = {
     ),
     "pypa/gh-action-pypi-publish": ("skip-existing", "", 'cp dist/* "$RIG/pypi"'),
 }
+
+
+#: Makes the bot's environment at once, around the copy under test. Installing takes a minute.
+_QUICK_INSTALL = f"""
+python() {{
+  if [ "$2 $3" != "-m venv" ]; then command python "$@"; return; fi
+  mkdir -p "$4/bin"
+  ln -s /bin/true "$4/bin/pip"
+  ln -s /bin/true "$4/bin/python"
+  ln -s {BOT} "$4/bin/bot"
+}}
+"""
 
 
 def tool(name):
@@ -86,6 +115,9 @@ class Act:
     def __init__(self, github, folder):
         self.github, self.folder, self._act = github, Path(folder), tool("act")
         self.variables, self.secrets = {}, {}
+        self.really_install = False
+        shutil.copytree(_ROOT / ".github", self.folder / "actions" / HOME / ".github")
+        (self.folder / "quick-install.sh").write_text(_QUICK_INSTALL)
         for name in ("home", "cache", "pypi"):
             (self.folder / name).mkdir(parents=True)
         for name, parts in _ACTIONS.items():
@@ -100,8 +132,9 @@ class Act:
         for folder in (work, artifacts):
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
-        text = github.bare.git("show", f"{sha}:.github/workflows/{workflow}")
-        (work / workflow).write_text(text)
+        names = github.bare.git("ls-tree", "--name-only", sha, ".github/workflows/").split()
+        Repo(work).write({name: github.bare.git("show", f"{sha}:{name}") for name in names})
+        workflow = f".github/workflows/{workflow}"
         (work / "event.json").write_text(json.dumps(payload or {}))
         env = {
             "GITHUB_API_URL": github.url,
@@ -112,6 +145,7 @@ class Act:
             "RIG_BARE": github.bare.path,
             "RIG_ORIGIN": github.git_url,
             "RIG_SHA": sha,
+            "BASH_ENV": "" if self.really_install else self.folder / "quick-install.sh",
         }
         settings = {
             "--env": env,
@@ -130,17 +164,19 @@ class Act:
             command, cwd=work, env=self._environment(), capture_output=True, text=True, timeout=600
         )
         ran = _read(done.stdout + done.stderr, artifacts)
-        assert ran.jobs or not done.returncode, done.stdout + done.stderr
+        assert "failure" in ran.jobs.values() or not done.returncode, done.stdout + done.stderr
         return ran
 
     def _stand_ins(self, sha):
         uses = self.github.bare.git("grep", "-h", "uses:", sha, "--", ".github")
-        found = re.findall(r"uses: (([\w-]+/[\w-]+)[\w/-]*)@(\w+)", uses)
-        assert {name for name, *_ in found} <= _ACTIONS.keys(), "act would download an action"
+        uses += "".join(path.read_text() for path in _ROOT.glob(".github/workflows/bot*"))
+        found = re.findall(r"uses: (([\w-]+/[\w-]+)[\w/.-]*)@(\w+)", uses)
+        unknown = {name for name, repo, _ in found if repo != HOME} - _ACTIONS.keys()
+        assert not unknown, "act would download an action"
         return {f"{repo}@{ref}": self.folder / "actions" / repo for _, repo, ref in found}
 
     def _environment(self):
-        kept = ("PATH", "GIT_CONFIG", "GIT_ALLOW", "UV_", "PIP_CONFIG_FILE")
+        kept = ("PATH", "GIT_CONFIG", "GIT_ALLOW", "UV_", "PIP_CONFIG_FILE", "PIP_INDEX_URL")
         env = {name: value for name, value in os.environ.items() if name.startswith(kept)}
         return env | {"HOME": str(self.folder / "home"), "ACT_DISABLE_VERSION_CHECK": "1"}
 
@@ -161,11 +197,20 @@ def _composite(name, inputs, outputs, script):
     }
 
 
+def _job_name(shown):
+    """act's "CALLER/WORKFLOW/JOB" or "WORKFLOW/JOB", as GitHub would name the job."""
+    called = shown.startswith("bot/")
+    name = shown.split("/", 2 if called else 1)[-1].strip()
+    return f"bot / {name}" if called else name
+
+
 def _read(output, artifacts):
     jobs, logs, failed = {}, defaultdict(str), set()
     for entry in (json.loads(line) for line in output.splitlines() if line.startswith("{")):
+        if entry["msg"].startswith("unable to get git") or "not located inside" in entry["msg"]:
+            continue
         # act numbers the jobs of a matrix.
-        name = entry.get("job", "").partition("/")[2].strip()
+        name = _job_name(entry.get("job", ""))
         name = re.sub(r"-\d+$", "", name) if entry.get("matrix") else name
         logs[name] += entry["msg"].rstrip("\n") + "\n"
         if entry.get("stepResult") == "failure":

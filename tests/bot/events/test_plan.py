@@ -91,8 +91,8 @@ def test_the_cache_key_follows_the_pins_alone(repo):
 def test_dependencies_and_limits(repo):
     config = '[dependency.onnx]\n[dependency.ort]\nregenerate = ["make"]\n'
     assert plan(repo, config).dependencies == [
-        {"name": "onnx", "requirements": False},
-        {"name": "ort", "requirements": True},
+        {"name": "onnx", "requirements": False, "options": ""},
+        {"name": "ort", "requirements": True, "options": ""},
     ]
     assert len(plan(repo, config, payload={"inputs": {"dependency": "ort"}}).dependencies) == 1
     with pytest.raises(UserError, match=r"no \[dependency.x\]"):
@@ -108,3 +108,29 @@ def test_with_no_config_the_outputs_ask_for_the_bundled_matrix(repo, tmp_path):
     (job,) = json.loads(outputs["jobs"])
     assert (job["job"], job["exporter"], outputs["exporter"]) == ("matrix", True, "true")
     assert outputs["cache"].isalnum()
+
+
+def test_an_update_runs_the_jobs_of_the_labels_that_the_bot_gives_it(repo):
+    config = JOBS + '[dependency.onnx]\nlabels = ["ciflow/full"]\n'
+
+    def jobs(source="acme/widgets", **payload):
+        head = {"ref": "bot/bump-onnx", "repo": {"full_name": source}}
+        pull = {"base": {"repo": {"full_name": "acme/widgets"}}, "head": head}
+        payload |= {"pull_request": pull, "sender": {"type": "Bot"}}
+        return [job["name"] for job in plan(repo, config, "pull_request", payload).jobs]
+
+    assert "full" in jobs(action="opened")
+    assert "full" not in jobs("stranger/widgets", action="opened")
+    assert jobs(action="labeled", label={"name": "ciflow/full"}) == []  # an App's label, afterwards
+
+
+def test_a_dispatch_becomes_options_and_nothing_else(repo):
+    inputs = {"to": "1.2 --local", "blocked_by": "a b", "refresh": "true"}
+    (entry,) = plan(repo, "", "workflow_dispatch", {"inputs": inputs}).dependencies
+    assert entry["options"] == "--to=1.2 --to=--local --blocked-by=a --blocked-by=b --refresh"
+
+
+def test_the_cache_key_follows_the_c_library(repo, monkeypatch):
+    key = plan(repo, "").cache
+    monkeypatch.setattr("platform.libc_ver", lambda: ("glibc", "2.17"))
+    assert plan(repo, "").cache != key

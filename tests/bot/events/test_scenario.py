@@ -1,11 +1,14 @@
 """The workflows that `bot init` writes, run by act from an upstream commit to a release."""
 
+import hashlib
+
 import pytest
 
 from tests.support import events
-from tests.support.act import Act
+from tests.support.act import HOME, Act, tool
 from tests.support.forked import fork_bot
 from tests.support.projects import PACKAGE, PYTEST, TESTS
+from tests.support.repos import Repo
 
 CONFIG = f"""
 [job.unit]
@@ -17,12 +20,20 @@ run = "true"
 runner = "cuda"
 label = "ciflow/cuda"
 """
-INSTALL = ".github/actions/bot-install/action.yml"
-ALREADY_INSTALLED = """\
-inputs: {exporter: {default: "false"}}
-runs: {using: composite, steps: [{shell: bash, run: command -v bot}]}
-"""
-TEST_JOBS = ("bot: prepare", "unit (1/2)", "unit (2/2)")
+MODEL = b"the weights"
+MODEL_ID = hashlib.sha256(MODEL).hexdigest()
+FILES = {
+    "tests/test_it.py": TESTS.replace("1 + 1 == 3", "1 + 1 == 2"),
+    "tests/test_files.py": """
+def test_lfs_and_nested_submodules():
+    assert open("outer/inner/deep.txt").read() == "deep"
+""",
+    "model.onnx": f"version https://git-lfs.github.com/spec/v1\noid sha256:{MODEL_ID}\nsize 11\n",
+    ".gitattributes": "*.onnx filter=lfs diff=lfs merge=lfs -text\n",
+}
+#: Like a real project's install step, it needs the whole checkout. It must not get the token.
+SETUP = 'test -z "$GITHUB_TOKEN" && test -f outer/inner/deep.txt && grep -q weights model.onnx'
+TEST_JOBS = ("bot / bot: prepare", "bot / unit (1/2)", "bot / unit (2/2)")
 
 
 class Actions:
@@ -33,7 +44,8 @@ class Actions:
 
     def succeed(self, workflow, event, payload, *jobs):
         ran = self.act.run(workflow, event, payload)
-        assert ran.jobs == dict.fromkeys(jobs, "success"), "\n".join(ran.logs.values())
+        ended = {name.removeprefix("bot / "): end for name, end in ran.jobs.items()}
+        assert ended == dict.fromkeys(jobs, "success"), "\n".join(ran.logs.values())
         return ran
 
     def dispatched(self, workflow):
@@ -52,7 +64,7 @@ class Actions:
 
     def test_pull(self, pull):
         run, ran = self.test(pull, "pull_request", events.changed(self.github, pull))
-        self.succeed("bot-triage.yml", "workflow_run", events.finished(self.github, run), "triage")
+        self.succeed("bot.yml", "workflow_run", events.finished(self.github, run), "answer")
         return run, ran
 
     def test_main_and_release(self, *jobs):
@@ -63,10 +75,10 @@ class Actions:
 
     def command(self, pull, text):
         payload = events.commented(self.github, pull, text)
-        self.succeed("bot-commands.yml", "issue_comment", payload, "command")
+        self.succeed("bot.yml", "issue_comment", payload, "answer")
 
     def bump(self, event, payload=None):
-        self.succeed("bot-bump.yml", event, payload, "plan", "prepare onnx", "publish onnx")
+        return self.succeed("bot.yml", event, payload, "plan", "prepare onnx", "publish onnx")
 
 
 @pytest.fixture
@@ -74,23 +86,37 @@ def act(github, tmp_path):
     return Act(github, tmp_path / "act")
 
 
-def test_from_an_upstream_commit_to_a_release(act, world, github):
-    actions = Actions(github, act)
-    tests = {"tests/test_it.py": TESTS.replace("1 + 1 == 3", "1 + 1 == 2")}
-    repo = world.submodule_project(PACKAGE | tests, config=CONFIG, settings="auto_merge = true")
+def project(world, github):
+    tool("git-lfs")
+    inner = Repo.create(world.folder / "inner", {"deep.txt": "deep"})
+    outer = Repo.create(world.folder / "outer", {"README": ""})
+    outer.pin_submodule("inner", str(inner.path), inner.git("rev-parse", "HEAD"))
+    repo = world.submodule_project(PACKAGE | FILES, config=CONFIG)
+    repo.pin_submodule("outer", str(outer.path), outer.git("rev-parse", "HEAD"))
     repo.git("tag", "v1.1.0")
-    fork_bot("init", "--setup", 'test -z "$GITHUB_TOKEN"', cwd=repo)
-    repo.write({INSTALL: ALREADY_INSTALLED})
+    github.bare.write({f"lfs/objects/{MODEL_ID[:2]}/{MODEL_ID[2:4]}/{MODEL_ID}": MODEL})
+    return repo
+
+
+def set_up(repo, github, *options):
+    fork_bot("init", *options, cwd=repo)
     repo.git("add", ".github")
-    start = repo.commit("chore: set the bot up")
+    commit = repo.commit("chore: set the bot up")
     github.publish(repo)
+    return commit
+
+
+def test_from_an_upstream_commit_to_a_release(act, world, github):
+    actions, source = Actions(github, act), f"git+{github.url}/{HOME}@main"
+    options = ("--install", source, "--setup", SETUP, "--release")
+    start = set_up(project(world, github), github, *options)
     github.private = True  # no job may lean on credentials that the checkout left behind
     run, ran = actions.test(start, "push")
     assert run.overall == "success", "\n".join(ran.logs.values())
-    assert "CUDA was not run" in ran.logs["bot: prepare"]
-    assert [name for name, log in ran.logs.items() if "Building onnx" in log] == ["bot: prepare"]
+    assert "CUDA was not run" in ran.logs[TEST_JOBS[0]]
+    assert [name for name, log in ran.logs.items() if "Building onnx" in log] == [TEST_JOBS[0]]
 
-    actions.bump("schedule")
+    actions.bump("schedule", {"schedule": "23 5 * * *"})
     (pull,) = github.pulls
     (summary,) = pull.comments
     assert pull.title.endswith(world.new)
@@ -101,17 +127,20 @@ def test_from_an_upstream_commit_to_a_release(act, world, github):
     assert "1 new failure" in summary.body and "test_types" in summary.body, summary.body
     assert "confirmed" not in summary.body.lower()
 
-    payload = actions.dispatched("bot-bisect.yml")
-    actions.succeed("bot-bisect.yml", "workflow_dispatch", payload, "bisect", "publish")
+    payload = actions.dispatched("bot.yml")
+    actions.succeed("bot.yml", "workflow_dispatch", payload, "bisect", "publish the bisect")
+    (kept,) = act.folder.glob("cache/*-bisect-*")
+    assert b".bot-cache/bisects/" in kept.read_bytes()
     assert "confirmed" in summary.body.lower() and world.culprit[:7] in summary.body
     assert github.statuses[pull.head_sha][-1].state == "failure"
 
     actions.command(pull, "/bot retreat")
-    actions.bump("workflow_dispatch", actions.dispatched("bot-bump.yml"))
+    actions.bump("workflow_dispatch", actions.dispatched("bot.yml"))
     assert pull.title.endswith(world.harmless) and world.culprit[:10] in pull.body
     assert not pull.merged
 
     run, _ = actions.test_pull(pull)
+    actions.command(pull, "/bot merge")
     assert run.overall == "success" and pull.merged
     assert github.bare.git("rev-parse", "main:third_party/onnx") == world.harmless
     assert f"merged in {github.head()}" in pull.comments[-1].body
@@ -135,15 +164,23 @@ def test_from_an_upstream_commit_to_a_release(act, world, github):
     assert sorted(path.name for path in (act.folder / "pypi").iterdir()) == files
 
 
-def test_the_bot_is_installed_apart_from_the_project(act, world, github):
-    program = "import sys\ndef main():\n    print('the bot at', sys.prefix, sys.argv[1:])\n"
-    entry_point = {"onnx_sync_bot-1.dist-info/entry_points.txt": "[console_scripts]\nbot=it:main\n"}
-    world.index.add("onnx-sync-bot", "1", {"it.py": program, **entry_point})
+def test_the_bot_is_installed_from_its_lock_and_apart_from_the_project(
+    act, world, github, monkeypatch
+):
+    monkeypatch.setenv("PIP_INDEX_URL", world.index.path.as_uri())
+    for version in "12":
+        world.index.add("helper", version, {"helper.py": f"version = {version}\n"})
+    program = (
+        "import sys, helper\ndef main():\n    print(sys.prefix, helper.version, sys.argv[1])\n"
+    )
+    files = {
+        "it.py": program,
+        "bot/constraints.txt": "helper==1\n",
+        "onnx_sync_bot-1.dist-info/entry_points.txt": "[console_scripts]\nbot=it:main\n",
+    }
+    world.index.add("onnx-sync-bot", "1", files, requires=["helper"])
     (wheel,) = world.index.path.glob("onnx-sync-bot/*.whl")
-    repo = world.project()
-    fork_bot("init", "--install", wheel.as_uri(), cwd=repo)
-    repo.git("add", ".github")
-    repo.commit("Set the bot up")
-    github.publish(repo)
-    ran = Actions(github, act).succeed("bot-triage.yml", "schedule", None, "triage")
-    assert "/onnx-sync-bot ['event']" in ran.logs["triage"]
+    set_up(world.project(), github, "--install", wheel.as_uri())
+    act.really_install = True
+    ran = Actions(github, act).succeed("bot.yml", "schedule", None, "answer")
+    assert "/onnx-sync-bot 1 event" in ran.logs["bot / answer"]

@@ -118,6 +118,15 @@ def list_workflows(hub, call):
     return paged(call, sorted(hub.disabled_workflows), as_json, "workflows")
 
 
+@route("GET", "~/commits/{ref}/check-suites")
+def list_check_suites(hub, call, sha):
+    def render(run):
+        times = {"updated_at": run_json(hub, run)["updated_at"]}
+        return times | {"id": run.id, "latest_check_runs_count": len(run.latest_jobs)}
+
+    return paged(call, [run for run in hub.runs if run.sha == sha], render, "check_suites")
+
+
 @route("GET", "~/actions/runs/{run_id}")
 def get_run(hub, call, run_id):
     return run_json(hub, _run(hub, run_id))
@@ -222,6 +231,12 @@ def list_runners(hub, call):
 def _needs_admin(hub, call):
     if hub.permissions.get(call.login) != "admin":
         raise Refusal(403, "Resource not accessible by integration")
+
+
+@route("GET", "~/actions/permissions")
+def get_actions_permissions(hub, call):
+    _needs_admin(hub, call)
+    return {"enabled": True, "allowed_actions": hub.allowed_actions}
 
 
 @route("GET", "~/actions/permissions/workflow")

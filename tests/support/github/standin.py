@@ -32,6 +32,7 @@ class StandIn:
         self.private = False  # True: fetching needs the token too
         self.merge_methods = {"merge", "squash", "rebase"}
         self.actions_may_open_pulls = True
+        self.allowed_actions = "all"
         self.fork_approval = "first_time_contributors"
         self.variables, self.secrets = {}, set()
         self.unknown_mergeable_reads = 1  # how often `mergeable` is null after each push

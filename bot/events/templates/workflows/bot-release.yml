@@ -1,12 +1,5 @@
 <% import "parts.jinja" as parts %>
-<% set to_promote = {
-  "actions": ("read", "see which commits are green"),
-  "contents": ("write", "push"),
-  "statuses": ("read", "see other services' results"),
-} %>
-<% set to_release = dict(to_promote, **{"pull-requests": ("write", "the release pull request")}) %>
-<% set app_only = {"workflows": ("write", "")} %>
-# Advances viable/strict, keeps the release pull request current, and publishes it once merged.
+# onnx-sync-bot: advances viable/strict, keeps a release pull request, and publishes it once merged.
 name: Bot release
 
 on:
@@ -22,49 +15,22 @@ on:
 
 permissions: {}
 
-# Only the same request can replace one that waits.
+# A run that waits is replaced only by one that does the same.
 concurrency:
   group: bot-release-${{ inputs.version }}
 
 jobs:
-  promote:
-    name: promote
-    runs-on: ubuntu-latest
-    timeout-minutes: 30
-<< parts.permissions(to_promote) >>
-    steps:
-<< parts.start(history=true) >>
-<< parts.app_token(dict(to_promote, **app_only)) >>
-      - run: bot promote
-        env:
-          GITHUB_TOKEN: << parts.token >>
+  bot:
+    name: bot
+<< parts.call("bot-reusable-release.yml", home, source, python) >>
+<< parts.permissions(parts.to_release) >>
+<< parts.pass_app_key() >>
 
-  release:
-    name: release
-    runs-on: ubuntu-latest
-    timeout-minutes: 55 # An App's token lasts an hour.
-<< parts.permissions(to_release) >>
-    outputs:
-      files: ${{ steps.files.outputs.artifact-id }}
-    steps:
-<< parts.start(history=true) >>
-<< parts.app_token(dict(to_release, **app_only)) >>
-      - run: bot release ${VERSION:+--version "$VERSION"} --out "$RUNNER_TEMP/dist"
-        env:
-          VERSION: ${{ inputs.version }}
-          GITHUB_TOKEN: << parts.token >>
-      - id: files
-        uses: << parts.pinned.upload >>
-        with:
-          name: dist
-          path: ${{ runner.temp }}/dist
-          if-no-files-found: ignore
-          overwrite: true
-
+  # PyPI does not trust a reusable workflow, so this job is here.
   pypi:
     name: pypi
-    needs: release
-    if: vars.BOT_PUBLISH_TO_PYPI == 'true' && needs.release.outputs.files != ''
+    needs: bot
+    if: vars.BOT_PUBLISH_TO_PYPI == 'true' && needs.bot.outputs.files != ''
     runs-on: ubuntu-latest
     timeout-minutes: 15
     environment: pypi

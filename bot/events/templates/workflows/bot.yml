@@ -1,0 +1,42 @@
+<% import "parts.jinja" as parts %>
+# onnx-sync-bot: updates the pins daily, judges pull requests, and obeys /bot comments.
+name: Bot
+
+on:
+  schedule:
+    - cron: "23 5 * * *" # update the pins
+    - cron: "41 */3 * * *" # catch up on what no event announced
+<< parts.after_tests(watched) >>
+  issue_comment: # zizmor: ignore[dangerous-triggers]
+    types: [created]
+  workflow_dispatch:
+    inputs:
+      task: {description: What to do, type: choice, options: [bump, bisect, catch-up]}
+      dependency: {description: A dependency of .github/bot.toml. Empty is all of them.}
+      to: {description: "For a bump: a commit, tag or version. Empty is the newest."}
+      blocked_by: {description: "For a retreat: the upstream commits in the way."}
+      refresh: {description: "For a bump: make it again on today's base.", type: boolean}
+      commit: {description: "For a bisect: the head of the update's pull request."}
+
+permissions: {}
+
+# A run that waits is replaced only by one that does the same.
+concurrency:
+  group: >-
+    bot-${{ github.event.workflow_run.head_sha || github.event.schedule || github.run_id }}-${{
+    github.event.workflow_run.head_repository.id }}-${{ github.event.workflow_run.head_branch }}
+
+jobs:
+  bot:
+    name: bot
+<% if home %>
+    # This line says which version of the bot every workflow installs. Change it to upgrade.
+<% endif %>
+<< parts.call("bot-reusable-chores.yml", home, source, python) >>
+      task: ${{ github.event.schedule == '23 5 * * *' && 'bump' || github.event.inputs.task }}
+<% if pins_in_workflows %>
+      write-workflows: true # since a pin is in a workflow file
+<% endif %>
+    # Jobs that run upstream's code get none of these, and no secret.
+<< parts.permissions(parts.to_answer) >>
+<< parts.pass_app_key() >>
