@@ -1,9 +1,11 @@
 """PyTorch to ONNX. docs/exporter.md is the manual."""
 
-from exporter.api import DEFAULT_OPSET, MIN_OPSET, Trace, export, trace
+from exporter.api import Trace, export, trace
 from exporter.errors import ExportError
+from exporter.feeding import feed
 from exporter.graph.builder import Graph
 from exporter.graph.values import Value
+from exporter.options import DEFAULT_OPSET, MIN_OPSET
 from exporter.registry import composite, lowering, lowerings, operators
 
 __all__ = [
@@ -15,6 +17,7 @@ __all__ = [
     "Value",
     "composite",
     "export",
+    "feed",
     "lowering",
     "lowerings",
     "operators",

@@ -2,31 +2,29 @@
 
 from __future__ import annotations
 
-import functools
-import io
 import itertools
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import Any
 
 import onnx
 import torch
 
-from exporter import registry
-from exporter.capture import exported_program, guards
-from exporter.capture.aliases import slot_of
-from exporter.capture.dimensions import Trial, automatic_ones, declared_axes
-from exporter.capture.program import Call, Program, capture, split_keywords
+from exporter import feeding, registry
+from exporter.capture import checks, exported_program, paths, trees
+from exporter.capture.call import Call, positional, split_keywords
+from exporter.capture.dimensions import Axes, input_name
+from exporter.capture.dynamic_shapes import declared_axes
+from exporter.capture.numbering import memory_key, needed_for
+from exporter.capture.program import Capturer
+from exporter.checking import memory
+from exporter.checking.calls import Checker, Findings
+from exporter.checking.runtime import Comparison
 from exporter.errors import ExportError
 from exporter.graph import proto, weights
+from exporter.graph.builder import Graph
 from exporter.graph.dialect import Dialect
-
-MIN_OPSET = 17
-#: Has Gelu, and every onnxruntime since 1.17 loads it.
-DEFAULT_OPSET = 20
-
-File = str | os.PathLike[str] | IO[bytes] | None
+from exporter.options import WITHOUT_EFFECT, File, Options, check_file
 
 
 @dataclass(frozen=True)
@@ -38,130 +36,139 @@ class Trace:
     dialect: Dialect
 
 
-def export(
-    model: Any,
-    args: Any = (),
-    f: File = None,
-    *,
-    kwargs: Mapping[str, Any] | None = None,
-    opset_version: int | None = None,
-    dynamic_shapes: Any = None,
-    input_names: Sequence[str] | None = None,
-    output_names: Sequence[str] | None = None,
-    custom_opsets: Mapping[str, int] | None = None,
-    external_data: bool | None = None,
-) -> onnx.ModelProto:
+def export(model: Any, args: Any = (), f: File = None, **options: Any) -> onnx.ModelProto:
     """Export a module, a function or an ExportedProgram, and write it to `f` if that is given.
 
-    The arguments mean what they mean to `torch.onnx.export`. Raises `ExportError` for whatever
-    cannot be exported faithfully.
+    The options are those of `torch.onnx.export`, and mean the same: `kwargs`, `opset_version`,
+    `dynamic_shapes`, `input_names`, `output_names`, `verify` and the others in `Options`. Raises
+    `ExportError` for whatever cannot be exported faithfully.
     """
-    return trace(
-        model,
-        args,
-        f,
-        kwargs=kwargs,
-        opset_version=opset_version,
-        dynamic_shapes=dynamic_shapes,
-        input_names=input_names,
-        output_names=output_names,
-        custom_opsets=custom_opsets,
-        external_data=external_data,
-    ).model
+    return trace(model, args, f, **options).model
 
 
 def trace(
-    model: Any,
-    args: Any = (),
-    f: File = None,
-    *,
-    kwargs: Mapping[str, Any] | None = None,
-    opset_version: int | None = None,
-    dynamic_shapes: Any = None,
-    input_names: Sequence[str] | None = None,
-    output_names: Sequence[str] | None = None,
-    custom_opsets: Mapping[str, int] | None = None,
-    external_data: bool | None = None,
-    fold_constants: bool = True,
+    model: Any, args: Any = (), f: File = None, *, fold_constants: bool = True, **given: Any
 ) -> Trace:
     """Like `export`. With `fold_constants=False`, operators on constants are lowered too."""
+    options = Options(**{name: x for name, x in given.items() if name not in WITHOUT_EFFECT})
+    check_file(f)
     registry.load_families()
-    opset = DEFAULT_OPSET if opset_version is None else opset_version
-    newest = onnx.defs.onnx_opset_version()
-    if not isinstance(opset, int) or not MIN_OPSET <= opset <= newest:
-        raise ExportError(
-            f"opset_version must be {MIN_OPSET} to {newest} with the installed onnx, not {opset!r}"
-        )
-    for domain, version in (custom_opsets or {}).items():
-        if not isinstance(version, int) or version < 1:
-            raise ExportError(f"custom_opsets[{domain!r}] must be 1 or more, not {version!r}")
-    is_path = isinstance(f, str | os.PathLike) and f != ""
-    if not (f is None or is_path or (hasattr(f, "write") and not isinstance(f, io.TextIOBase))):
-        raise ExportError(f"f must be a path or a binary file, not {f!r}")
-    args = args if isinstance(args, tuple | list) else () if args is None else (args,)
-    if isinstance(model, torch.export.ExportedProgram):
-        call, axes = exported_program.unpack(model, args, kwargs or {})
-    elif isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction):
-        raise ExportError("TorchScript hides branches on sizes; export the original module")
-    elif callable(model):
-        if not kwargs:
-            args, kwargs = split_keywords(model, args)
-        call = Call.of(model, args, kwargs)
-        if isinstance(dynamic_shapes, torch.export.ShapesCollection):
-            dynamic_shapes = dynamic_shapes.dynamic_shapes(model, tuple(args), dict(kwargs))
-        axes = declared_axes(call.arguments, call.spread(dynamic_shapes))
-    else:
-        raise ExportError(f"the model must be a module or a function, not a {type(model).__name__}")
-    run = functools.partial(capture, call, axes, opset, fold_constants)
-    try:
-        program = guards.guarded(run, Trial())
-    except ExportError:
-        # A dynamic size is not broadcast, so a Dim.AUTO whose example is 1 may have to be static.
-        if not (ones := automatic_ones(call.arguments, axes)):
-            raise
-        program = guards.guarded(run, Trial(dict.fromkeys(ones, 1), ones))
-    g = program.recorder.g
+    call, axes = _call(model, args, options)
+    is_lifted = options.keep_initializers_as_inputs or not options.export_params
+    lifted = _named_weights(call.model) if is_lifted else {}
+    folds = fold_constants and options.do_constant_folding
+    capture = Capturer(call, axes, options.opset, folds, lifted)
+    with options.mode_of(call.model):
+        root = paths.explore(capture)
+        for path in root.walk():
+            memory.refuse_updated_buffers(call.model, path.program)
+        checker = Checker(capture, root) if options.check or options.verify else None
+        findings = checker.check(options.verify) if checker else Findings()
+        g = checks.assemble(root, findings.required)
+        result, constants, parameters = _written(g, capture, root, options)
+        if checker:
+            Comparison(checker, g, result, constants | parameters).compare(findings, options.verify)
+    stored = constants | parameters if options.export_params else constants
+    weights.attach(result, stored, f, options.external_data)
+    return Trace(result, _lowerings(g, root), g.dialect)
 
-    inputs, outputs = _names(program, input_names or (), output_names or ())
-    writer = proto.Writer(g, {d.symbol: d.name for d in program.dimensions})
-    result = writer.model(inputs, outputs, _weight_names(call.model, program), custom_opsets or {})
-    weights.attach(result, writer.initializers, f, external_data)
-    emitted: dict[str, set[str]] = {name: set() for name in program.recorder.lowerings_run}
+
+def _call(model: Any, args: Any, options: Options) -> tuple[Call, Mapping[trees.Path, Axes]]:
+    """The model with its inputs, and the dynamic axes of each."""
+    args, kwargs, shapes = positional(args), options.kwargs or {}, options.dynamic_shapes
+    if isinstance(model, torch.export.ExportedProgram):
+        return exported_program.unpack(model, args, kwargs)
+    if isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction):
+        raise ExportError("TorchScript hides branches on sizes; export the original module")
+    if not callable(model):
+        raise ExportError(f"the model must be a module or a function, not a {type(model).__name__}")
+    if not kwargs:
+        args, kwargs = split_keywords(model, args)
+    call = Call.of(model, args, kwargs)
+    if options.dynamic_axes:
+        return call, _named_axes(call, options)
+    if isinstance(shapes, torch.export.ShapesCollection):
+        shapes = shapes.dynamic_shapes(model, tuple(args), dict(kwargs))
+    return call, declared_axes(call.arguments, call.spread(shapes))
+
+
+def _named_axes(call: Call, options: Options) -> dict[trees.Path, Axes]:
+    tensors = trees.tensors(call.arguments)
+    spare = ["counter"] * len(options.input_names or ())  # names may be given for those too
+    names, _ = options.names([*map(input_name, tensors), *spare], ())
+    named = dict(zip(names, tensors, strict=False))
+    found = declared_axes(
+        {name: tensors[path] for name, path in named.items()},
+        {name: options.axes_of(name) for name in named},
+    )
+    return {named[name]: axes for (name,), axes in found.items()}
+
+
+def _named_weights(model: Any) -> dict[str, torch.Tensor]:
+    if not isinstance(model, torch.nn.Module):
+        return {}
+    named = itertools.chain(model.named_parameters(), model.named_buffers())
+    return {name: x for name, x in named if x.layout == torch.strided}
+
+
+def _written(
+    g: Graph, capture: Capturer, root: paths.Path, options: Options
+) -> tuple[onnx.ModelProto, dict[str, torch.Tensor], dict[str, torch.Tensor]]:
+    """The model without its initializers; those; and the weights that it takes as inputs."""
+    program, programs = root.program, [path.program for path in root.walk()]
+    parameters = _drop_unused_weights(g, len(program.input_names), capture.lifted)
+    inputs, outputs = options.names([*program.input_names, *parameters], program.output_names)
+    parameters = dict(zip(inputs[len(program.input_names) :], parameters.values(), strict=True))
+    versions = {k: v for x in programs for k, v in x.recorder.custom_opsets.items()}
+    writer = proto.Writer(g, {x.symbol: x.name for x in program.dimensions})
+    model = writer.model(
+        inputs,
+        outputs,
+        _weight_names(capture.call.model, g),
+        {**versions, **(options.custom_opsets or {})},
+        fold_weights=options.do_constant_folding,
+    )
+    _name_output_axes(model, options)
+    counters = capture.counters
+    sources = [[path] for path in program.dimensions.shapes]
+    sources += [[x for x in counters if counters[x] == n] for n in dict.fromkeys(counters.values())]
+    constants = {k: v for x in programs for k, v in x.constants.items() if k not in counters}
+    feeding.describe_arguments(model, capture.call.signature, sources, constants)
+    return model, writer.initializers, parameters
+
+
+def _drop_unused_weights(
+    g: Graph, start: int, lifted: Mapping[str, torch.Tensor]
+) -> dict[str, torch.Tensor]:
+    """Of the weights that are the graph's inputs from `start` on, keep those that it reads."""
+    read = needed_for(g.main.outputs, g.main)[1] if lifted else set()
+    pairs = zip(lifted, g.main.inputs[start:], strict=True)
+    kept = {name: value for name, value in pairs if value.name in read}
+    g.main.inputs[start:] = kept.values()
+    return {name: lifted[name] for name in kept}
+
+
+def _weight_names(model: Any, g: Graph) -> dict[str, str]:
+    names = {memory_key(x): name for name, x in _named_weights(model).items() if x.numel()}
+    keys = {value: memory_key(x) for value, x in g.constants.items()} if names else {}
+    return {value: names[key] for value, key in keys.items() if key in names}
+
+
+def _name_output_axes(model: onnx.ModelProto, options: Options) -> None:
+    known = [x.name for x in (*model.graph.input, *model.graph.output)]
+    if unknown := [name for name in options.dynamic_axes or () if name not in known]:
+        raise ExportError(f"dynamic_axes names {unknown[0]!r}, but the graph has only {known}")
+    for output in model.graph.output:
+        dims = output.type.tensor_type.shape.dim
+        for axis, name in options.axes_of(output.name).items():
+            if -len(dims) <= axis < len(dims) and dims[axis].dim_param:
+                dims[axis].dim_param = name
+
+
+def _lowerings(g: Graph, root: paths.Path) -> dict[str, set[str]]:
+    ran = (name for path in root.walk() for name in path.program.recorder.lowerings_run)
+    emitted: dict[str, set[str]] = {name: set() for name in ran}
     for node in proto.all_nodes(g.main):
         for name in emitted.keys() & node.lowerings:
             emitted[name].add(f"{node.domain}::{node.op_type}" if node.domain else node.op_type)
-    return Trace(result, emitted, g.dialect)
-
-
-def _names(
-    program: Program, inputs: Sequence[str], outputs: Sequence[str]
-) -> tuple[list[str], list[str]]:
-    """The given names, then default ones that differ from them and from each other."""
-    taken = {*inputs, *outputs}
-    if isinstance(inputs, str) or isinstance(outputs, str) or "" in taken:
-        raise ExportError("input_names and output_names must be lists of names")
-    if len(taken) < len(inputs) + len(outputs):
-        raise ExportError("input_names and output_names must all differ")
-
-    def complete(given: Sequence[str], defaults: list[str], kind: str) -> list[str]:
-        if len(given) > len(defaults):
-            raise ExportError(f"{len(given)} {kind}_names given for {len(defaults)} {kind}s")
-        names = list(given)
-        for stem in defaults[len(given) :]:
-            spellings = itertools.chain([stem], (f"{stem}_{i}" for i in itertools.count(1)))
-            names.append(next(name for name in spellings if name not in taken))
-            taken.add(names[-1])
-        return names
-
-    return complete(inputs, program.input_names, "input"), complete(
-        outputs, program.output_names, "output"
-    )
-
-
-def _weight_names(model: Any, program: Program) -> dict[str, str]:
-    if not isinstance(model, torch.nn.Module):
-        return {}
-    used = program.recorder.weights
-    named = itertools.chain(model.named_parameters(), model.named_buffers())
-    slots = {name: slot_of(used[id(x)]) for name, x in named if id(x) in used}
-    return {slot.value.name: name for name, slot in slots.items() if slot.version == 0}
+    return emitted

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import linecache
 import sys
 import traceback
-from collections.abc import Iterable
 from pathlib import Path
 from types import FrameType
 from typing import NamedTuple
@@ -45,24 +45,37 @@ class ExportError(RuntimeError):
         return head + self.reason + (f"\n  at {self.location}" if self.location else "")
 
 
-def is_users(frame: FrameType) -> bool:
+@functools.lru_cache(4096)
+def is_users_file(file: str) -> bool:
     """Whether it belongs to neither Python, PyTorch nor the exporter."""
     ours, pytorch, standard = _LIBRARIES
-    file = frame.f_code.co_filename
     in_standard_library = file.startswith(standard) and "-packages" not in file
     return not (file.startswith((ours, pytorch, "<frozen")) or in_standard_library)
 
 
-def _first_user_frame(frames: Iterable[tuple[FrameType, int]]) -> Location | None:
-    found = (Location(frame.f_code.co_filename, line) for frame, line in frames if is_users(frame))
-    return next(found, None)
+def is_users(frame: FrameType) -> bool:
+    return is_users_file(frame.f_code.co_filename)
+
+
+def user_frame() -> FrameType | None:
+    """The innermost frame on the stack that belongs to neither PyTorch nor the exporter."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and not is_users(frame):
+        frame = frame.f_back
+    return frame
+
+
+def location_in(frame: FrameType | None) -> Location | None:
+    return frame and Location(frame.f_code.co_filename, frame.f_lineno)
 
 
 def current_location() -> Location | None:
-    """The innermost line on the stack that belongs to neither PyTorch nor the exporter."""
-    return _first_user_frame(traceback.walk_stack(sys._getframe()))
+    return location_in(user_frame())
 
 
 def location_of(error: BaseException) -> Location | None:
-    frames = reversed(list(traceback.walk_tb(error.__traceback__)))
-    return _first_user_frame(frames) or current_location()
+    """The innermost of the user's lines that the error passed through."""
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if is_users(frame):
+            return Location(frame.f_code.co_filename, line)
+    return current_location()

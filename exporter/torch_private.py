@@ -7,7 +7,6 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
-from unittest import mock
 
 import sympy
 import torch
@@ -15,17 +14,21 @@ from torch._decomp import decomposition_table
 from torch._dispatch.python import enable_python_dispatcher
 from torch._dynamo.source import ConstantSource
 from torch._export.utils import _compiling_state_context
-from torch._ops import HigherOrderOperator, OpOverload
+from torch._ops import HigherOrderOperator, OpOverload, OpOverloadPacket
 from torch._refs import tensor as tensor_of_symbols
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode, in_kernel_invocation_manager
+from torch.autograd.function import _SingleLevelFunction
 from torch.fx.experimental.symbolic_shapes import (
     DimDynamic,
     GuardOnDataDependentSymNode,
     ShapeEnv,
     statically_known_true,
 )
+from torch.onnx._internal.exporter import _flags
+from torch.onnx.ops._symbolic_impl import EncodedAttrs
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+from torch.utils._sympy import functions
 from torch.utils._sympy.numbers import int_oo
 from torch.utils._sympy.value_ranges import ValueRanges
 
@@ -49,22 +52,51 @@ outside_capture: Callable[[], contextlib.AbstractContextManager[Any]] = _disable
 
 # Some of the switches below are global to the process.
 _ONE_AT_A_TIME = threading.RLock()
+_INHERITED = object()
+_CALL_SCRIPTED = torch.jit.ScriptFunction.__call__
 
 
-def _unchecked_packed_sequences() -> contextlib.AbstractContextManager[Any]:
+@contextlib.contextmanager
+def patched(owner: Any, name: str, replacement: Any) -> Iterator[None]:
+    """Replace an attribute of a class or module for a while."""
+    own = vars(owner).get(name, _INHERITED)
+    setattr(owner, name, replacement)
+    try:
+        yield
+    finally:
+        if own is _INHERITED:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, own)
+
+
+def _unchecked_when_packed(kind: Any) -> contextlib.AbstractContextManager[Any]:
     """Recurrent modules check a packed sequence's batch size by reading it into Python."""
+    check = kind.check_forward_args
 
-    def skipping(check: Callable[..., None]) -> Callable[..., None]:
-        return lambda module, x, hidden, sizes: (
-            None if sizes is not None else check(module, x, hidden, sizes)
-        )
+    def check_unless_packed(module: Any, x: Any, hidden: Any, sizes: Any) -> None:
+        if sizes is None:
+            check(module, x, hidden, sizes)
 
-    patches = contextlib.ExitStack()
-    for kind in (torch.nn.RNNBase, torch.nn.LSTM):
-        patches.enter_context(
-            mock.patch.object(kind, "check_forward_args", skipping(kind.check_forward_args))
-        )
-    return patches
+    return patched(kind, "check_forward_args", check_unless_packed)
+
+
+def _call_original(function: Any, *args: Any, **kwargs: Any) -> Any:
+    """TorchScript fixes every size that it sees, so a scripted function runs as it was written."""
+    original = getattr(function, "_torchdynamo_inline", None)
+    if original is None or original is function:
+        return _CALL_SCRIPTED(function, *args, **kwargs)
+    return original(*args, **kwargs)
+
+
+@contextlib.contextmanager
+def _without_autocast_cache() -> Iterator[None]:
+    """It would keep fake casts of the weights for the rest of the caller's autocast block."""
+    torch.clear_autocast_cache()
+    try:
+        yield
+    finally:
+        torch.clear_autocast_cache()
 
 
 @contextlib.contextmanager
@@ -72,13 +104,49 @@ def exporting() -> Iterator[None]:
     """Tell model code that it is being exported, and let composite operators arrive whole."""
     with (
         _ONE_AT_A_TIME,
-        _unchecked_packed_sequences(),
+        _unchecked_when_packed(torch.nn.RNNBase),
+        _unchecked_when_packed(torch.nn.LSTM),
+        patched(torch.jit.ScriptFunction, "__call__", _call_original),
+        patched(FakeTensor, "__repr__", lambda _: "tensor(...)"),
+        patched(_flags, "_is_onnx_exporting", True),
+        _without_autocast_cache(),
         torch.compiler.set_stance("force_eager"),
         _compiling_state_context(),
         torch.no_grad(),
         torch._C._AutoDispatchBelowADInplaceOrView(),
     ):
         yield
+
+
+def functions_applied_by(apply: Callable[..., Any]) -> contextlib.AbstractContextManager[Any]:
+    """Route each autograd Function through `apply(function, run, args)`.
+
+    The base class is patched, since `Function.apply` is often bound to a name at import.
+    """
+
+    def routed(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        original = super(_SingleLevelFunction, function).apply
+        return apply(function, lambda: original(*args, **kwargs), args)
+
+    return patched(_SingleLevelFunction, "apply", classmethod(routed))
+
+
+def onnx_definitions() -> dict[Any, Callable[..., Any]]:
+    """PyTorch's own implementations of the standard operators in `torch.onnx.ops`."""
+    return torch.onnx.ops.aten_decompositions()
+
+
+def onnx_attributes(encoded: dict[str, Any]) -> dict[str, Any]:
+    """The attributes given to `torch.onnx.ops.symbolic`, from its operator's arguments."""
+    return EncodedAttrs(**{k: x for k, x in encoded.items() if k.startswith("attr_")}).to_dict()
+
+
+def real_function(name: str, plain: Callable[[float], float], number: Any) -> torch.SymFloat:
+    """`math.sqrt`, `math.log` or `math.exp` of a symbolic number."""
+    node = number.node
+    formula = getattr(functions, f"OpaqueUnaryFn_{name}")(node.expr)
+    hint = plain(node.hint) if node.has_hint() else None
+    return node.shape_env.create_symfloatnode(formula, hint=hint)
 
 
 def running_modules() -> list[torch.nn.Module]:
@@ -89,6 +157,11 @@ def running_modules() -> list[torch.nn.Module]:
         if frame.f_code is call:
             modules.append(frame.f_locals["self"])
     return modules
+
+
+def is_custom_operator(func: Any) -> bool:
+    is_operator = isinstance(func, OpOverload | OpOverloadPacket)
+    return is_operator and not str(func).startswith(("aten.", "prims."))
 
 
 def schema_of(func: OpOverload) -> Any:
@@ -127,7 +200,7 @@ def new_symbol(env: ShapeEnv, name: str, example: int, low: int, high: int | Non
         example,
         ConstantSource(name),
         DimDynamic.DYNAMIC,
-        positive=example > 0 or None,  # sympy itself would answer `n > 0`, and leave no guard
+        positive=low > 0 or None,  # sympy itself would answer `n > 0`, and leave no guard
         do_not_specialize_zero_one=True,
     )
     env.var_to_range[symbol] = ValueRanges(low, int_oo if high is None else high)

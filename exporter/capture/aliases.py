@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from exporter.errors import ExportError
+from exporter.errors import ExportError, current_location
 from exporter.graph.values import Scope, Value, known
 
 if TYPE_CHECKING:
@@ -109,6 +109,8 @@ def write(recorder: Recorder, tensor: torch.Tensor, new: torch.Tensor) -> None:
     if root.scope is not recorder.g.scope:
         raise ExportError("a branch or a loop body writes to a tensor from outside it")
     recorder.copies.write(slot_of(tensor))
+    if root.source is not None:
+        recorder.written.setdefault(root, current_location())
     chain: list[View] = []
     slot = slot_of(tensor)
     while slot.view is not None:

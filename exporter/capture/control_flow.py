@@ -1,4 +1,4 @@
-"""`torch.cond` and `torch.while_loop`, as If and Loop."""
+"""`torch.cond`, `torch.while_loop`, `scan` and `map`, as If, Loop and Scan."""
 
 from __future__ import annotations
 
@@ -28,13 +28,14 @@ def lower(recorder: Recorder, func: Any, args: Any, kwargs: dict[str, Any]) -> A
 def _run(recorder: Recorder, function: Callable[..., Any], args: Sequence[Any]) -> Any:
     """Branches and bodies are the model's own code, not part of an operator."""
     sizes = recorder.sizes
-    outer = sizes.operator, sizes.function
+    outer = sizes.operator, sizes.function, sizes.in_body
     sizes.operator = sizes.function = None
+    sizes.in_body = recorder.has_bodies = True
     try:
         with PythonCalls(recorder), recorder:
             return function(*args)
     finally:
-        sizes.operator, sizes.function = outer
+        sizes.operator, sizes.function, sizes.in_body = outer
 
 
 def _value(recorder: Recorder, item: Any) -> Value:
@@ -88,6 +89,14 @@ def _cond(recorder: Recorder, predicate: Any, then: Any, otherwise: Any, operand
     return pytree.tree_unflatten(outputs, structure)
 
 
+def _check_carried(results: Sequence[Value], state: Sequence[Value]) -> None:
+    if len(results) != len(state) or not all(
+        new.dtype == old.dtype and same_shape(new.shape, old.shape)
+        for new, old in zip(results, state, strict=True)
+    ):
+        raise ExportError("its body must keep the shapes and types of the carried tensors")
+
+
 def _while_loop(recorder: Recorder, condition: Any, body: Any, carried: Any, extra: Any) -> Any:
     def call(function: Any, state: Sequence[Value]) -> Any:
         arguments = [_like(recorder, *pair) for pair in zip(carried, state, strict=True)]
@@ -101,11 +110,7 @@ def _while_loop(recorder: Recorder, condition: Any, body: Any, carried: Any, ext
 
     def step(_: Value, *state: Value) -> list[Value]:
         results = [_value(recorder, x) for x in pytree.tree_leaves(call(body, state))]
-        if len(results) != len(state) or not all(
-            new.dtype == old.dtype and same_shape(new.shape, old.shape)
-            for new, old in zip(results, state, strict=True)
-        ):
-            raise ExportError("its body must keep the shapes and types of the carried tensors")
+        _check_carried(results, state)
         return results
 
     start = [_value(recorder, x) for x in carried]
@@ -113,6 +118,36 @@ def _while_loop(recorder: Recorder, condition: Any, body: Any, carried: Any, ext
         None, step, start, lambda *state: _truth(recorder, call(condition, state))
     )
     return tuple(_like(recorder, *pair) for pair in zip(carried, finals, strict=True))
+
+
+def _scanned(
+    recorder: Recorder, step: Callable[..., Any], start: Sequence[Any], sequences: Sequence[Any]
+) -> list[Any]:
+    """`step(*state, *rows)` gives the next state, then results. These come back stacked."""
+    count, examples = len(start), []
+
+    def body(*values: Value) -> list[Value]:
+        given = zip([*start, *sequences], values, strict=True)
+        examples.extend(
+            pytree.tree_leaves(_run(recorder, step, [_like(recorder, *x) for x in given]))
+        )
+        results = [_value(recorder, x) for x in examples]
+        _check_carried(results[:count], values[:count])
+        return results
+
+    finals = recorder.g.scan(body, *([*map(recorder.read, x)] for x in (start, sequences)))
+    length = sequences[0].shape[0]
+    stacked = zip(finals[count:], examples[count:], strict=True)
+    finals[count:] = [value.shaped([length, *row.shape]) for value, row in stacked]
+    return [_like(recorder, *pair) for pair in zip(examples, finals, strict=True)]
+
+
+def _scan(recorder: Recorder, step: Any, start: Any, sequences: Any, additional_inputs: Any) -> Any:
+    return _scanned(recorder, lambda *x: step(*x, *additional_inputs), start, sequences)
+
+
+def _map(recorder: Recorder, function: Any, sequences: Any, extra: Any) -> Any:
+    return tuple(_scanned(recorder, lambda *rows: function(*rows, *extra), [], sequences))
 
 
 def _with_grad_mode(recorder: Recorder, _enabled: bool, function: Any, *args: Any) -> Any:
@@ -135,6 +170,8 @@ def _with_autocast(
 
 _LOWERINGS: dict[str, Callable[..., Any]] = {
     "cond": _cond,
+    "map_impl": _map,
+    "scan": _scan,
     "while_loop": _while_loop,
     "wrap_with_autocast": _with_autocast,
     "wrap_with_set_grad_enabled": _with_grad_mode,

@@ -1,53 +1,40 @@
-"""Reads `dynamic_shapes` and makes a symbol for each dimension that it declares."""
+"""Makes the graph's inputs, with a symbol for each dynamic dimension and each counter."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import sympy
 import torch
 
 from exporter.capture import trees
+from exporter.capture.formulas import LARGEST, Point, Ranges
+from exporter.capture.sizes import Guard, Sizes, Trial
 from exporter.errors import ExportError
 from exporter.graph.builder import Graph
 from exporter.graph.values import Value
-from exporter.torch_private import ShapeEnv, new_symbol, original_expression
+from exporter.torch_private import expression, new_symbol, original_expression
 
 Axes = dict[int, Any]
-
-
-@dataclass(frozen=True)
-class Trial:
-    """A run at other sizes than the example's, by dimension name."""
-
-    examples: Mapping[str, int] = field(default_factory=dict)
-    #: Dimensions that are static in this run.
-    fixed: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, eq=False)
 class Dimension:
     name: str
     size: torch.SymInt
+    #: Its size in this run.
     example: int
-    low: int
-    high: int | None
-    #: `Dim.AUTO`: the model may fix it.
+    range: range
+    #: Whether the model may fix it, as it may a `Dim.AUTO`.
     optional: bool
+    is_counter: bool
 
     @property
     def symbol(self) -> sympy.Symbol:
         return original_expression(self.size)
-
-
-def declared_axes(arguments: Mapping[str, Any], dynamic_shapes: Any) -> dict[trees.Path, Axes]:
-    """The declared axes of each input tensor, by its path."""
-    found: dict[trees.Path, Axes] = {}
-    _match(dict(arguments), dynamic_shapes, (), found)
-    return found
 
 
 def input_name(path: trees.Path) -> str:
@@ -59,126 +46,140 @@ def _kind(dim: Any) -> str | None:
     return getattr(getattr(dim, "type", None), "name", None)
 
 
-def automatic_ones(arguments: Mapping[str, Any], axes: Mapping[trees.Path, Axes]) -> frozenset[str]:
-    """The names of the Dim.AUTO dimensions whose example size is 1."""
-    return frozenset(
-        f"{input_name(path)}_dim{axis}"
-        for path, tensor in trees.flatten(arguments)
-        for axis, dim in axes.get(path, {}).items()
-        if _kind(dim) == "AUTO" and tensor.shape[axis] == 1
-    )
-
-
-def _refuse(path: trees.Path, problem: str) -> ExportError:
-    return ExportError(f"dynamic_shapes{''.join(f'[{key!r}]' for key in path)} {problem}")
-
-
-def _match(item: Any, spec: Any, path: trees.Path, found: dict[trees.Path, Axes]) -> None:
-    if spec is None:
-        return
-    if not isinstance(spec, Mapping | list | tuple):
-        raise _refuse(path, f"must be a dict, a list or None, not {spec!r}")
-    if isinstance(item, torch.Tensor):
-        if not isinstance(spec, Mapping) and len(spec) != item.ndim:
-            raise _refuse(path, f"has {len(spec)} entries for a tensor with {item.ndim} axes")
-        axes = dict(spec) if isinstance(spec, Mapping) else dict(enumerate(spec))
-        for axis in axes:
-            if not isinstance(axis, int) or not -item.ndim <= axis < item.ndim:
-                raise _refuse(path, f"names axis {axis!r} of a tensor with {item.ndim} axes")
-        found[path] = {axis % item.ndim: dim for axis, dim in axes.items()}
-        return
-    node = trees.children(item)
-    if node is None:
-        if spec:
-            raise _refuse(path, "describes an input that is not a tensor")
-        return
-    parts = dict(node[0])
-    if isinstance(spec, Mapping):
-        if unknown := [key for key in spec if key not in parts]:
-            raise _refuse(path, f"names {unknown[0]!r}, but the inputs there are {list(parts)}")
-        for key, part in spec.items():
-            _match(parts[key], part, (*path, key), found)
-        return
-    if isinstance(item, Mapping | list | tuple):
-        targets = [((key,), part) for key, part in parts.items()]
-    else:  # an object, such as a cache: one entry for each tensor in it
-        targets = [pair for pair in trees.flatten(item) if isinstance(pair[1], torch.Tensor)]
-    if len(spec) != len(targets):
-        raise _refuse(path, f"has {len(spec)} entries for {len(targets)} inputs")
-    for (keys, part), entry in zip(targets, spec, strict=True):
-        _match(part, entry, (*path, *keys), found)
+def _name_of(dim: Any, axis_name: str) -> str:
+    name = dim if isinstance(dim, str) else getattr(dim, "__name__", None)
+    if name is None and not _kind(dim):
+        raise ExportError(f"{axis_name} must be a torch.export.Dim, a name or None, not {dim!r}")
+    return name or axis_name
 
 
 class Dimensions:
-    def __init__(self, g: Graph, env: ShapeEnv, trial: Trial) -> None:
+    def __init__(self, g: Graph, env: Sizes, trial: Trial) -> None:
         self._g, self._env, self._trial = g, env, trial
-        self._examples: dict[str, int] = {}
-        self.by_name: dict[str, Dimension] = {}
+        self._given: dict[str, int] = {}
+        self._by_name: dict[str, Dimension] = {}
+        self._conditions: list[sympy.Basic] = []
+        #: The shape of each input tensor, in formulas over the dimensions' symbols.
+        self.shapes: dict[trees.Path, tuple[sympy.Basic, ...]] = {}
 
-    def input(self, name: str, tensor: torch.Tensor, axes: Axes) -> Value:
+    def __iter__(self) -> Iterator[Dimension]:
+        return iter(self._by_name.values())
+
+    def __getitem__(self, name: str) -> Dimension:
+        return self._by_name[name]
+
+    @property
+    def point(self) -> Point:
+        return {x.symbol: x.example for x in self}
+
+    @property
+    def ranges(self) -> Ranges:
+        return {x.symbol: x.range for x in self}
+
+    @property
+    def static(self) -> dict[sympy.Symbol, sympy.Integer]:
+        """The dimensions that turned out to have one size."""
+        fixed = (x for x in self if x.name in self._trial.fixed or expression(x.size).is_number)
+        return {x.symbol: sympy.Integer(x.example) for x in fixed if not x.is_counter}
+
+    def declared_conditions(self) -> list[sympy.Basic]:
+        """What `dynamic_shapes` promises: ranges, multiples, and one size for one name."""
+        return self._conditions
+
+    def on_sizes(self, conditions: Iterable[sympy.Basic]) -> list[sympy.Basic]:
+        """Those of the conditions that do not depend on data."""
+        symbols = self.point.keys()
+        return [x for x in conditions if x.free_symbols <= symbols]
+
+    def readable(self, condition: sympy.Basic) -> str:
+        with sympy.evaluate(False):
+            named = condition.xreplace({x.symbol: sympy.Symbol(x.name) for x in self})
+        return f"{named.lhs} {named.rel_op} {named.rhs}" if named.is_Relational else str(named)
+
+    def input(self, path: trees.Path, tensor: torch.Tensor, axes: Axes) -> Value:
         """A graph input shaped like `tensor`, with symbols for the declared axes."""
         value = self._g.value(tensor.dtype)
-        value.sizes = tuple(
-            self._size(value, axis, size, axes.get(axis), f"{name}_dim{axis}")
+        self._g.main.inputs.append(value)
+        sizes = [
+            self._axis(value, axis, size, axes.get(axis), f"{input_name(path)}_dim{axis}")
             for axis, size in enumerate(tensor.shape)
-        )
+        ]
+        value.sizes = tuple(size for size, _ in sizes)
+        self.shapes[path] = tuple(formula for _, formula in sizes)
         return value
 
-    def _size(self, value: Value, axis: int, example: int, dim: Any, default_name: str) -> Any:
-        hint = _kind(dim)
-        if dim is None or hint == "STATIC":
-            return example
-        if isinstance(dim, int):
-            if dim != example:
-                raise ExportError(
-                    f"{default_name} is declared as {dim}, but its example is {example}"
-                )
-            return example
+    def counter(self, name: str, example: int) -> Any:
+        """A number that the graph takes as a scalar input."""
+        if name not in self._by_name:
+            value = self._g.value(torch.int64, ())
+            self._g.main.inputs.append(value)
+            dimension = self._declare(name, example, range(LARGEST), True, is_counter=True)
+            self._g.symbols[dimension.symbol] = lambda: self._g.Reshape(value, [1])
+            self._conditions.append(sympy.Ge(dimension.symbol, 0, evaluate=False))
+        return self._size_of(self._by_name[name])
+
+    def _size_of(self, dimension: Dimension) -> Any:
+        return dimension.example if dimension.name in self._trial.fixed else dimension.size
+
+    def _axis(self, value: Value, axis: int, example: int, dim: Any, axis_name: str) -> Any:
+        """The axis's size in this run, and its formula in all runs."""
+        if isinstance(dim, int) and dim != example:
+            raise ExportError(f"{axis_name} is declared as {dim}, but its example is {example}")
+        if dim is None or isinstance(dim, int) or _kind(dim) == "STATIC":
+            return example, sympy.Integer(example)
         scale, shift = 1, 0
         if hasattr(dim, "root"):  # derived, such as `2 * n + 1`
             scale, shift, dim = dim.fn(1) - dim.fn(0), dim.fn(0), dim.root
-        name = (
-            dim
-            if isinstance(dim, str)
-            else default_name
-            if hint
-            else getattr(dim, "__name__", None)
-        )
-        if name is None:
-            raise ExportError(
-                f"{default_name} must be a torch.export.Dim, a name or None, not {dim!r}"
-            )
+        name, is_plain = _name_of(dim, axis_name), (scale, shift) == (1, 0)
         root, remainder = divmod(example - shift, scale)
-        if remainder or self._examples.setdefault(name, root) != root:
+        if remainder or self._given.setdefault(name, root) != root:
             raise ExportError(
-                f"{default_name} is {example}, which does not fit dimension {name} elsewhere"
+                f"{axis_name} is {example}, which does not fit dimension {name} elsewhere"
             )
-        root = self._trial.examples.get(name, root)
+
+        def read() -> Value:
+            return self._g.Shape(value, start=axis, end=axis + 1)
+
+        is_first = name not in self._by_name
+        if is_first:
+            symbol = self._declare_axis(name, root, dim).symbol
+            self._g.symbols[symbol] = read if is_plain else lambda: (read() - shift) / scale
+        dimension = self._by_name[name]
+        formula, size = dimension.symbol * scale + shift, self._size_of(dimension)
+        if not is_first or scale != 1:
+            self._require_equal(axis_name, read, formula)
+        return size if is_plain else size * scale + shift, formula
+
+    def _require_equal(self, name: str, read: Callable[[], Value], formula: sympy.Basic) -> None:
+        actual = sympy.Symbol(name, integer=True, nonnegative=True)
+        self._g.symbols[actual] = read
+        self._conditions.append(sympy.Eq(actual, formula, evaluate=False))
+
+    def _declare_axis(self, name: str, given: int, dim: Any) -> Dimension:
+        low, high = getattr(dim, "min", None) or 0, getattr(dim, "max", None)
+        is_bounded = isinstance(high, int) and high < sys.maxsize - 1
+        sizes = range(max(low, min(given, 1)), high + 1 if is_bounded else LARGEST)  # type: ignore[operator]
+        if given not in sizes:
+            raise ExportError(f"the example size {given} is outside the range of dimension {name}")
+        dimension = self._declare(name, given, sizes, _kind(dim) == "AUTO", is_counter=False)
+        if low > 0:
+            self._conditions.append(sympy.Ge(dimension.symbol, low, evaluate=False))
+        if is_bounded:
+            self._conditions.append(sympy.Le(dimension.symbol, high, evaluate=False))
+        return dimension
+
+    def _declare(
+        self, name: str, given: int, sizes: range, optional: bool, is_counter: bool
+    ) -> Dimension:
+        example = self._trial.examples.get(name, given)
+        high = None if sizes.stop == LARGEST else sizes[-1]
+        size = new_symbol(self._env, f"dimension{len(self._by_name)}", example, sizes.start, high)
+        dimension = Dimension(name, size, example, sizes, optional, is_counter)
+        self._by_name[name] = dimension
         if name in self._trial.fixed:
-            return root * scale + shift
-        if name not in self.by_name:
-            self.by_name[name] = self._declare(name, root, dim, hint == "AUTO")
-
-            def emit() -> Value:
-                size = self._g.Shape(value, start=axis, end=axis + 1)
-                return size if (scale, shift) == (1, 0) else (size - shift) / scale
-
-            self._g.symbols[self.by_name[name].symbol] = emit
-        dimension = self.by_name[name]
-        return dimension.size if (scale, shift) == (1, 0) else dimension.size * scale + shift
-
-    def _declare(self, name: str, example: int, dim: Any, optional: bool) -> Dimension:
-        low = max(getattr(dim, "min", None) or 0, min(example, 1))
-        high = getattr(dim, "max", None)
-        high = high if isinstance(high, int) and high < sys.maxsize - 1 else None
-        if example < low or (high is not None and example > high):
-            raise ExportError(
-                f"the example size {example} is outside the range of dimension {name}"
-            )
-        size = new_symbol(
-            self._env, f"dimension{list(self._examples).index(name)}", example, low, high
-        )
-        return Dimension(name, size, example, low, high, optional)
+            condition = sympy.Eq(dimension.symbol, example)
+            self._env.assumptions.append(Guard(condition, is_branch=not optional))
+        return dimension
 
 
 def strides_like(tensor: torch.Tensor, shape: Sequence[Any]) -> Sequence[Any]:

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from exporter.capture import trees
+from exporter.capture.call import Call
 from exporter.capture.dimensions import Axes
-from exporter.capture.program import Call
 from exporter.errors import ExportError
 from exporter.torch_private import expression
 
@@ -49,6 +49,7 @@ def _dimension(program: torch.export.ExportedProgram, size: Any) -> Any:
         return str(formula)
     bounds = program.range_constraints[symbol]
     high = int(bounds.upper) if bounds.upper < 2**62 else None
-    dim: Any = torch.export.Dim(symbol.name, min=int(bounds.lower), max=high)
+    low = int(bounds.lower) if bounds.lower > 2 else 0  # torch.export only assumes 2, to trace
+    dim: Any = torch.export.Dim(symbol.name, min=low, max=high)
     dim = dim if scale == 1 else dim * int(scale)
     return dim if shift == 0 else dim + int(shift)

@@ -9,7 +9,7 @@ import torch
 from exporter import registry
 from exporter.capture import aliases, rules
 from exporter.capture.aliases import slot_of
-from exporter.capture.schemas import describe, functional_form, leaves
+from exporter.capture.schemas import Operator, describe, functional_form, leaves
 from exporter.errors import ExportError
 
 if TYPE_CHECKING:
@@ -35,7 +35,15 @@ def lower(recorder: Recorder, func: Any, given: Any, args: Any, kwargs: dict[str
             return func.decompose(*args, **kwargs)
     if torch.Tag.inplace_view in func.tags:
         return _change_view(recorder, given[0], lambda x: functional(x, *args[1:], **kwargs))
+    if outputs := _write_results(recorder, describe(func), functional, args, kwargs):
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+    return given[0] if isinstance(given[0], torch.Tensor) else None
 
+
+def _write_results(
+    recorder: Recorder, op: Operator, functional: Any, args: Any, kwargs: dict[str, Any]
+) -> list[Any]:
+    """Write to the `out` arguments, which it returns, or else to the first argument."""
     args, _ = op.bind(args, kwargs)  # the functional form may lack this one's defaults
     outputs = [kwargs.pop(name) for name in op.written if name in kwargs]
     targets = leaves(outputs or args[0])
@@ -51,9 +59,7 @@ def lower(recorder: Recorder, func: Any, given: Any, args: Any, kwargs: dict[str
         with recorder:
             result = result.to(target.dtype)
         aliases.write(recorder, target, result)
-    if not outputs:
-        return given[0] if isinstance(given[0], torch.Tensor) else None
-    return outputs[0] if len(outputs) == 1 else tuple(outputs)
+    return outputs
 
 
 def _change_view(recorder: Recorder, tensor: torch.Tensor, change: Any) -> torch.Tensor:

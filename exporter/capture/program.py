@@ -3,148 +3,169 @@
 from __future__ import annotations
 
 import contextlib
-import inspect
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
 from exporter.capture import mutation, state, trees
-from exporter.capture.dimensions import Axes, Dimension, Dimensions, Trial, input_name, strides_like
+from exporter.capture.call import Call
+from exporter.capture.dimensions import Axes, Dimensions, input_name, strides_like
+from exporter.capture.numbers import Counters, Numbers, as_counters
 from exporter.capture.python_calls import PythonCalls
 from exporter.capture.recorder import Recorder, explain
-from exporter.capture.transcript import Transcript
+from exporter.capture.sizes import Guard, Trial
+from exporter.capture.stand_ins import StandIns
+from exporter.capture.surroundings import seeded, surroundings
 from exporter.errors import ExportError, location_of
 from exporter.graph.builder import Graph
 from exporter.graph.values import SYMBOLIC
-from exporter.torch_private import exporting
 
 
-@dataclass(frozen=True)
-class Call:
-    """A model and its example inputs, each under the name of the parameter that takes it."""
-
-    model: Callable[..., Any]
-    arguments: dict[str, Any]
-    positional: int
-    #: The name of the `*args` parameter, whose inputs are numbered after it.
-    rest: str
-
-    @classmethod
-    def of(cls, model: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
-        names: list[str] = []
-        rest = "input"
-        with contextlib.suppress(ValueError):  # built-in functions have no signature
-            for parameter in inspect.signature(
-                getattr(model, "forward", model)
-            ).parameters.values():
-                if parameter.kind is parameter.VAR_POSITIONAL:
-                    rest = parameter.name
-                    break
-                names.append(parameter.name)
-        names += [f"{rest}_{i}" for i in range(len(args) - len(names))]
-        positional = dict(zip(names, args, strict=False))
-        if repeated := positional.keys() & kwargs.keys():
-            raise ExportError(f"{min(repeated)!r} is given in both args and kwargs")
-        return cls(model, {**positional, **kwargs}, len(args), rest)
-
-    def spread(self, dynamic_shapes: Any) -> Any:
-        """`torch.export` takes one entry for all of `*args`; give each of them its own."""
-        names = [
-            x for x in list(self.arguments)[: self.positional] if x.startswith(f"{self.rest}_")
-        ]
-        if not names:
-            return dynamic_shapes
-        if isinstance(dynamic_shapes, Mapping) and self.rest not in self.arguments:
-            shapes = dict(dynamic_shapes)
-            group = shapes.get(self.rest)
-            if isinstance(group, list | tuple) and len(group) == len(names):
-                shapes |= zip(names, shapes.pop(self.rest), strict=True)
-            return shapes
-        start = self.positional - len(names)
-        if (
-            isinstance(dynamic_shapes, list | tuple)
-            and len(dynamic_shapes) == len(self.arguments) - len(names) + 1 < len(self.arguments)
-            and isinstance(group := dynamic_shapes[start], list | tuple)
-        ):
-            return [*dynamic_shapes[:start], *group, *dynamic_shapes[start + 1 :]]
-        return dynamic_shapes
-
-    def run(self, arguments: Mapping[str, Any]) -> Any:
-        items = list(arguments.items())
-        return self.model(
-            *(x for _, x in items[: self.positional]), **dict(items[self.positional :])
-        )
-
-
-def split_keywords(model: Any, args: Sequence[Any]) -> tuple[Sequence[Any], Mapping[str, Any]]:
-    """As for `torch.onnx.export`, a last dict holds keyword arguments, if the model takes them."""
-    if args and isinstance(args[-1], dict):
-        with contextlib.suppress(TypeError, ValueError):
-            inspect.signature(getattr(model, "forward", model)).bind(*args[:-1], **args[-1])
-            return args[:-1], args[-1]
-    return args, {}
-
-
-@dataclass(frozen=True)
+@dataclass
 class Program:
+    """One run of the model. If it has an error, the rest tells how far it came."""
+
     recorder: Recorder
-    dimensions: list[Dimension]
-    input_names: list[str]
-    output_names: list[str]
+    dimensions: Dimensions
     trial: Trial
-    transcript: Transcript
+    input_names: list[str] = field(default_factory=list)
+    output_names: list[str] = field(default_factory=list)
+    #: The Python values in the arguments that the model read.
+    constants: dict[trees.Path, Any] = field(default_factory=dict)
+    #: Those of them that it also changed.
+    advanced: dict[trees.Path, Any] = field(default_factory=dict)
+    error: ExportError | None = None
+    #: Whether the error is one that the model's own code raised.
+    model_raised: bool = False
+
+    @property
+    def guards(self) -> list[Guard]:
+        return self.recorder.sizes.assumptions
 
 
-def capture(
-    call: Call, axes: Mapping[trees.Path, Axes], opset: int, fold_constants: bool, trial: Trial
-) -> Program:
-    g = Graph(opset)
-    recorder = Recorder(g, fold_constants)
-    dimensions = Dimensions(g, recorder.sizes, trial)
-    transcript = recorder.transcript
-    input_names, output_names = [], []
+class Capturer:
+    """Captures one call, at any sizes."""
 
-    def graph_input(path: trees.Path, leaf: Any) -> Any:
-        if not isinstance(leaf, torch.Tensor):
-            return leaf
-        if leaf.layout != torch.strided or leaf.is_nested:
-            raise ExportError("only dense tensors are supported")
-        input_names.append(input_name(path))
-        value = dimensions.input(input_names[-1], leaf, axes.get(path, {}))
-        g.main.inputs.append(value)
-        return recorder.adopt(leaf, value, strides_like(leaf, value.shape))
+    def __init__(
+        self,
+        call: Call,
+        axes: Mapping[trees.Path, Axes],
+        opset: int,
+        fold_constants: bool,
+        lifted: Mapping[str, torch.Tensor],
+    ) -> None:
+        """`lifted` are the weights that the graph takes as further inputs."""
+        self.call, self.axes, self.lifted = call, axes, lifted
+        self.counters: Counters = {}
+        self._opset, self._fold_constants = opset, fold_constants
+        self._stand_ins = StandIns(call.model)
 
-    with state.restored(call.model), recorder.sizes.current(), exporting():
-        arguments = trees.map_leaves(graph_input, call.arguments)
-        transcript.note(None, (), {}, [leaf for _, leaf in trees.flatten(arguments)])
-        try:
-            with PythonCalls(recorder), recorder:
-                results = call.run(arguments)
-        except Exception as error:
-            if recorder.sizes.refusal is None:
-                reason = f"the model raised {explain(error)}"
-                raise ExportError(reason, location=location_of(error)) from error
-        if recorder.sizes.refusal is not None:
-            raise recorder.sizes.refusal
-        with recorder.operator("the model's outputs"):
-            transcript.note(None, trees.flatten(results), {}, None)
-            for path, leaf in trees.flatten(results):
-                if isinstance(leaf, torch.Tensor):
-                    recorder.note_reads(leaf)
-                    g.main.outputs.append(recorder.read(leaf))
-                elif isinstance(leaf, (bool, int, float, *SYMBOLIC)):
-                    g.main.outputs.append(g.const(leaf))
-                elif leaf is None or isinstance(leaf, str):
-                    continue
-                else:
-                    raise ExportError(f"a {type(leaf).__name__} cannot be an output of a graph")
-                named = path and isinstance(path[0], str)
-                output_names.append("_".join(map(str, path if named else ("output", *path))))
-    if not output_names:
+    def __call__(self, trial: Trial) -> Program:
+        """Run the model, and again if that showed where a stand-in would keep a size symbolic."""
+        while True:
+            known = len(self._stand_ins)
+            program = self._capture(trial)
+            if len(self._stand_ins) == known:
+                return program
+
+    def find_counters(self, program: Program) -> bool:
+        """Make the numbers that this run advanced into inputs of later runs, if there are any."""
+        self.counters = as_counters(program.advanced)
+        return bool(self.counters)
+
+    def _capture(self, trial: Trial) -> Program:
+        recorder = Recorder(Graph(self._opset), self._fold_constants, trial)
+        recorder.sizes.on_question = self._stand_ins.learn
+        program = Program(recorder, Dimensions(recorder.g, recorder.sizes, trial), trial)
+        with recorder.sizes.current(), surroundings(recorder), seeded():
+            arguments = self._arguments(program)
+            try:
+                with self._stand_ins.installed(), state.Snapshot(self.call.model) as snapshot:
+                    _finish(program, self._run(program, arguments, snapshot))
+                mutation.check_shared_memory(recorder)
+                self._check_hidden_inputs(recorder)
+            except ExportError as error:
+                program.error = error
+                self._stand_ins.learn_from(error)
+        return program
+
+    def _arguments(self, program: Program) -> Any:
+        """A copy of the arguments, with fakes for the tensors and symbols for the counters."""
+        recorder, dimensions = program.recorder, program.dimensions
+        replacements: dict[trees.Path, Any] = {}
+        leaves = {leaf.path: leaf.value for leaf in trees.walk(self.call.arguments)}
+        for path, leaf in leaves.items():
+            if isinstance(leaf, torch.Tensor):
+                if leaf.layout != torch.strided or leaf.is_nested:
+                    raise ExportError("only dense tensors are supported")
+                value = dimensions.input(path, leaf, self.axes.get(path, {}))
+                replacements[path] = recorder.adopt(leaf, value, strides_like(leaf, value.shape))
+                program.input_names.append(input_name(path))
+        recorder.transcript.note("inputs", (), list(replacements.values()), None)
+        program.input_names += dict.fromkeys(self.counters.values())
+        for path, name in self.counters.items():
+            replacements[path] = dimensions.counter(name, leaves[path])
+        for weight in self.lifted.values():
+            recorder.g.main.inputs.append(value := recorder.g.value(weight.dtype, weight.shape))
+            recorder.weights[id(weight)] = recorder.adopt(weight, value, weight.stride())
+        return trees.map_leaves(replacements.get, self.call.arguments)
+
+    def _run(self, program: Program, arguments: Any, snapshot: state.Snapshot) -> Any:
+        recorder, numbers = program.recorder, Numbers(arguments)
+        recorder.watch = snapshot.watch
+        with _as_refusal(program), numbers.watching(), PythonCalls(recorder), recorder:
+            results = self.call.run(arguments)
+        program.constants, program.advanced = numbers.read(), numbers.advanced()
+        return results
+
+    def _check_hidden_inputs(self, recorder: Recorder) -> None:
+        """A tensor that an argument holds out of reach would be exported as a weight."""
+        leaves = (x.value for x in trees.walk(self.call.arguments))
+        opaque = [x for x in leaves if not (isinstance(x, torch.Tensor) or callable(x))]
+        for holder in opaque:
+            if any(id(x) in recorder.weights for x in state.reachable([holder], set())):
+                raise ExportError(
+                    f"a tensor inside a {type(holder).__name__} cannot become an input; "
+                    "pass it in a list, a dict or a plain object"
+                )
+
+
+@contextlib.contextmanager
+def _as_refusal(program: Program) -> Iterator[None]:
+    """Raise the first refusal, even if the model caught it, or else the model's own error."""
+    sizes = program.recorder.sizes
+    try:
+        yield
+    except Exception as error:
+        if sizes.refusal is None:
+            program.model_raised = True
+            reason = f"the model raised {explain(error)}"
+            raise ExportError(reason, location=location_of(error)) from error
+    if sizes.refusal is not None:
+        raise sizes.refusal
+
+
+def outputs_of(results: Any) -> list[tuple[trees.Path, Any]]:
+    """The parts of a model's result that become outputs."""
+    found = trees.flatten(results)
+    return [(path, x) for path, x in found if not (x is None or isinstance(x, str))]
+
+
+def _finish(program: Program, results: Any) -> None:
+    recorder, outputs = program.recorder, outputs_of(results)
+    with recorder.operator("the model's outputs"):
+        recorder.transcript.note("outputs", outputs, None, None)
+        for path, leaf in outputs:
+            if isinstance(leaf, torch.Tensor):
+                recorder.note_reads(leaf)
+                recorder.g.main.outputs.append(recorder.read(leaf))
+            elif isinstance(leaf, (bool, int, float, *SYMBOLIC)):
+                recorder.g.main.outputs.append(recorder.g.const(leaf))
+            else:
+                raise ExportError(f"a {type(leaf).__name__} cannot be an output of a graph")
+            is_named = path and isinstance(path[0], str)
+            program.output_names.append(input_name(path if is_named else ("output", *path)))
+    if not outputs:
         raise ExportError("the model returns no tensor")
-    mutation.check_shared_memory(recorder)
-    return Program(
-        recorder, list(dimensions.by_name.values()), input_names, output_names, trial, transcript
-    )

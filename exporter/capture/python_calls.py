@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,63 +11,133 @@ from torch.overrides import TorchFunctionMode
 
 from exporter.capture.schemas import leaves
 from exporter.capture.sizes import DATA_DEPENDENT
-from exporter.errors import ExportError
-from exporter.graph.values import SYMBOLIC
+from exporter.capture.transcript import Transcript
+from exporter.errors import ExportError, location_in, user_frame
+from exporter.graph.values import SYMBOLIC, known
 from exporter.registry import REPLACEMENTS
-from exporter.torch_private import outside_capture, tensor_of_symbols
+from exporter.torch_private import FakeTensor, outside_capture, tensor_of_symbols
 
 if TYPE_CHECKING:
     from exporter.capture.recorder import Recorder
 
+Tensor = torch.Tensor
+_INNERMOST_FIRST = {
+    (torch.channels_last, 4): (1, 3, 2, 0),
+    (torch.channels_last_3d, 5): (1, 4, 3, 2, 0),
+}
 _READERS = (torch.Tensor.numpy, torch.Tensor.__array__, torch.Tensor.tolist)
 _INDEX_TYPES = (torch.int64, torch.int32, torch.int16, torch.int8)
 _SET_DATA = torch.Tensor.data.__set__  # type: ignore[attr-defined]
 
 
-class PythonCalls(TorchFunctionMode):
-    def __init__(self, recorder: Recorder) -> None:
+class Transcribing(TorchFunctionMode):
+    """Notes the calls that compute or change a tensor."""
+
+    def __init__(self, transcript: Transcript | None, watch: Callable[..., None]) -> None:
         super().__init__()
-        self._recorder = recorder
+        self._transcript, self._watch = transcript, watch
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        results = self._call(func, args, kwargs or {})
-        self._recorder.transcript.note(func, args, kwargs or {}, results)
+        results = self.call(func, args, kwargs or {})
+        if self._transcript is not None and _is_computation(func, results):
+            self._watch(frame := user_frame())
+            self._transcript.note(func, (args, kwargs or {}), results, location_in(frame))
         return results
 
-    def _call(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        if func is torch.Tensor.__deepcopy__:
-            return args[0].clone()
-        if func in REPLACEMENTS and self._recorder.sizes.operator is None:
-            with self._recorder.operator(f"torch.{func.__name__}"):
-                if (results := REPLACEMENTS[func](*args, **kwargs)) is not NotImplemented:
-                    return results
-        if func in (torch.tensor, torch.as_tensor) and args and _has_graph_values(args[0]):
-            return tensor_of_symbols(*args, **kwargs)
-        if func is torch.Tensor.new_tensor and len(args) > 1 and _has_graph_values(args[1]):
-            return tensor_of_symbols(
-                args[1], **{"dtype": args[0].dtype, "device": args[0].device, **kwargs}
-            )
-        if self._recorder.sizes.operator is None and (func in _READERS or func == _SET_DATA):
-            with outside_capture(), self._recorder.operator(f"Tensor.{func.__name__}"):
-                if func == _SET_DATA:
-                    raise ExportError("assigning to .data is not supported; use copy_")
-                contents = self._recorder.read(args[0]).const
-                if contents is not None:
-                    copy = func(contents.clone(), *args[1:], **kwargs)
-                    if isinstance(copy, np.ndarray):
-                        copy.flags.writeable = False  # a write would not reach the tensor
-                    return copy
-                if func is not torch.Tensor.tolist:
-                    raise ExportError(DATA_DEPENDENT)
-            return _items(args[0])
-        if func in (torch.Tensor.__getitem__, torch.Tensor.__setitem__):
-            args = (*_selected(args[0], _with_numbers(args[1])), *args[2:])
+    def call(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        return func(*args, **kwargs)
+
+
+def _is_computation(func: Any, results: Any) -> bool:
+    if results is None:
+        return getattr(func, "__name__", None) != "__get__"
+    if isinstance(results, torch.Size):
+        return False
+    return any(isinstance(x, torch.Tensor) for x in leaves(results))
+
+
+class PythonCalls(Transcribing):
+    def __init__(self, recorder: Recorder) -> None:
+        super().__init__(None if recorder.sizes.in_body else recorder.transcript, recorder.watch)
+        self._recorder = recorder
+
+    def call(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         sizes = self._recorder.sizes
+        results = _made_from_numbers(func, args, kwargs)
+        if results is NotImplemented and sizes.operator is None:
+            results = self._replaced(func, args, kwargs)
+        if results is not NotImplemented:
+            return results
+        if func in (Tensor.__getitem__, Tensor.__setitem__):
+            args = (*_selected(args[0], _with_numbers(args[1])), *args[2:])
         outer, sizes.function = sizes.function, getattr(func, "__name__", "a PyTorch function")
         try:
             return func(*args, **kwargs)
         finally:
             sizes.function = outer
+
+    def _replaced(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        recorder = self._recorder
+        if func in _OWN_VERSIONS and isinstance(args[0], FakeTensor):
+            return _OWN_VERSIONS[func](*args, **kwargs)
+        if func is Tensor.__deepcopy__:
+            return args[0].clone()
+        if func in _READERS or func == _SET_DATA:
+            return self._contents(func, args, kwargs)
+        if func in REPLACEMENTS:
+            with recorder.operator(f"torch.{func.__name__}"):
+                return REPLACEMENTS[func](*args, **kwargs)
+        return NotImplemented
+
+    def _contents(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        with outside_capture(), self._recorder.operator(f"Tensor.{func.__name__}"):
+            if func == _SET_DATA:
+                raise ExportError("assigning to .data is not supported; use copy_")
+            contents = self._recorder.read(args[0]).const
+            if contents is not None:
+                copy = func(contents.clone(), *args[1:], **kwargs)
+                if isinstance(copy, np.ndarray):
+                    copy.flags.writeable = False  # a write would not reach the tensor
+                return copy
+            if func is not Tensor.tolist:
+                raise ExportError(DATA_DEPENDENT)
+        return _items(args[0])
+
+
+def _made_from_numbers(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    if func in (torch.tensor, torch.as_tensor) and args and _has_graph_values(args[0]):
+        return tensor_of_symbols(*args, **kwargs)
+    if func is Tensor.new_tensor and len(args) > 1 and _has_graph_values(args[1]):
+        options = {"dtype": args[0].dtype, "device": args[0].device, **kwargs}
+        return tensor_of_symbols(args[1], **options)
+    return NotImplemented
+
+
+def _is_contiguous(x: Tensor, memory_format: Any = torch.contiguous_format) -> Any:
+    """The answer at every size: the stride of an axis of length 1 does not count."""
+    order = _INNERMOST_FIRST.get((memory_format, x.ndim), range(x.ndim)[::-1])
+    if memory_format != torch.contiguous_format and isinstance(order, range):
+        return False
+    answer, packed = True, 1
+    for axis in order:
+        answer = answer & ((x.shape[axis] == 1) | (x.stride(axis) == packed))
+        packed = packed * x.shape[axis]
+    return bool(answer) or (memory_format == torch.contiguous_format and known(packed == 0))
+
+
+def _truth(x: Tensor) -> bool:
+    if known(x.numel() != 1):
+        raise RuntimeError("only a tensor with one element has a truth value")
+    return bool((x if x.dtype == torch.bool else x != 0).item())
+
+
+#: PyTorch's would ask from inside an operator, where a question cannot become a branch.
+_OWN_VERSIONS: dict[Any, Callable[..., Any]] = {
+    Tensor.__bool__: _truth,
+    Tensor.__contains__: lambda x, element: _truth((x == element).any()),
+    Tensor.is_contiguous: _is_contiguous,
+    Tensor.__format__: lambda x, _: "tensor(...)",  # for the messages of assertions
+}
 
 
 def _with_numbers(index: Any) -> Any:

@@ -6,20 +6,23 @@ import collections
 import contextlib
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any
 
 import torch
 
 from exporter import registry
-from exporter.capture import aliases, control_flow, mutation, rules
+from exporter.capture import aliases, control_flow, mutation, rules, symbolic
 from exporter.capture.aliases import Slot, View, slot_of
 from exporter.capture.copies import MAY_COPY, Copies
 from exporter.capture.inference import Inference
+from exporter.capture.numbering import is_random
 from exporter.capture.schemas import Operator, describe, leaves, map_arguments, view_form
-from exporter.capture.sizes import DATA_DEPENDENT, Sizes
-from exporter.capture.transcript import Transcript
-from exporter.errors import ExportError, current_location
+from exporter.capture.sizes import DATA_DEPENDENT, Sizes, Trial
+from exporter.capture.surroundings import SEED
+from exporter.capture.transcript import Transcript, digest
+from exporter.errors import ExportError, Location, current_location
 from exporter.graph.builder import Graph
 from exporter.graph.nodes import FOLD_LIMIT
 from exporter.graph.values import SYMBOLIC, Value
@@ -42,14 +45,21 @@ _QUERIES = re.compile(
 class Recorder(TorchDispatchMode):
     supports_higher_order_operators = True
 
-    def __init__(self, g: Graph, fold_constants: bool) -> None:
+    def __init__(self, g: Graph, fold_constants: bool, trial: Trial) -> None:
         super().__init__()
         self.g = g
-        self.sizes = Sizes()
+        self.sizes = Sizes(trial)
         self.inference = Inference(self.sizes)
         self.fake_mode = self.inference.mode
         self.copies = Copies(self.sizes)
-        self.transcript = Transcript()
+        self.transcript = Transcript(_identity, _value_of)
+        #: Hears of each frame of the model's code that calls PyTorch.
+        self.watch: Callable[[FrameType | None], None] = lambda _: None
+        #: Whether some calls were made inside `torch.cond` or a loop, and so are not transcribed.
+        self.has_bodies = False
+        self.custom_opsets: dict[str, int] = {}
+        #: Where each input or weight was first written to.
+        self.written: dict[Slot, Location | None] = {}
         self.lowerings_run: set[str] = set()
         self.serial = itertools.count()
         #: The fake that stands for each real tensor that the model used, by the real one's id.
@@ -67,6 +77,8 @@ class Recorder(TorchDispatchMode):
             return self._dispatch(func, args, kwargs or {})
         with self.operator(func.name()):
             self.note_reads((args, kwargs))
+            if torch.Tag.nondeterministic_seeded in getattr(func, "tags", ()):
+                return self._draw(func, args, kwargs or {})
             return self._dispatch(func, args, kwargs or {})
 
     @contextlib.contextmanager
@@ -148,6 +160,8 @@ class Recorder(TorchDispatchMode):
         kwargs = map_arguments(self.track, torch.Tensor, kwargs)
         if _QUERIES.fullmatch(func.name()):
             return self.inference.dispatch(func, args, kwargs)
+        if func.namespace in symbolic.NAMESPACES:
+            return symbolic.lower(self, func, args, kwargs)
         op = describe(func)
         if op.written:
             return mutation.lower(self, func, given, args, kwargs)
@@ -156,6 +170,19 @@ class Recorder(TorchDispatchMode):
         results = self.compute(func, op, args, kwargs)
         if func in MAY_COPY:
             self.copies.note(func, args[0], self.track(results))
+        return results
+
+    def _draw(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        """A runtime draws its own numbers, so a model that relies on a seed cannot be exported."""
+        start = len(self.g.scope.nodes)
+        results = self._dispatch(func, args, kwargs)
+        given = [x for x in leaves((args, kwargs)) if isinstance(x, torch.Generator)]
+        is_seeded = any(x.initial_seed() != SEED for x in given or [torch.default_generator])
+        if is_seeded and any(map(is_random, self.g.scope.nodes[start:])):
+            raise ExportError(
+                "a runtime cannot repeat the numbers of PyTorch's seeded generator; "
+                "draw them beforehand, or without a seed or `generator`"
+            )
         return results
 
     def _view(self, func: Any, op: Operator, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -244,6 +271,16 @@ class Recorder(TorchDispatchMode):
         if real.layout != torch.strided:
             raise ExportError("only dense tensors are supported")
         return self.g.const(real.resolve_conj().resolve_neg())
+
+
+def _value_of(tensor: torch.Tensor) -> Value | None:
+    return slot_of(tensor).value if hasattr(tensor, "slot") else None
+
+
+def _identity(tensor: torch.Tensor) -> Any:
+    """A weight is known by its address, and a tensor made from numpy by its contents."""
+    value = _value_of(tensor)
+    return id(tensor) if value is None or value.const is None else digest(value.const)
 
 
 def _contiguous_copy(tensor: torch.Tensor) -> torch.Tensor:

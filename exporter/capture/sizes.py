@@ -8,13 +8,16 @@ import itertools
 import re
 import sys
 import traceback
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from types import FrameType
 from typing import Any
 
 import sympy
 
-from exporter.errors import ExportError, Location, current_location
+from exporter.capture.call import Call
+from exporter.capture.general_case import LARGE, generalised
+from exporter.errors import ExportError, Location, current_location, user_frame
 from exporter.graph.values import Scope
 from exporter.torch_private import (
     GuardOnDataDependentSymNode,
@@ -23,7 +26,7 @@ from exporter.torch_private import (
     new_unknown_size,
 )
 
-_LARGE = sympy.Integer(1_000_003)
+_MOST_QUESTIONS = 256
 _ABOUT_STRIDES = re.compile("contiguous|strides|memory_format|channels_last|overlapping|_perm$")
 _TRUTHS = (sympy.true, sympy.false)
 _CURRENT: contextvars.ContextVar[Sizes] = contextvars.ContextVar("sizes")
@@ -34,13 +37,43 @@ DATA_DEPENDENT = (
 
 
 @dataclass(frozen=True)
+class Trial:
+    """How a run departs from the example."""
+
+    #: Other sizes, by the name of their dimension.
+    examples: Mapping[str, int] = field(default_factory=dict)
+    #: Dimensions that are static in this run.
+    fixed: frozenset[str] = frozenset()
+    #: The answers to the model's first questions about data. Later ones are guessed.
+    answers: tuple[bool, ...] = ()
+    #: The places in the code, each with the answer at which the model is known to raise.
+    raising: frozenset[tuple[Any, bool]] = frozenset()
+
+
+@dataclass(frozen=True)
 class Guard:
-    """The graph is right only for sizes that satisfy `condition`."""
+    """The graph is right only where `condition` holds."""
 
     condition: sympy.Basic
     #: None when the model's own Python code asked.
-    operator: str | None
-    location: Location | None
+    operator: str | None = field(default=None, compare=False)
+    location: Location | None = field(default=None, compare=False)
+    #: Whether the other side is another path, and not an error.
+    is_branch: bool = field(default=False, compare=False)
+    is_about_data: bool = field(default=False, compare=False)
+    #: For the model's own questions: where exactly it asked, and what it was told.
+    site: Any = field(default=None, compare=False)
+    answer: bool = field(default=True, compare=False)
+
+    def opposite(self) -> Guard:
+        return Guard(negation(self.condition))
+
+
+def negation(condition: sympy.Basic) -> sympy.Basic:
+    """For real numbers, `not a < b` is not `a >= b`: one may be NaN."""
+    if isinstance(condition, sympy.Not) or all(x.is_integer for x in condition.free_symbols):
+        return sympy.Not(condition)
+    return sympy.Not(condition, evaluate=False)
 
 
 class Sizes(ShapeEnv):
@@ -48,10 +81,11 @@ class Sizes(ShapeEnv):
 
     PyTorch's shape functions keep asking whether a size is 0 or 1, to pick strides and short cuts.
     The general case is right for those sizes too, so inside an operator the answer is no, and it
-    is not a guard. Whatever the model's own code asks becomes a guard.
+    is not a guard. Whatever the model's own code asks becomes a branch. The ShapeEnv is not told of
+    those, so the graphs for the two sides differ only where the model's calls do.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, trial: Trial) -> None:
         super().__init__(specialize_zero_one=False, duck_shape=False)
         self.operator: str | None = None
         #: The function of PyTorch's Python API that is running, which may call operators.
@@ -59,12 +93,19 @@ class Sizes(ShapeEnv):
         #: Whether one of PyTorch's shape functions is running.
         self.inferring = False
         self.exact = False
+        #: Whether the body of a `torch.cond` or a loop is running.
+        self.in_body = False
         self.assumptions: list[Guard] = []
         self.refusal: ExportError | None = None
         #: Symbols that stand for the value of a tensor, not a size, and where each was read.
         self.values: dict[sympy.Symbol, Scope] = {}
+        #: Hears of the user's code that needs a symbolic number, and whether only to compare it.
+        self.on_question: Callable[[FrameType, bool], None] = lambda *_: None
+        self._trial = trial
         self._noted = 0
         self._general: dict[sympy.Basic, sympy.Basic] = {}
+        self._decided: dict[sympy.Basic, sympy.Basic] = {}
+        self._asserted: list[sympy.Basic] = []
 
     @contextlib.contextmanager
     def current(self) -> Iterator[None]:
@@ -75,33 +116,83 @@ class Sizes(ShapeEnv):
             _CURRENT.reset(token)
 
     def evaluate_expr(self, expr: Any, hint: Any = None, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
-        if not self.exact and (expr.is_Boolean or expr.is_Relational):
-            if expr not in self._general:
-                atoms = expr.atoms(sympy.Rel)
-                self._general[expr] = expr.xreplace({x: self._in_general(x) for x in atoms})
-            general = self._general[expr]
-            in_pytorch = self.operator or self.function
-            if in_pytorch and general in _TRUTHS:
+        is_question = (expr.is_Boolean or expr.is_Relational) and not expr.is_Symbol
+        is_models = not (self.operator or self.function)
+        if is_question and is_models and (answer := self._branch(expr, kwargs)) is not None:
+            return answer
+        if is_question and not (is_models or self.exact):
+            general = self._generalised(expr)
+            if general in _TRUTHS:
                 return general
-            if in_pytorch and general != expr:
+            if general != expr:
                 expr, hint = general, None
             answer = expr.xreplace(example_values(self))
-            if answer in _TRUTHS and in_pytorch and self._only_picks_strides(expr, answer):
+            if answer in _TRUTHS and self._only_picks_strides(expr, answer):
                 return answer
-            if answer in _TRUTHS and general in _TRUTHS and answer != general:
-                # The example has a size of 1. Follow the model's path for all other sizes.
-                self.assumptions.append(Guard(expr if general else ~expr, None, current_location()))
-                return general
+        if not is_question and self.operator is None and expr.free_symbols:
+            self._tell_of_question(is_comparison=False)
+        return self._guarded(expr, hint, *args, **kwargs)
+
+    def _guarded(self, expr: Any, *args: Any, **kwargs: Any) -> Any:
         try:
             with self._noting_guards():
-                return super().evaluate_expr(expr, hint, *args, **kwargs)
+                return super().evaluate_expr(expr, *args, **kwargs)
         except GuardOnDataDependentSymNode:
+            if expr in self._decided:
+                return self._decided[expr]
             if self.operator is None and self.refusal is None:
                 self.refusal = ExportError(DATA_DEPENDENT, "aten::item", current_location())
             raise
 
+    def _tell_of_question(self, is_comparison: bool) -> None:
+        if (frame := user_frame()) is not None:
+            self.on_question(frame, is_comparison)
+
+    def _branch(self, question: Any, options: dict[str, Any]) -> sympy.Basic | None:
+        """Answer the model as the trial says, and note that. None leaves it to PyTorch."""
+        if question in _TRUTHS or question in self._decided:
+            return self._decided.get(question, question)
+        if (certain := self._maybe_evaluate_static(question)) is not None:
+            return self._decided.setdefault(question, certain)
+        self._tell_of_question(is_comparison=True)
+        site, examples = _site(), example_values(self)
+        is_about_data = not question.free_symbols <= examples.keys()
+        if is_about_data and (self.in_body or options.get("fallback_value") is not None):
+            return None
+        answer = self._guess(site) if is_about_data else bool(question.xreplace(examples))
+        condition = question if answer else negation(question)
+        self._decided |= {condition: sympy.true, negation(condition): sympy.false}
+        guard = Guard(condition, None, current_location(), True, is_about_data, site, answer)
+        self.assumptions.append(guard)
+        return sympy.true if answer else sympy.false
+
+    def _guess(self, site: Any) -> bool:
+        asked = sum(x.is_about_data for x in self.assumptions)
+        if asked < len(self._trial.answers):
+            return self._trial.answers[asked]
+        if asked >= _MOST_QUESTIONS:  # as in a loop that only the data would end
+            self.refusal = self.refusal or ExportError(
+                DATA_DEPENDENT, "aten::item", current_location()
+            )
+            raise self.refusal
+        return (site, True) not in self._trial.raising
+
+    def _generalised(self, question: Any) -> sympy.Basic:
+        if question not in self._general:
+            self._general[question] = generalised(question, self.values)
+        return self._general[question]
+
+    def assertions(self) -> list[sympy.Basic]:
+        """What was taken for granted about data: by the model, or by PyTorch about an `item()`."""
+        inner = {symbol for symbol, scope in self.values.items() if scope.parent is not None}
+        outer = self.values.keys() - inner
+        in_reach = outer | example_values(self).keys()
+        deferred = [x.expr for group in self.deferred_runtime_asserts.values() for x in group]
+        on_values = [x for x in deferred if x.free_symbols & outer and x.free_symbols <= in_reach]
+        return on_values + [x for x in self._asserted if x in deferred]
+
     def _only_picks_strides(self, question: Any, answer: Any) -> bool:
-        if self.function in ("contiguous", "is_contiguous"):
+        if self.function == "contiguous":
             return True
         if not self.inferring:
             return False
@@ -110,60 +201,26 @@ class Sizes(ShapeEnv):
         frames = itertools.islice(traceback.walk_stack(sys._getframe(2)), 16)
         return any(_ABOUT_STRIDES.search(frame.f_code.co_name) for frame, _ in frames)
 
-    def guard_or_defer_runtime_assert(self, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def guard_or_defer_runtime_assert(self, expr: Any, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+        if not (self.operator or self.function or self.in_body):
+            self._asserted.append(expr)
         with self._noting_guards():
-            return super().guard_or_defer_runtime_assert(*args, **kwargs)
+            return super().guard_or_defer_runtime_assert(expr, *args, **kwargs)
 
     @contextlib.contextmanager
     def _noting_guards(self) -> Iterator[None]:
         yield
         fresh, self._noted = self.guards[self._noted :], len(self.guards)
         for guard in fresh:
-            self.assumptions.append(
-                Guard(guard.expr, self.operator or self.function, current_location())
-            )
-
-    def _in_general(self, relation: Any) -> sympy.Basic:
-        """The truth of a comparison between a size and 0 or 1 when the size is larger."""
-        symbols = relation.free_symbols
-        if not all(x.is_integer for x in relation.args) or not symbols:
-            return relation
-        if not symbols.isdisjoint(self.values):
-            return relation
-        question = _as_comparison_with_number(relation)
-        if question is None:
-            return relation
-        size, bound = question.args
-        answer = question.func(_LARGE, bound)
-        is_sign_test = bound == 0 and size.is_Add and not isinstance(question, sympy.Eq | sympy.Ne)
-        if (
-            bound not in (0, 1, 2)
-            or answer != question.func(2, bound)
-            or is_sign_test
-            or "Mod" in str(size)
-            or size.xreplace(dict.fromkeys(symbols, _LARGE)) < 2
-        ):
-            return relation
-        return answer
+            asker = self.operator or self.function
+            self.assumptions.append(Guard(guard.expr, asker, current_location(), self.exact))
 
 
-def _as_comparison_with_number(relation: Any) -> Any:
-    """Comparing strides asks the same in other words: `5*n > 5` and `1 % n != 0` are about n."""
-    for oriented in (relation, relation.reversed):
-        left, right = oriented.args
-        if right == 0 and "Mod" in type(left).__name__ and oriented.rel_op in ("==", "!="):
-            if (ratio := _exact_ratio(*reversed(left.args))) is not None:
-                return oriented.func(ratio, 1, evaluate=False)
-        elif right.is_number and right <= 2 and (right < 2 or left.as_coeff_Mul()[0] == 1):
-            return oriented
-        elif right.is_nonnegative and (ratio := _exact_ratio(left, right)) is not None:
-            return oriented.func(ratio, 1, evaluate=False)
-    return None
-
-
-def _exact_ratio(left: Any, right: Any) -> Any:
-    ratio = sympy.factor_terms(left) / sympy.factor_terms(right)
-    return ratio if ratio.is_integer and not ratio.is_number else None
+def _site() -> tuple[Any, ...]:
+    """The instruction that each of the model's running functions is at."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    inside = itertools.takewhile(lambda frame: frame.f_code is not Call.run.__code__, frames)
+    return tuple((frame.f_code, frame.f_lasti) for frame in inside)
 
 
 def holds(condition: Any) -> bool:
@@ -188,4 +245,4 @@ def example_of(size: Any) -> int:
     if size.node.has_hint():
         return size.node.hint
     formula = size.node.expr.xreplace(example_values(size.node.shape_env))
-    return int(formula.xreplace(dict.fromkeys(formula.free_symbols, _LARGE)))
+    return int(formula.xreplace(dict.fromkeys(formula.free_symbols, LARGE)))

@@ -113,7 +113,9 @@ def _sliced(x: torch.Tensor, dim: int, start: Size, end: Size, step: Size) -> to
     if not known(step > 0) and step <= 0:
         raise ExportError("a slice's step must be positive")
     shape, strides = list(x.shape), list(x.stride())
-    first = _clamped(0 if start is None else start, shape[dim])
+    start = 0 if start is None else start
+    # A start past the end leaves nothing either way, and clamping it doubles the formula's length.
+    first = start if known(start >= 0) else _clamped(start, shape[dim])
     last = _clamped(END if end is None else end, shape[dim])
     if first is None or last is None:
         shape[dim] = unknown_size()

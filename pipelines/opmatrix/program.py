@@ -68,6 +68,7 @@ class Program:
             input_names=[f"input_{i}" for i in range(len(self.inputs))],
             # With no inputs, folding would leave nothing for ONNX to run.
             fold_constants=bool(self.inputs),
+            check=False,  # the matrix itself compares with eager PyTorch
         )
 
 

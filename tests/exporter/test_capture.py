@@ -5,6 +5,8 @@ import collections
 import numpy as np
 import pytest
 import torch
+from torch._higher_order_ops import map as map_rows
+from torch._higher_order_ops import scan
 from torch.export import Dim
 
 from exporter import ExportError, export
@@ -37,35 +39,16 @@ def test_given_names_come_first():
     assert_matches(model, lambda x, y: (x, x, y), (X, X + 1))
 
 
-class Stateful(torch.nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.register_buffer("total", torch.ones(2, 3))
-        self.history = []
+def test_writes_to_inputs_are_seen_but_change_nothing_real():
+    def program(x):
+        row = x[0]
+        x += 1
+        return row * 2, x
 
-    def forward(self, x):
-        row = self.total[0]
-        self.total += x
-        x[0] = 0
-        self.last = x
-        self.history.append(x)
-        return row * 2, x, self.total
-
-
-def test_writes_to_buffers_and_inputs_are_seen_but_change_nothing_real():
-    module, x = Stateful(), X.clone()
-    model = export(module, x)
+    x = X.clone()
+    model = export(program, x)
     assert torch.equal(x, X)
-    assert torch.equal(module.total, torch.ones(2, 3))
-    assert (module.history, hasattr(module, "last")) == ([], False)
-    assert_matches(model, module, (X,))
-
-
-def test_batch_norm_in_training_leaves_its_statistics_alone():
-    norm = torch.nn.BatchNorm1d(3)
-    model = export(lambda x: (norm(x), norm.running_var + 0), X)
-    assert norm.num_batches_tracked == 0
-    assert_matches(model, lambda x: (norm(x), norm.running_var + 0), (X,))
+    assert_matches(model, program, (X,))
 
 
 def test_a_write_to_inputs_that_share_memory_is_refused():
@@ -93,9 +76,15 @@ def test_complex_tensors_are_pairs():
     assert [d.dim_value for d in model.graph.input[0].type.tensor_type.shape.dim] == [2, 3, 2]
 
 
+def endless(x):
+    while x.abs().sum() < 100:
+        x = x * 2
+    return x
+
+
 def swallows(x):
     try:
-        return x if x.sum() > 0 else -x
+        return torch.from_numpy(x.numpy())
     except Exception:
         return x
 
@@ -103,17 +92,12 @@ def swallows(x):
 @pytest.mark.parametrize(
     "program",
     [
-        lambda x: x if x.sum() > 0 else -x,
-        lambda x: x[: int(x.max())] if x.max().item() > 2 else x,
         lambda x: torch.from_numpy(x.numpy() + 1),
-        lambda x: x if torch.equal(x, x + 1) else -x,
         lambda x: [row + 1 for row in x[x > 0]],
-        lambda x: x if x.long().sum() else -x,
-        lambda x: x if x.sum() else -x,
-        lambda x: x if (x > 0).sum().item() == 1 else -x,
-        lambda x: x if x[x > 0].numel() else -x,
-        lambda x: x if 5 in x else -x,
+        lambda x: x if x.sum() > 0 else x[0],
+        lambda x: x if x.sum() > 0 else torch.from_numpy(x.numpy()),
         lambda x: [x, -x][(x > 0).any()],
+        endless,
         swallows,
     ],
 )
@@ -187,6 +171,22 @@ def test_while_loop():
     model = export(Doubling(), X, dynamic_shapes=({0: "n"},))
     for x in (X, X * 100, torch.ones(1, 3)):
         assert_matches(model, doubled, (x,))
+
+
+def test_scan_and_map():
+    def program(x):
+        last, totals = scan(lambda c, row: (c * 0.5 + row, c + row), torch.zeros(3), x)
+        return last, totals, map_rows(lambda r: r.cumsum(0), x)
+
+    def expected(x):
+        states = [torch.zeros(3)]
+        for row in x:
+            states.append(states[-1] * 0.5 + row)
+        return states[-1], torch.stack(states[:-1]) + x, x.cumsum(1)
+
+    model = export(program, X, dynamic_shapes=({0: "n"},))
+    for rows in (1, 2, 5):
+        assert_matches(model, expected, (torch.randn(rows, 3),))
 
 
 def test_a_branch_may_not_write_outside_itself():

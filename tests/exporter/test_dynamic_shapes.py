@@ -1,3 +1,5 @@
+import math
+
 import pytest
 import torch
 from torch.export import Dim
@@ -43,6 +45,15 @@ PROGRAMS = {
     "slice by data": lambda x: x[: (x[:, 0] > 0).sum()],
     "select by data": lambda x: x[x[:, 0].argmax()],
     "write at a computed place": lambda x: written(x.clone(), x[:, 0].argmax()),
+    "len": lambda x: x.reshape(len(x), 2, 2) * len(x[x > 0]),
+    "int and float": lambda x: torch.ones(int(x.shape[0] * 1.5)) * float(x.shape[0]),
+    "math": lambda x: x / math.sqrt(x.shape[0]) + math.log(x.shape[0]) * math.pow(len(x), 2),
+    "min and max": lambda x: x.topk(min(3, x.shape[0]), 0)[0] * max(x.shape),
+    "divmod": lambda x: torch.tensor(divmod(x.shape[0], 3)),
+    "isinstance": lambda x: x / x.shape[0] if isinstance(x.shape[0], int) else x,
+    "int of data": lambda x: x[: int((x[:, 0] > 0).sum())] * float(x.max()),
+    "slice past the start": lambda x: x[x.shape[0] - 5 :],
+    "is_contiguous": lambda x: x.t() * (1 if x.t().is_contiguous() else 2),
     "item": lambda x: x * x.max().item(),
     "expand unless one": lambda x: x[:1].expand(x.shape) if x.shape[0] != 1 else x[:1],
     "harmless branch": lambda x: x * (2 if x.shape[0] > 1 and x.ndim == 3 else 3),
@@ -85,12 +96,10 @@ def test_full_with_a_run_time_value_and_a_dynamic_shape():
     [
         lambda x: x.view(2, 6),
         lambda x: x + torch.ones(3, 4),
-        lambda x: x * len(x),
-        lambda x: x * float(x.shape[0]),
         lambda x: sum(x[i] for i in range(x.shape[0])),
         lambda x: torch.stack(x.unbind(0)),
     ],
-    ids=["view", "broadcast", "len", "float", "range", "unbind"],
+    ids=["view", "broadcast", "range", "unbind"],
 )
 def test_a_fixed_dimension_is_refused(program):
     with pytest.raises(ExportError, match=r"dimension n .* fixes it to 3\n.*shapes.py:\d+: lambda"):
@@ -103,28 +112,50 @@ def test_auto_dimensions_may_be_fixed():
     check(lambda x: x + torch.ones(5, 4), *rows(1), dynamic_shapes=({0: Dim.AUTO},))
 
 
-@pytest.mark.parametrize(
-    "test",
-    [lambda n: n > 4, lambda n: n == 1, lambda n: n % 2 == 0, lambda n: n < 100_000],
-    ids=["large", "one", "even", "huge"],
-)
-def test_a_branch_on_a_size_is_refused(test):
-    with pytest.raises(ExportError, match=r"another path unless .*n.*\n.*: export\(lambda x"):
-        export(lambda x: x + 1 if test(x.shape[0]) else x, rows(3), dynamic_shapes=ROWS)
-
-
 def test_a_declared_range_settles_a_branch():
     shapes = ({0: Dim("n", min=5)},)
     model = check(lambda x: -x if x.shape[0] > 4 else x, *rows(6), dynamic_shapes=shapes)
-    assert op_types(model) == ["Neg"]
+    assert "If" not in op_types(model)
 
 
-def test_a_branch_hidden_behind_a_harmless_one_is_refused():
-    def program(x):
-        return -x if x.shape[0] == 1 and x.shape[1] > 64 else x
+N = Dim("n")
 
-    with pytest.raises(ExportError, match="another path"):
-        export(program, rows(3), dynamic_shapes=({0: "n", 1: "m"},))
+
+@pytest.mark.parametrize(
+    ("dims", "good", "bad", "condition"),
+    [
+        ((Dim("n", max=8), "m"), (8, 2), (9, 2), "n <= 8"),
+        ((Dim("n", min=3), "m"), (3, 2), (2, 2), "n >= 3"),
+        ((4 * N, "m"), (8, 2), (9, 2), r"x_dim0 == 4\*n"),
+        (("n", "n"), (3, 3), (3, 5), "y_dim0 == n"),
+    ],
+)
+def test_what_is_declared_is_checked_at_run_time(dims, good, bad, condition):
+    def program(x, y):
+        return x.sum() / y.shape[0], y
+
+    def inputs(sizes):
+        return rows(sizes[0]) + rows(sizes[1])
+
+    shapes = [{0: dim} for dim in dims]
+    model = check(program, *inputs((4, 4)), also=[inputs(good)], dynamic_shapes=shapes)
+    with pytest.raises(Exception, match=f"requires {condition}"):
+        run(model, inputs(bad))
+
+
+def test_a_check_fails_in_openvino_too(tmp_path):
+    openvino = pytest.importorskip("openvino")
+    export(torch.sum, rows(3), tmp_path / "m.onnx", dynamic_shapes=({0: Dim("n", max=8)},))
+    compiled = openvino.compile_model(tmp_path / "m.onnx", "CPU")
+    assert compiled(torch.ones(8, 4).numpy())[0] == 32
+    with pytest.raises(RuntimeError, match="requires n <= 8"):
+        compiled(torch.ones(9, 4).numpy())
+
+
+def test_a_model_that_treats_an_empty_input_apart_fails_on_one():
+    model = check(lambda x: x.sum() if len(x) else x.sum() - 1, *rows(3), dynamic_shapes=ROWS)
+    with pytest.raises(Exception, match="requires n >= 1"):
+        run(model, rows(0))
 
 
 def limited(x):

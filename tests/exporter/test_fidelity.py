@@ -1,17 +1,15 @@
-"""Calls as `torch.onnx.export` users write them, shared memory, and state left behind."""
+"""Calls as `torch.onnx.export` users write them, and shared memory."""
 
-import collections
 import io
-import types
 
 import pytest
 import torch
-from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 from torch.export import Dim, ShapesCollection
 from torch.nn import functional
 
 from exporter import ExportError, export
-from tests.support.exported import assert_matches, check, run
+from tests.support.exported import assert_matches, check, op_types, run
 
 X = torch.randn(3, 4)
 ROWS = ({0: "n"},)
@@ -43,7 +41,15 @@ def test_a_shapes_collection():
 
 @pytest.mark.parametrize(
     "options",
-    [{"f": ""}, {"f": io.StringIO()}, {"custom_opsets": {"a.b": 0}}, {"external_data": True}],
+    [
+        {"f": ""},
+        {"f": io.StringIO()},
+        {"custom_opsets": {"a.b": 0}},
+        {"external_data": True},
+        {"dynamic_axes": {"absent": [0]}},
+        {"export_modules_as_functions": True},
+        {"custom_translation_table": {torch.relu: id}},
+    ],
 )
 def test_bad_options_are_refused(options):
     with pytest.raises(ExportError, match=next(iter(options))):
@@ -67,20 +73,21 @@ def test_a_copy_that_is_a_view_at_size_one(copy, written):
         return both[read]
 
     model = check(program, X, also=[(X[:2],)], dynamic_shapes=ROWS)
-    with pytest.raises(InvalidArgument, match="requires n != 1"):
+    with pytest.raises(Fail, match="requires n != 1"):
         run(model, X[:1])
     check(lambda x: program(x, written), X, also=[(X[:1],)], dynamic_shapes=ROWS)
 
 
 def test_a_view_that_is_a_copy_above_size_one():
     model = check(lambda x: x[:, :2].reshape(-1).add_(1).sum() + x, X[:1], dynamic_shapes=ROWS)
-    with pytest.raises(InvalidArgument, match="requires n == 1"):
+    with pytest.raises(Fail, match="requires n == 1"):
         run(model, X)
 
 
-def test_a_branch_on_an_empty_example_is_refused():
-    with pytest.raises(ExportError, match="another path unless n != 0"):
-        export(lambda x: x + 1 if x.numel() else x.new_ones(1, 4), X[:0], dynamic_shapes=ROWS)
+def test_a_branch_on_an_empty_example():
+    check(
+        lambda x: x + 1 if x.numel() else x.new_ones(1, 4), X[:0], also=[(X,)], dynamic_shapes=ROWS
+    )
 
 
 def test_rolling_an_empty_selection():
@@ -97,22 +104,113 @@ def test_a_write_through_numpy_is_refused():
         export(program, X)
 
 
-@pytest.mark.parametrize("wrapped", [False, True])
-def test_no_fake_tensor_stays_in_nested_state(wrapped):
-    class Caching(torch.nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.cache = types.SimpleNamespace(table=None)
-            self.seen, self.recent = {"inputs": []}, collections.deque()
+@pytest.mark.parametrize("shapes", [(ROWS,), ROWS, {"xs": ROWS}])
+def test_dynamic_shapes_of_one_star_argument(shapes):
+    check(lambda *xs: xs[0] + 1, X, also=[(X[:2],)], dynamic_shapes=shapes)
 
-        def forward(self, x):
-            if self.cache.table is None:
-                self.cache.table = torch.arange(4.0)
-            self.seen["inputs"].append((x,))
-            self.recent.append(x)
-            return x + self.cache.table
 
-    module = Caching()
-    model = export((lambda x: module(x).clone()) if wrapped else module, X)
-    assert (module.cache.table, module.seen, len(module.recent)) == (None, {"inputs": []}, 0)
-    assert_matches(model, module, (X,))
+def test_dynamic_axes():
+    names = {"input_names": ["a"], "output_names": ["b"]}
+    axes = {"a": {0: "batch"}, "y": [1], "b": {0: "rows"}}
+    other = torch.randn(5, 4), torch.randn(4, 7)
+    model = check(lambda x, y: x @ y, X, X.t(), also=[other], dynamic_axes=axes, **names)
+    dims = model.graph.output[0].type.tensor_type.shape.dim
+    assert [x.dim_param for x in dims] == ["rows", "y_dim1"]
+
+
+def test_options_that_only_steer_pytorchs_exporters_are_accepted():
+    check(torch.relu, X, dynamo=False, verbose=False, optimize=True, do_constant_folding=False)
+    with pytest.raises(TypeError, match="dynamic_shape"):
+        export(torch.relu, X, dynamic_shape=ROWS)
+
+
+def test_without_export_params_the_weights_are_inputs():
+    model = export(torch.nn.Linear(4, 2), X, export_params=False)
+    other = torch.nn.Linear(4, 2).requires_grad_(False)
+    assert [x.name for x in model.graph.input] == ["input", "weight", "bias"]
+    torch.testing.assert_close(run(model, (X, other.weight, other.bias))[0], other(X))
+
+
+def test_initializers_kept_as_inputs():
+    model = check(torch.nn.Linear(4, 2), X, keep_initializers_as_inputs=True)
+    assert [x.name for x in model.graph.input] == ["input", "weight", "bias"]
+
+
+def test_training_sets_the_mode_for_the_export_alone():
+    dropout = torch.nn.Dropout()
+    model = export(dropout, X, training=torch.onnx.TrainingMode.EVAL)
+    assert dropout.training
+    assert_matches(model, lambda x: x, (X,))
+
+
+def test_the_model_sees_that_it_is_in_an_onnx_export():
+    model = export(lambda x: x.softmax(-1) if torch.onnx.is_in_onnx_export() else x, X, verify=True)
+    assert_matches(model, lambda x: x.softmax(-1), (X,))
+    assert not torch.onnx.is_in_onnx_export()
+
+
+def plugin(symbolic):
+    members = {"forward": staticmethod(lambda _, x, by: torch.zeros_like(x))}
+    return type("Plugin", (torch.autograd.Function,), members | {"symbolic": symbolic}).apply
+
+
+def test_a_functions_symbolic_replaces_its_forward():
+    apply = plugin(lambda g, x, by: g.op("LeakyRelu", x, alpha_f=by))
+    model = export(lambda x: apply(x, 0.5) + 1, X, dynamic_shapes=ROWS, verify=True)
+    assert_matches(model, lambda x: functional.leaky_relu(x, 0.5) + 1, (X[:2],))
+
+
+def test_a_symbolic_of_another_domain():
+    apply = plugin(lambda g, x, by: g.op("acme::Shift", x, by_i=[by, 1]))
+    (node,) = export(lambda x: apply(x, 3), X).graph.node
+    assert (node.domain, node.op_type, node.attribute[0].ints) == ("acme", "Shift", [3, 1])
+
+
+@pytest.mark.parametrize(
+    "symbolic", [lambda g, x, by: g.op("Unsqueeze", x, axes_i=[0]), lambda g, x, by: x.node()]
+)
+def test_a_symbolic_that_cannot_be_followed_is_refused(symbolic):
+    apply = plugin(symbolic)
+    with pytest.raises(ExportError, match=r"Plugin\.symbolic"):
+        export(lambda x: apply(x, 1), X)
+
+
+def test_torch_onnx_ops_symbolic():
+    def program(x, name):
+        return torch.onnx.ops.symbolic(
+            name, [x], {"alpha": 0.5}, dtype=x.dtype, shape=x.shape, version=2
+        )
+
+    model = export(program, (X, "LeakyRelu"), dynamic_shapes=(*ROWS, None), verify=True)
+    assert_matches(model, lambda x: functional.leaky_relu(x, 0.5), (X[:2],))
+    imports = export(program, (X, "acme::Leak")).opset_import
+    assert [(x.domain, x.version) for x in imports[1:]] == [("acme", 2)]
+
+
+@pytest.mark.parametrize("opset", [20, 23])
+def test_torch_onnx_ops_standard_operators(opset, runtime_opset):
+    def program(x, angles):
+        q = torch.onnx.ops.rotary_embedding(x, angles.cos(), angles.sin())
+        return torch.onnx.ops.attention(q, x, x, is_causal=True)[0]
+
+    runtime_opset(opset)
+    model = check(program, torch.randn(1, 2, 3, 8), torch.randn(1, 3, 4), opset_version=opset)
+    assert ({"RotaryEmbedding", "Attention"} <= set(op_types(model))) == (opset == 23)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+def test_a_scripted_helper_keeps_its_branches():
+    @torch.jit.script
+    def helper(x):
+        return x * 2 if x.size(0) > 5 else x / x.size(0)
+
+    check(lambda x: helper(x) + 1, X, also=[(X[:2],), (X.repeat(3, 1),)], dynamic_shapes=ROWS)
+
+
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
+def test_an_encoder_gives_zeros_for_padding_as_in_inference():
+    layer = torch.nn.TransformerEncoderLayer(4, 2, 8, batch_first=True)
+    encoder = torch.nn.TransformerEncoder(layer, 1).eval()
+    x, padding = torch.randn(2, 3, 4), torch.tensor([[False] * 3, [False, True, True]])
+    others = [(x, padding), (x, padding.flip(1))]
+    check(lambda x, p: encoder(x, src_key_padding_mask=p), x, padding & False, also=others)

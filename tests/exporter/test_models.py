@@ -25,7 +25,7 @@ def exported(name, size, **options):
 
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_matches_eager_at_other_sizes_with_padding(name):
-    exported(name, (2, 7))
+    assert "If" not in op_types(exported(name, (2, 7)))
 
 
 @pytest.mark.parametrize("name", ["bert", "llama", "gru"])

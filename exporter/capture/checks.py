@@ -1,0 +1,85 @@
+"""Joins a model's paths into one graph, which fails on inputs that it cannot serve."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+import sympy
+
+from exporter.capture.formulas import Ranges, value_at
+from exporter.capture.merge import Piece, merged
+from exporter.capture.paths import Path
+from exporter.errors import ExportError
+from exporter.graph import symbols
+from exporter.graph.builder import Graph
+
+
+def assemble(root: Path, required: Sequence[sympy.Basic] = ()) -> Graph:
+    """The graph for all paths. `required` are further conditions that it must check."""
+    dimensions = root.program.dimensions
+    everywhere = [*dimensions.declared_conditions(), *required]
+    checks = {path: _checks(path, root) for path in root.walk()}
+    if not (everywhere or any(checks.values()) or root.forks):
+        return root.program.recorder.g
+    g = _piece(root, everywhere, checks).g
+    *outputs, zero = g.main.outputs
+    if zero.const is None:
+        outputs = [
+            g.Reshape(x, g.Shape(x) + zero, allowzero=1).shaped(x.sizes, x.dtype) for x in outputs
+        ]
+    g.main.outputs = outputs
+    if root.forks:
+        for value, sizes in zip(g.main.inputs, dimensions.shapes.values(), strict=False):
+            value.sizes = sizes
+    return g
+
+
+def _piece(
+    path: Path, everywhere: list[sympy.Basic], checks: dict[Path, list[sympy.Basic]]
+) -> Piece:
+    """The graph from this path down. Its last output is a zero that depends on the checks."""
+    g, dimensions = path.program.recorder.g, path.program.dimensions
+    conditions = dict.fromkeys([*everywhere, *checks[path]])
+    zeros = [g.check(symbols.evaluate(g, x), dimensions.readable(x)) for x in conditions]
+    g.main.outputs.append((sum(zeros[1:], zeros[0]) if zeros else g.const([0])).shaped([1]))
+    piece = Piece(g, [symbols.evaluate(g, condition) for condition in path.forks])
+    for other in reversed(path.forks.values()):
+        piece = merged(piece, _piece(other, everywhere, checks))
+    return piece
+
+
+def _checks(path: Path, root: Path) -> list[sympy.Basic]:
+    """What the path assumes, and no fork makes true."""
+    program, dimensions = path.program, path.program.dimensions
+    certain = {*path.given, *path.forks}
+    conditions = [x.condition for x in program.guards if x.condition not in certain]
+    conditions += program.recorder.sizes.assertions()
+    if not root.forks:  # the runtime itself checks the sizes that turned out to be static
+        conditions = [x.xreplace(dimensions.static) for x in conditions]
+    known = dimensions.on_sizes(list(certain))
+    for condition in dimensions.on_sizes(conditions):
+        if path is root and not value_at(condition, dimensions.point):
+            raise ExportError(
+                f"the graph would need {dimensions.readable(condition)}, "
+                "which the example breaks; use sizes above 1 for dynamic dimensions"
+            )
+    return [x for x in conditions if not _follows(x, known, dimensions.ranges)]
+
+
+def _follows(condition: sympy.Basic, known: list[sympy.Basic], ranges: Ranges) -> bool:
+    """Whether a bound on one dimension follows from its range and the known bounds on it."""
+    if not condition.free_symbols:
+        return condition is sympy.true
+    symbol, *others = condition.free_symbols
+    if others or symbol not in ranges or not _is_made_of_bounds(condition):
+        return False
+    known = [x for x in known if x.free_symbols == {symbol} and _is_made_of_bounds(x)]
+    bounds = {int(n) for x in (condition, *known) for n in x.atoms(sympy.Integer)}
+    edges = {ranges[symbol].start, *map(sum, itertools.product(bounds, (-1, 0, 1)))}
+    points = ({symbol: n} for n in edges if n in ranges[symbol])
+    return all(value_at(condition, x) for x in points if all(value_at(k, x) for k in known))
+
+
+def _is_made_of_bounds(condition: sympy.Basic) -> bool:
+    return all(side.is_Atom for x in condition.atoms(sympy.Rel) for side in x.args)

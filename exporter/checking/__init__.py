@@ -1,0 +1,1 @@
+"""Compares an export with real runs of the model."""

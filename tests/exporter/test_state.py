@@ -1,0 +1,216 @@
+"""State is an input or a refusal, never a constant, and the export leaves it as it was."""
+
+import collections
+import copy
+import dataclasses
+import functools
+import types
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+from exporter import ExportError, export, feed
+from tests.support.exported import assert_matches, check, session
+
+X = torch.arange(1.0, 5)
+
+
+class Net(torch.nn.Module):
+    def __init__(self, function, **parts):
+        super().__init__()
+        self.function = function
+        for name, part in parts.items():
+            setattr(self, name, part)
+
+    def forward(self, *inputs):
+        return self.function(self, *inputs)
+
+
+def fed(model, *args, **kwargs):
+    return [torch.from_numpy(x) for x in session(model).run(None, feed(model, args, kwargs))]
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    bias: torch.Tensor
+    position: int = 0
+    note: str = ""
+
+
+@pytest.mark.parametrize("kind", [Slotted, types.SimpleNamespace, collections.OrderedDict])
+def test_tensors_in_objects_are_inputs(kind):
+    kind = type("Own", (kind,), {}) if kind is collections.OrderedDict else kind
+    read = (lambda x: x["bias"]) if issubclass(kind, dict) else (lambda x: x.bias)
+    check(lambda x, b: x + read(b), X, kind(bias=X + 1), also=[(X, kind(bias=-X))])
+
+
+def test_a_tensor_out_of_reach_is_refused():
+    with pytest.raises(ExportError, match="inside a set"):
+        export(lambda x, more: x + next(iter(more)), (X, {X + 1}))
+
+
+def advance(x, state):
+    state.position += len(x)
+    return x * state.position if state.position < 20 else x + state.bias
+
+
+def test_a_number_that_the_model_advances_is_an_input():
+    model = export(advance, (X, Slotted(X, 5)))
+    assert [x.name for x in model.graph.input] == ["x", "state_bias", "state_position"]
+    for position in (0, 9, 30):
+        (result,) = fed(model, X, state=Slotted(X, position, "never read"))
+        assert torch.equal(result, advance(X, Slotted(X, position)))
+
+
+def test_a_float_that_the_model_advances_is_refused():
+    with pytest.raises(ExportError, match="updates state_position"):
+        export(advance, (X, Slotted(X, 0.5)))
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"state": Slotted(X, 6)}, r"requires state\.position as at the export: 5"),
+        ({"scale": np.ones(4, "f") * 2}, "requires scale as at the export"),
+        ({"mask": X}, "exported without mask"),
+        ({"state": None}, r"requires state\.bias"),
+    ],
+)
+def test_feed_refuses_arguments_that_the_graph_would_ignore(changes, message):
+    def program(x, state, scale, mask=None):
+        return (x + state.bias) * state.position * torch.from_numpy(scale)
+
+    given = {"state": Slotted(X, 5), "scale": np.ones(4, "f")}
+    model = export(program, X, kwargs=given, input_names=["a", "b"])
+    assert list(feed(model, (X, *given.values()))) == list(feed(model, (X, given))) == ["a", "b"]
+    with pytest.raises(ExportError, match=message):
+        feed(model, X, given | changes)
+
+
+def streaming(self, x):
+    y = torch.cat([self.tail, x])
+    self.tail.copy_(x[-2:])
+    return y[2:] + y[:-2]
+
+
+def rebinding(self, x):
+    y, self.tail = x + self.tail.sum(), x
+    return y
+
+
+def warming_up(self, x):
+    self.steps += 1
+    return x if self.steps < 500 else -x
+
+
+def averaging(self, x):
+    self.seen.append(x)
+    return torch.stack(self.seen).mean(0)
+
+
+@pytest.mark.parametrize("function", [streaming, rebinding, warming_up, averaging])
+def test_a_model_that_remembers_is_refused_and_left_as_it_was(function):
+    net = Net(function, tail=torch.nn.Buffer(torch.zeros(2)), steps=0, seen=[])
+    with pytest.raises(ExportError, match="a graph keeps nothing between runs") as caught:
+        export(net, X * 0)
+    assert caught.value.location.file == __file__
+    assert (net.tail.tolist(), net.steps, net.seen) == ([0, 0], 0, [])
+
+
+def test_buffers_become_inputs_and_outputs_through_functional_call():
+    net = Net(streaming, tail=torch.nn.Buffer(torch.zeros(2)))
+
+    def step(x, buffers):
+        return torch.func.functional_call(net, buffers, (x,)), buffers
+
+    model, tail = export(step, (X, {"tail": torch.zeros(2)})), torch.zeros(2)
+    for x in (X, -X, X * 3):
+        result, tail = fed(model, x, {"tail": tail})
+        assert torch.equal(result, net(x))
+
+
+def test_batch_norm_in_training_leaves_its_statistics_alone():
+    norm, x = torch.nn.BatchNorm1d(2), X.view(2, 2)
+    model = export(norm, x)
+    assert (norm.num_batches_tracked, norm.running_mean.tolist()) == (0, [0, 0])
+    assert_matches(model, norm, (x,))
+
+
+class ReadOnly(collections.OrderedDict):
+    def update(self, *_):
+        raise TypeError("read only")
+
+
+TABLES = {}
+
+
+@functools.lru_cache
+def table(length):
+    return torch.arange(length)
+
+
+def caching(self, x):
+    if self.cache.table is None:
+        self.cache.table = torch.arange(4.0)
+    if "ones" not in TABLES:
+        TABLES["ones"] = torch.ones(4)
+    self.seen["inputs"].append((x,))
+    self.slotted.bias = x
+    self.calls += 1
+    return (x + self.cache.table + TABLES["ones"] + table(4)) * self.config["gain"]
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_the_export_leaves_nothing_behind(wrapped):
+    TABLES.clear()
+    table.cache_clear()
+    parts = {"cache": types.SimpleNamespace(table=None), "slotted": Slotted(None), "calls": 0}
+    net = Net(caching, seen={"inputs": []}, config=ReadOnly(gain=2), **parts)
+    before, numbers = copy.deepcopy(vars(net)), torch.get_rng_state()
+    model = export((lambda x: net(x).clone()) if wrapped else net, X)
+    assert (vars(net), TABLES, table.cache_info().currsize) == (before, {}, 0)
+    assert torch.equal(torch.get_rng_state(), numbers)
+    assert not {"len", "max", "isinstance"} & globals().keys()
+    assert_matches(model, net, (X,))
+
+
+def test_eager_calls_go_on_working_in_the_same_autocast_block():
+    linear = torch.nn.Linear(4, 2)
+    with torch.autocast("cpu"):
+        before = linear(X)
+        export(linear, X)
+        assert torch.equal(linear(X), before)
+
+
+@pytest.mark.parametrize(
+    ("is_static", "window"),
+    [(False, None), (False, 8), (True, None), (True, 8)],
+    ids=["growing", "sliding", "static", "static-sliding"],
+)
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_sixteen_steps_of_generation(is_static, window):
+    sizes = {"vocab_size": 50, "hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 2}
+    heads = {"num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 8}
+    config = transformers.MistralConfig(
+        **sizes, **heads, sliding_window=window, initializer_range=0.3
+    )
+    lm = transformers.MistralForCausalLM(config).eval().requires_grad_(False)
+    static = functools.partial(transformers.StaticCache, max_cache_len=24)
+    cache = (static if is_static else transformers.DynamicCache)(config=config)
+    token = lm(torch.randint(50, (1, 5)), past_key_values=cache).logits[:, -1:].argmax(-1)
+
+    def step(token, cache):
+        logits = lm(token, past_key_values=cache).logits
+        return logits, [(layer.keys, layer.values) for layer in cache.layers]
+
+    growing = {"layers": [{"keys": {2: "past"}, "values": {2: "past"}}] * 2}
+    model = export(step, (token, cache), dynamic_shapes=None if is_static else (None, growing))
+    loaded = session(model)
+    for _ in range(16):
+        results = loaded.run(None, feed(model, (token, cache)))
+        logits, layers = step(token, cache)
+        expected = [logits, *(x for pair in layers for x in pair)]
+        torch.testing.assert_close([*map(torch.from_numpy, results)], expected, atol=1e-4, rtol=0)
+        token = logits.argmax(-1)
