@@ -110,14 +110,28 @@ class Editor:
             statement = following
         return statement
 
-    def become(self, statement: ast.stmt, lines: list[str], *, may_vanish: bool = True) -> None:
-        """Replace a simple statement by several, or by none."""
-        is_alone = self._is_alone(statement)
-        if lines or not (is_alone and may_vanish):
-            between = self.newline + self.indent(statement) if is_alone else "; "
-            self.replace(statement, between.join(lines) or "pass")
-        else:
-            self.delete_lines(statement.lineno, statement.end_lineno or 0)
+    def become(self, statement: ast.stmt, lines: list[str]) -> None:
+        """Replace a simple statement by several."""
+        between = self.newline + self.indent(statement) if self._is_alone(statement) else "; "
+        self.replace(statement, between.join(lines))
+
+    def remove(self, statement: ast.stmt, all_removed: set[ast.stmt]) -> None:
+        """Delete it with its lines. Where that would leave no statement, `pass` stays."""
+        block = self.block_of(statement)
+        is_top = self.file.parents[statement] is self.file.tree
+        empties_block = statement is block[-1] and all_removed.issuperset(block) and not is_top
+        if empties_block or not self._is_alone(statement):
+            self.replace(statement, "pass")
+            return
+        first, last = statement.lineno, statement.end_lineno or 0
+        # Of a paragraph that goes whole, one of the blank lines around it goes too.
+        self.delete_lines(first - (self._is_blank(first - 1) and self._is_blank(last + 1)), last)
+
+    def _is_blank(self, line: int) -> bool:
+        return (
+            0 < line < len(self._starts)
+            and not self.between(*self._starts[line - 1 : line + 1]).strip()
+        )
 
     def delete_lines(self, first: int, last: int) -> None:
         self.splice(self._starts[first - 1], self._starts[last], "")

@@ -84,7 +84,7 @@ def _caps(situation: Situation, lag: _Lag) -> Iterator[Draft]:
     edit = partial(_cap, lag.quantity, value, situation.keeps_old)
     sources = dict(python_holding(situation.tree, "make_model", "onnx_opset_version", "IR_VERSION"))
     failing = " ".join(test.name for test in situation.broken)
-    tests = [path for path in sources if is_test(path) and _is_involved(path, failing)]
+    tests = [p for p in sources if is_test(p) and _is_involved(p, sources[p], failing)]
     shipped = [path for path in sources if not is_test(path) and not _NOT_RUN.search(path)]
     for paths in (tests, shipped):
         if files := _edited({path: sources[path] for path in paths}, edit):
@@ -104,11 +104,10 @@ def _caps(situation: Situation, lag: _Lag) -> Iterator[Draft]:
             )
 
 
-def _is_involved(path: str, failing: str) -> bool:
-    """A file of failing tests, or one that holds helpers for tests."""
+def _is_involved(path: str, content: bytes, failing: str) -> bool:
+    """A file of failing tests, or one that holds no test and so is there to help others."""
     stem = path.removesuffix(".py").rpartition("/")[2]
-    is_helper = not re.search(r"^test_|_test$", stem) or bool(re.search("util|helper|common", stem))
-    return is_helper or bool(re.search(rf"\b{re.escape(stem)}\b", failing))
+    return b"def test" not in content or bool(re.search(rf"\b{re.escape(stem)}\b", failing))
 
 
 def _edited(sources: dict[str, bytes], edit: Callable[[Editor], None]) -> Files:

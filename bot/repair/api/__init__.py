@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from pathlib import Path
@@ -59,7 +60,7 @@ class _Mender:
         return Draft(
             "api",
             f"Adapt to the Python API of {self.diff.package} {version}",
-            " ".join(self._account(name, actions) for name, actions in sorted(log.done.items())),
+            " ".join(self._account(log)),
             files,
             causes,
             objection=self._broken_copy(files),
@@ -142,14 +143,17 @@ class _Mender:
         log.did(found.what, "")
         return True
 
-    def _account(self, name: str, actions: set[str]) -> str:
-        if actions == {""}:
-            return f"{name} changed its parameters, and the calls are adapted."
-        actions = actions - {DROPPED} or actions
-        caveat = self.remedies.caveats.get(name)
-        return f"{name} was removed; {', and '.join(sorted(actions))}." + f" {caveat}" * bool(
-            caveat
-        )
+    def _account(self, log: Log) -> Iterator[str]:
+        """One sentence for all the names that met the same fate."""
+        by_fate = defaultdict(list)
+        for name, actions in sorted(log.done.items()):
+            by_fate[", and ".join(sorted(actions - {DROPPED} or actions))].append(name)
+        for fate, names in by_fate.items():
+            if fate:
+                yield f"Upstream removed {listed(names)}; {fate}."
+            else:
+                yield f"The calls of {listed(names)} are adapted to the new parameters."
+            yield from filter(None, map(self.remedies.caveats.get, names))
 
     def _advice(self, log: Log) -> Iterator[str]:
         for (name, why), places in log.refused.items():

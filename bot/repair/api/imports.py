@@ -35,14 +35,26 @@ class Imports:
         added += [statement] * (statement not in added)
 
     def apply(self) -> None:
-        emptied: set[ast.stmt] = set()
-        for statement, leaving in self._leaving.items():
-            lines = [*self._remainder(statement, leaving), *filter(None, leaving.values())]
-            lines = list(dict.fromkeys([*lines, *self._added.pop(statement, [])]))
-            emptied |= set() if lines else {statement}
-            is_last_left = emptied.issuperset(self.editor.block_of(statement))
-            is_top = self.editor.file.parents[statement] is self.editor.file.tree
-            self.editor.become(statement, lines, may_vanish=is_top or not is_last_left)
+        rewritten = {
+            statement: [
+                *self._remainder(statement, leaving),
+                *dict.fromkeys([*filter(None, leaving.values()), *self._added.pop(statement, [])]),
+            ]
+            for statement, leaving in self._leaving.items()
+        }
+        emptied = {statement for statement, lines in rewritten.items() if not lines}
+        for statement, lines in rewritten.items():
+            owner = self.editor.file.parents[statement]
+            if (
+                isinstance(owner, ast.Try)
+                and emptied.issuperset(owner.body)
+                and _only_imports(owner)
+            ):
+                self.editor.remove(owner, emptied | {owner})
+            elif lines:
+                self.editor.become(statement, lines)
+            else:
+                self.editor.remove(statement, emptied)
         for statement, lines in self._added.items():
             self.editor.add_after(statement, [""] * self._starts_section(statement, lines) + lines)
 
@@ -62,6 +74,15 @@ class Imports:
             return node.with_changes(names=without_items(list(node.names), dropped))
 
         return [self.editor.rewritten(statement, without)]
+
+
+def _only_imports(attempt: ast.Try) -> bool:
+    """Whether nothing follows the `try` but fallbacks for its imports, which die with those."""
+    fallbacks = [statement for handler in attempt.handlers for statement in handler.body]
+    kinds = (ast.Import, ast.ImportFrom, ast.Pass)
+    return not (attempt.orelse or attempt.finalbody) and all(
+        isinstance(s, kinds) for s in fallbacks
+    )
 
 
 def is_exported(binding: Binding, path: str, editor: Editor, tree: Tree) -> bool:

@@ -44,7 +44,9 @@ class Remedies:
         else:
             cargo = cargo_for(origin, self.diff)
             if offered := self.diff.replacements.of(origin):
-                caveat = f"Upstream offers {offered.dotted}, which is not known to behave the same."
+                caveat = (
+                    f"It offers {offered.dotted} for {origin.name}, which may behave differently."
+                )
                 self.caveats.setdefault(origin.dotted, caveat)
         return self._cargo.setdefault(origin.dotted, cargo)
 
@@ -88,7 +90,7 @@ class Remedies:
             request = {"function": offered.dotted, "items": items}
             differences = probe(subject, _COMPARE, request) if items else None
             if differences:
-                caveat = f"Upstream offers {offered.dotted}, but {differences[0]}."
+                caveat = f"It offers {offered.dotted} for {origin.name}, but {differences[0]}."
                 self.caveats[origin.dotted] = caveat
             if differences != []:
                 return None

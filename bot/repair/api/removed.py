@@ -16,7 +16,7 @@ from bot.upstream.api import Origin
 from bot.upstream.impact.python_use import Binding, Use
 from bot.upstream.impact.search import paths_holding
 
-DROPPED = "its unused import is dropped"
+DROPPED = "the unused import is dropped"
 _MISSING_KEY = ("KeyError", "LookupError")
 
 
@@ -184,7 +184,7 @@ class RemovedNames:
         """A whole module that is passed on may be asked for any of its public names."""
         for wanted in [origin] if origin.name else self.remedies.public_names(origin.module):
             self._compat.add(wanted._replace(further=0), self.remedies.cargo(wanted))
-        self.log.did(origin.dotted, f"it now comes from {self._compat.path}")
+        self.log.did(origin.dotted, f"{self._compat.path} now stands in")
 
     def _spelled(self, dotted: str, use: Use, origin: Origin) -> str:
         """An expression for a public name, through an import that the file has if it can."""

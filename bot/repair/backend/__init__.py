@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -12,15 +13,16 @@ from bot.repair.backend.suite import DEVICE, Suite, catalogue
 from bot.repair.draft import Draft, Situation, listed
 from bot.repair.editor import CannotEdit
 from bot.repair.outcomes import Test
-from bot.text import one_line, plural
+from bot.text import plural
 from bot.upstream.impact.search import paths_holding
 
 _SIGNS = ("onnx.backend.test", "backend/test/data", "from onnx.backend import test")
+_LIKE_UPSTREAMS = re.compile(r"test_\w+_(cpu|cuda)$|::.*\Wtest_\w|(?i:backend|node).*::test_")
 _READS_FOLDER = ("backend/test/data", "DATA_DIR", '"data", "node"', '"data" / "node"')
 
 
 def propose(situation: Situation) -> Iterator[Draft]:
-    users = paths_holding(situation.tree, *_SIGNS) if situation.new.tests else []
+    users = paths_holding(situation.tree, *_SIGNS) if _may_run_them(situation) else []
     if not users:
         return
     update = situation.update
@@ -41,6 +43,11 @@ def propose(situation: Situation) -> Iterator[Draft]:
         ],
         advice=list(_advice(situation, suite, users, ran)),
     )
+
+
+def _may_run_them(situation: Situation) -> bool:
+    """Listing upstream's tests takes seconds, so the project's own names are looked at first."""
+    return any(_LIKE_UPSTREAMS.search(test.name) for test in situation.old.tests)
 
 
 def _exclusions(situation: Situation, suite: Suite, lists: list[Exclusions]) -> Iterator[Draft]:
@@ -72,7 +79,8 @@ def _exclusions(situation: Situation, suite: Suite, lists: list[Exclusions]) -> 
 def _reason(test: Test, situation: Situation) -> str:
     """Plain words only: a list file may be read as patterns, comments and all."""
     error = situation.new.failed[test].gist.strip().partition("\n")[0]
-    words = one_line(re.sub(r"[^\w :,.=-]+", " ", error, flags=re.ASCII))[:60].rstrip()
+    plain = re.sub(r"[^\w :,.=-]+", " ", error[:200], flags=re.ASCII)
+    words = textwrap.shorten(plain, 60, placeholder="").rstrip(":,")
     return f"new in ONNX {situation.changes.new.short_name}: {words}"
 
 

@@ -111,8 +111,8 @@ class _ExcludeCalls:
                 case ast.Call(ast.Attribute(ast.Name()), [ast.Constant(str(pattern))]):
                     if is_stale(pattern):
                         stale.add(statement)
-                        may_vanish = not stale.issuperset(editor.block_of(statement))
-                        editor.become(statement, [], may_vanish=may_vanish)
+        for statement in stale:
+            editor.remove(statement, stale)
         return editor.result()
 
 

@@ -16,7 +16,7 @@ from bot.upstream.impact.finding import Impact, Place, in_order
 from bot.upstream.impact.operators import operator_impact
 from bot.upstream.impact.paths import PathMentions, blame_path, removed_paths
 from bot.upstream.impact.python_api import ApiDiff, api_impact, blame_name
-from bot.upstream.impact.python_use import rough_uses
+from bot.upstream.impact.python_scan import rough_uses
 from bot.upstream.impact.search import paths_holding
 from bot.upstream.requirements import REQUIREMENT_FILES, changed_floors, declared_in
 from bot.upstream.snapshot import GitSnapshot, Snapshot
@@ -49,9 +49,9 @@ def assess(
     impacts: list[Impact] = []
     if alike or isinstance(old, GitSnapshot):
         changes.api = ApiDiff(old, new, package)
-        python = ((s.path, s.encode(s.text)) for s in sources if s.path.endswith(".py"))
+        python = _python_files(tree, sources, changes.api)
         blame = partial(blame_name, upstream.mirror, commits) if commits else lambda *_: None
-        impacts += api_impact(changes.api, changes.api.affected(python), blame)
+        impacts += api_impact(changes.api, changes.api.affected(python.items()), blame)
         impacts += _dependants(tree, changes.api)
     for path, places in _path_places(PathMentions(package, gone, tree.entries), sources):
         impacts.append(Impact("path", path, "removed", places, commit=blame_path(commits, path)))
@@ -70,6 +70,17 @@ def _dependants(tree: Tree, api: ApiDiff) -> list[Impact]:
     from bot.upstream.impact.dependants import broken_dependants
 
     return [dependant.impact for dependant in broken_dependants(tree, api)]
+
+
+def _python_files(tree: Tree, sources: list[Source], diff: ApiDiff) -> dict[str, bytes]:
+    """Those that mention the package, and those that may get its modules from one of these."""
+    files = {s.path: s.encode(s.text) for s in sources if s.path.endswith(".py")}
+    diff.learn_relays(files.items())
+    if names := sorted({name for _, name in diff.relays if diff.package not in name}):
+        more = paths_holding(tree, *(f"{name}." for name in names), ending=".py")
+        others = read_sources(tree, [path for path in more if path not in files])
+        files |= {source.path: source.encode(source.text) for source in others}
+    return files
 
 
 def _path_places(paths: PathMentions, sources: list[Source]) -> list[tuple[str, list[Place]]]:

@@ -11,7 +11,8 @@ from bot.upstream.api import Api, Definition, Lookup, read_module
 from bot.upstream.commits import Commit
 from bot.upstream.impact.fallbacks import is_needed
 from bot.upstream.impact.finding import Impact, in_order
-from bot.upstream.impact.python_use import PythonFile, Use, names_used, rough_uses
+from bot.upstream.impact.python_scan import names_used, relays_in, rough_uses
+from bot.upstream.impact.python_use import PythonFile, Use
 from bot.upstream.impact.replacements import Replacements
 from bot.upstream.mirror import Mirror
 from bot.upstream.snapshot import Snapshot, prefetch
@@ -37,17 +38,29 @@ class ApiDiff:
         self.old, self.new, self.package = Api(old, package), Api(new, package), package
         self.replacements = Replacements(self.old, self.new)
         self._pairs: dict[str, Pair | None] = {}
+        self.relays: dict[tuple[str, str], str] = {}
         self._files: dict[bytes, PythonFile] = {}
+
+    def learn_relays(self, files: Iterable[tuple[str, bytes]]) -> None:
+        """Note the modules that the project's files import, and may hand on to each other.
+
+        Those that are gone need no note: mending that one import mends every use.
+        """
+        found = (item for path, content in files for item in relays_in(path, content, self.package))
+        self.relays = {key: dotted for key, dotted in found if dotted in self.new.paths}
 
     def parsed(self, content: bytes) -> PythonFile:
         """Parsed once, for the impact and for the repair."""
         if content not in self._files:
-            self._files[content] = PythonFile(content, self.package)
+            self._files[content] = PythonFile(content, self.package, relays=self.relays)
         return self._files[content]
 
     def affected(self, files: Iterable[tuple[str, bytes]]) -> dict[str, bytes]:
         """The files that may use a changed name. Few of the others are parsed."""
-        used = [(path, content, names_used(content, self.package)) for path, content in files]
+        used = [
+            (path, content, names_used(content, self.package, self.relays))
+            for path, content in files
+        ]
         changed = self._compare({name for *_, names in used for name in names})
         return {path: content for path, content, names in used if names & changed}
 

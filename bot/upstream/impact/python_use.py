@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import ast
 import io
-import re
 import tokenize
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
 
-from bot.upstream.api import Imported, imported_by, parse
+from bot.upstream.api import imported_by, parse
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -29,6 +27,9 @@ class Binding:
 
 
 Names = Mapping[str, list[Binding]]
+#: The package's modules that the project hands on from its own, as `compat.helper` does for
+#: `onnx.helper`: by the last part of the own module's name and the name that it gives.
+Relays = Mapping[tuple[str, str], str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,37 +41,6 @@ class Use:
     #: What that import makes, or what the chain starts from.
     binding: Binding | None = None
     visible: Names = field(default_factory=dict)
-
-
-def rough_uses(text: str, package: str) -> list[Use]:
-    """Found by pattern, comments and strings included: a tenth of the cost of parsing the file."""
-    statement = re.compile(
-        rf"(?:from[ \t]+{package}\b[\w.]*[ \t]+import\b|import[ \t]+(?=[\w., \t]*\b{package}\b))"
-        r"(?:[ \t]*\([^()]*\)|(?:\\ ?\n|[^\n;#])*)"
-    )
-    found: list[tuple[int, str]] = []
-    aliases: dict[str, str] = {}
-    for match in statement.finditer(text):
-        for item in _imported_in(match[0]):
-            if is_within(item.dotted, package):
-                found.append((match.start(), item.dotted))
-                aliases[item.name] = item.target
-    for name, target in aliases.items():
-        for match in re.finditer(rf"{re.escape(name)}((?:\.\w+)+)", text):
-            before = text[match.start() - 1 : match.start()]
-            if not (before.isalnum() or before in ("_", ".")):
-                found.append((match.start(), target + match[1]))
-    line, counted, uses = 1, 0, []
-    for offset, dotted in sorted(found):
-        line, counted = line + text.count("\n", counted, offset), offset
-        uses.append(Use(dotted, line))
-    return uses
-
-
-@lru_cache(maxsize=4096)
-def _imported_in(statement: str) -> list[Imported]:
-    tree = parse(statement.replace("\\ \n", " "))
-    return list(imported_by(tree.body[0])) if tree else []
 
 
 def is_within(dotted: str, outer: str) -> bool:
@@ -85,9 +55,15 @@ class PythonFile:
     """
 
     def __init__(
-        self, content: bytes, package: str, module: str = "", *, is_package: bool = False
+        self,
+        content: bytes,
+        package: str,
+        module: str = "",
+        *,
+        is_package: bool = False,
+        relays: Relays | None = None,
     ) -> None:
-        self.package, self.module = package, module
+        self.package, self.module, self._relays = package, module, relays or {}
         self._anchor = module if is_package else module.rpartition(".")[0]
         self.tree = parse(content)
         self.parents: dict[ast.AST, ast.AST] = {}
@@ -154,6 +130,7 @@ class PythonFile:
                     found.append(Binding(item.name, item.target, node, item.alias))
                     use = Use(item.dotted, item.alias.lineno, item.alias, found[-1], visible)
                     self.uses.append(use)
+            found += _relayed(node, self._relays, self.package)
         elif isinstance(node, ast.Assign) and not self.module:
             target, (root, *attributes) = node.targets[0], _dotted(node.value)
             if isinstance(target, ast.Name) and bound.get(target.id) == 1:
@@ -171,6 +148,14 @@ class PythonFile:
                 node, attributes = parent, f"{attributes}.{name}"
             else:
                 return node, attributes
+
+
+def _relayed(node: ast.stmt, relays: Relays, package: str) -> Iterator[Binding]:
+    if isinstance(node, ast.ImportFrom) and node.module:
+        is_own = node.level or not is_within(node.module, package)
+        for alias in node.names if is_own else ():
+            if dotted := relays.get((node.module.rpartition(".")[2], alias.name)):
+                yield Binding(alias.asname or alias.name, dotted, node, alias)
 
 
 def _standing_for(name: str, visible: Names) -> list[Binding]:
@@ -222,14 +207,3 @@ def _bound_names(scope: ast.AST, nodes: list[ast.AST]) -> dict[str, int]:
         n for node in nodes if isinstance(node, ast.Global | ast.Nonlocal) for n in node.names
     }
     return {name: count for name, count in counts.items() if name not in shared and name != "*"}
-
-
-def names_used(content: bytes, package: str) -> set[str]:
-    """Every dotted name that the file may use. It is parsed only if patterns could miss one."""
-    text = content.decode(errors="replace").replace("\r", " ")
-    names = {use.dotted for use in rough_uses(text, package)}
-    last = "|".join({package, *(re.escape(name.rpartition(".")[2]) for name in names)})
-    indirect = rf"import \*|(?:= |getattr\()(?:\w+\.)*(?:{last})(?:,| *$| +#)"
-    if names and re.search(indirect, text, re.MULTILINE):
-        names |= {use.dotted for use in PythonFile(content, package).uses}
-    return names

@@ -141,6 +141,16 @@ CASES = {
         "from app._onnx_compat import to_int4\nresult = 0\n",
     ),
     "importer": ("from .exported import to_int4\nresult = to_int4(2.5)\n",) * 2,
+    "relay": ("from onnx import helper\nresult = 0\n",) * 2,
+    "relayed": (
+        "from .relay import helper\nresult = helper.retry_excute(1)\n",
+        "from .relay import helper\nresult = helper.retry_execute(1)\n",
+    ),
+    "dead_attempt": (
+        "result = 0\n\ntry:\n    from onnx.helper import _round as r\n"
+        "except ImportError:\n    from onnx.helper import round as r\n\nresult = 1\n",
+        "result = 0\n\nresult = 1\n",
+    ),
     "arguments": (
         "from onnx.helper import *\n"
         "result = save(from_array(arr=(1)), 'p', None, (True)), function('f', [], 'doc')\n"
@@ -179,7 +189,7 @@ def test_every_kind_of_use_gives_the_same_results(releases):
     assert "# Copied from onnx/mapping.py of onnx 1.1.0." in copy and "Apache-2.0" in copy
     assert "_to_int4" not in copy and "_names" not in copy.replace("onnx/_names.py", "")
     (repair,) = answer["repairs"]
-    assert "onnx.helper.size_of, but for 16 it gives 2 and not 4" in repair["what"]
+    assert "onnx.helper.size_of for SIZES, but for 16 it gives 2 and not 4" in repair["what"]
     assert repair["causes"][0]["sha"] == releases.cause
     assert run_bot("fix", "--json", cwd=repo).json["files"] == []
 
