@@ -76,8 +76,8 @@ class Draft:
     objection: str | None = None
     #: It is right only if a failing test then passes.
     needs_proof: bool = True
-    #: It moves another package's pin, which the old version need not get along with.
-    moves_a_pin: bool = False
+    #: The release of another package that it moves to, as a requirement. The jobs get that one.
+    installs: str | None = None
     #: Tests that upstream added and that it may leave out.
     excludes: Collection[Test] = ()
     #: The places that it edits, and the files as they would be with only some of those edited.

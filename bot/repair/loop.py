@@ -155,7 +155,7 @@ class _Loop:
     def _on_old(self, steps: list[Step]) -> Subject:
         """The repairs on top of the old pin, less what moves other pins."""
         base = self.start.update.plan.base
-        files = all_files([step for step in steps if not step.draft.moves_a_pin])
+        files = all_files([step for step in steps if not step.draft.installs])
         pinned = set(self.start.update.files)
         edits = {path: content for path, content in files.items() if path not in pinned}
         if not edits:

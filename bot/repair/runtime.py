@@ -47,14 +47,14 @@ def propose(situation: Situation) -> Iterator[Draft]:
     written = {lag.quantity: lag.written for lag in lags}
     release = least_runtime(written.get("opset", 0), written.get("IR version", 0))
     needs = listed(f"{quantity} {value}" for quantity, value in written.items())
-    if release and (files := moved(situation.tree, "onnxruntime", release)):
+    if release and (files := moved(situation, "onnxruntime", release)):
         yield Draft(
             "runtime",
             f"Move onnxruntime to {release}",
             f"The models now have {needs}, and onnxruntime {release} is the first to read that.",
             files,
             _causes(situation, lags),
-            moves_a_pin=True,
+            installs=f"onnxruntime=={release}",
         )
     for lag in lags:
         yield from _caps(situation, lag)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from bot.git.checkout import Tree
-from bot.repair.api.carry import Cargo, Piece
+from bot.repair.api.carry import Cargo, Piece, import_statement
 from bot.repair.editor import CannotEdit
 from bot.repair.guards import is_test
 from bot.upstream.api import Origin, parse
@@ -33,14 +33,14 @@ class Compat:
     package: str
     existing: bytes
     cargo: Cargo = field(default_factory=Cargo)
-    #: The names that the project uses, as opposed to their helpers.
-    wanted: set[Origin] = field(default_factory=set)
+    #: The names that the project uses, as opposed to their helpers, each as the project spelt it.
+    wanted: dict[str, str] = field(default_factory=dict)
 
     @property
     def path(self) -> str:
         return str(self.folder / f"{self.name}.py")
 
-    def add(self, origin: Origin, cargo: Cargo) -> None:
+    def add(self, origin: Origin, spelt: str, cargo: Cargo) -> None:
         """An earlier copy's helpers keep their meaning: one name never gets other code."""
         earlier = _squeezed(self.existing.decode(errors="replace"))
         for piece in cargo.pieces:
@@ -49,7 +49,7 @@ class Compat:
             if name in cargo.meanings and is_taken and _squeezed(piece.text) not in earlier:
                 raise CannotEdit(f"{self.path} already has another {name}")
         self.cargo.absorb(cargo)
-        self.wanted.add(origin)
+        self.wanted.setdefault(origin.name, spelt)
 
     def module_for(self, path: str, file: PythonFile) -> str:
         """How this file spells the package that holds the module."""
@@ -116,7 +116,7 @@ def render(compat: Compat, diff: ApiDiff, version: str, *, keeps_old: bool) -> b
     imports = _import_block(line for lines in cargo.imports.values() for line in lines)
     if keeps_old:
         # Older versions keep their own, which may know fewer types than this copy names.
-        own = _import_block(f"from {o.module} import {o.name}" for o in compat.wanted)
+        own = _import_block(import_statement(spelt, n) for n, spelt in compat.wanted.items())
         copy = _joined(imports, header, pieces, gap=1)
         block = f"try:\n{_indented(own)}except ImportError:\n{_indented(copy)}"
     else:

@@ -38,7 +38,7 @@ class Imports:
         rewritten = {
             statement: [
                 *self._remainder(statement, leaving),
-                *dict.fromkeys([*filter(None, leaving.values()), *self._added.pop(statement, [])]),
+                *_merged([*filter(None, leaving.values()), *self._added.pop(statement, [])]),
             ]
             for statement, leaving in self._leaving.items()
         }
@@ -74,6 +74,15 @@ class Imports:
             return node.with_changes(names=without_items(list(node.names), dropped))
 
         return [self.editor.rewritten(statement, without)]
+
+
+def _merged(statements: list[str]) -> list[str]:
+    """One statement for all the names that come from one module."""
+    names: dict[str, list[str]] = defaultdict(list)
+    for statement in dict.fromkeys(statements):
+        source, word, name = statement.partition(" import ")
+        names[source + word].append(name)
+    return [start + ", ".join(rest) for start, rest in names.items()]
 
 
 def _only_imports(attempt: ast.Try) -> bool:

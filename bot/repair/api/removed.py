@@ -87,7 +87,7 @@ class RemovedNames:
         if same := self.remedies.equivalent(origin):
             self.editor.replace(node, self._spelled(same, use, origin))
         else:
-            self._carry(origin)
+            self._carry(use, origin)
             self.imports.add(use.binding, self._compat_import(self._compat.name))
             self.editor.replace(node, ".".join(filter(None, [self._compat.name, origin.name])))
         self._redirected.add(use)
@@ -98,7 +98,7 @@ class RemovedNames:
             self.editor.replace(node, self._spelled(same, use, origin))
             self._redirected.add(use)
         else:
-            self._carry(origin)
+            self._carry(use, origin)
 
     def _call_instead_of_table(self, use: Use, origin: Origin, node: ast.expr) -> bool:
         """`TABLE[key]` becomes `function(key)`, unless something counts on a missing key."""
@@ -159,14 +159,14 @@ class RemovedNames:
             if not any(other.binding is binding for other in self._redirected):
                 self.log.did(use.dotted, DROPPED)
         else:
-            self.imports.drop(binding, self._new_import(binding, origin))
+            self.imports.drop(binding, self._new_import(use, binding, origin))
 
-    def _new_import(self, binding: Binding, origin: Origin) -> str:
+    def _new_import(self, use: Use, binding: Binding, origin: Origin) -> str:
         if same := self.remedies.equivalent(origin):
             self.log.did(binding.dotted, f"{same} takes its place")
             return import_statement(same, binding.name)
         if origin.name or is_exported(binding, self.path, self.editor, self.homes.tree):
-            self._carry(origin)
+            self._carry(use, origin)
         if not self._compat.wanted:
             raise CannotEdit("nothing that is used of it can be copied")
         if not origin.name and binding.name != "*":
@@ -180,10 +180,12 @@ class RemovedNames:
         statement = f"from {package} " * bool(package) + f"import {self._compat.name}"
         return statement if name == self._compat.name else f"{statement} as {name}"
 
-    def _carry(self, origin: Origin) -> None:
+    def _carry(self, use: Use, origin: Origin) -> None:
         """A whole module that is passed on may be asked for any of its public names."""
+        spelt = use.dotted.rsplit(".", origin.further)[0]
         for wanted in [origin] if origin.name else self.remedies.public_names(origin.module):
-            self._compat.add(wanted._replace(further=0), self.remedies.cargo(wanted))
+            full = spelt if origin.name else f"{spelt}.{wanted.name}"
+            self._compat.add(wanted, full, self.remedies.cargo(wanted))
         self.log.did(origin.dotted, f"{self._compat.path} now stands in")
 
     def _spelled(self, dotted: str, use: Use, origin: Origin) -> str:
