@@ -8,14 +8,16 @@ from bot.bump import blame
 from bot.bump.baseline import doubts_about_base, excused
 from bot.bump.plan import Plan
 from bot.bump.state import BumpState
-from bot.bump.update import read_update
+from bot.bump.update import NoBump, read_update
 from bot.bump.users import users_alert, with_alert
 from bot.config import Config
 from bot.git.branches import BRANCH_PREFIX
 from bot.git.checkout import Checkout
 from bot.github import Pull
-from bot.triage.report import Report
+from bot.triage.report import Problem, Report
 from pipelines.errors import UserError
+
+_AGAIN = "Run triage again."
 
 
 def dependency_of(pull: Pull) -> str | None:
@@ -42,6 +44,9 @@ def name_suspects(config: Config, report: Report, pull: Pull, plan: Plan | None 
         report = replace(report, problems=[*report.problems, *doubts])
         report = blame.with_suspects(with_alert(report, plan, users_alert(report, plan)), plan)
     except UserError as error:
+        if excused(report) and not isinstance(error, NoBump):
+            what = f"It could not be checked that the base's jobs had the old pin. {error}"
+            report = replace(report, problems=[*report.problems, Problem("", what, remedy=_AGAIN)])
         return _noting(report, f"No upstream commit could be suspected. {error}")
     return _with_bisect(report, pull, plan) if blame.new_failures(report) else report
 

@@ -22,6 +22,10 @@ if TYPE_CHECKING:
     from pipelines.jobs.runner import Subject
 
 
+class NoBump(UserError):
+    """The bot has made no update in this history."""
+
+
 @dataclass(frozen=True)
 class Update:
     plan: Plan
@@ -73,11 +77,13 @@ def read_update(
 ) -> Update:
     """An existing bump, from the bot's commit or from one that was added on top of it."""
     past = latest_bump(checkout, commit, dependency.name)
-    if past is None or not (parent := checkout.git.commit_of(f"{past.commit}^")):
-        raise UserError(
-            f"The history of {commit[:10]} here has no update of {dependency.name} with its "
-            "parent. Run `bot bump-onnx` first, or deepen this clone."
+    if past is None:
+        raise NoBump(
+            f"The history of {commit[:10]} here has no update of {dependency.name}. "
+            "Run `bot bump-onnx` first, or deepen this clone."
         )
+    if not (parent := checkout.git.commit_of(f"{past.commit}^")):
+        raise UserError(f"This clone lacks the parent of {past.commit[:10]}. Deepen it.")
     return update_between(Project.read(checkout, parent, dependency, url), commit, past)
 
 

@@ -22,7 +22,7 @@ from bot.ci.workflows import WorkflowStep
 from bot.ci.yardstick import GreenJob, Yardstick
 from bot.text import one_line
 from pipelines.results.model import Gap
-from pipelines.results.tallies import StepLog
+from pipelines.results.tallies import Session, StepLog
 
 #: Actions that only keep what the job made.
 _CHECK_NOTHING = (
@@ -102,8 +102,10 @@ class _RedJob:
         if not any(session.failed for session in step.sessions):
             yield f"failed at `{step.title}`, which no failed test accounts for"
         for session in step.sessions:
-            is_silent = session.runner in ("unittest", "googletest")
-            if not session.finished or (is_silent and may_stop_silently(step.header or step.title)):
+            environment = step.header.rpartition("\nshell: ")[2]
+            if not session.finished or _may_have_stopped(
+                session, f"{session.command}\n{environment}"
+            ):
                 yield f"stopped {session.runner} before it had run every test"
             if session.gated:
                 yield "also failed a coverage gate"
@@ -118,7 +120,8 @@ class _RedJob:
             actions = _with_built_runner(actions, step.sessions[0].runner)
         kinds = Counter(action.kind for action in actions)
         yield from _left_over(actions)
-        if any(may_stop_silently(action.text) for action in actions):
+        runners = [action.text for action in actions if action.kind == "runner"]
+        if any(map(_may_have_stopped, step.sessions, runners)):
             yield "tells a test runner to stop at the first failure"
         if kinds["driver"]:
             yield from self._of_driver(step, commit)
@@ -208,6 +211,10 @@ class _RedJob:
     def _green_step(self, step: StepLog) -> StepLog | None:
         logged = self._green.logged_steps() if self._green else []
         return next((other for other in logged if other.script == step.script), None)
+
+
+def _may_have_stopped(session: Session, settings: str) -> bool:
+    return bool(session.failed) and may_stop_silently(settings)
 
 
 def _left_over(actions: Sequence[Action]) -> Iterator[str]:

@@ -61,8 +61,9 @@ class Repository:
         return self.github.pulls.with_head(pull, self.real_head(pull))
 
     def has_peoples_commits(self, pull: Pull) -> bool:
-        self.checkout.fetch(pull.head_sha)
-        return has_peoples_commits(self.checkout, pull.head_sha, self.checkout.tree().commit)
+        main = self.policies.default.commit
+        self.checkout.fetch(pull.head_sha, main)
+        return has_peoples_commits(self.checkout, pull.head_sha, main)
 
     def _explain(self, report: Report, judged: Triaged) -> None:
         """Add notes on why a job has not run."""

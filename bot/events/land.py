@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from bot.bump.existing import dependency_of
+from bot.bump.extent import goes_beyond_pins
 from bot.bump.state import is_paused
 from bot.ci.pull_request import Triaged
 from bot.ci.stack import is_ghstack
@@ -126,6 +127,10 @@ def _needs_a_person(repository: Repository, pull: Pull, report: Report) -> str |
         return "It does not go into the default branch."
     if repository.has_peoples_commits(pull):
         return "It has commits that are not the bot's."
+    dependency = repository.config.dependency_named(dependency_of(pull) or "onnx")
+    main = repository.policies.default.commit
+    if goes_beyond_pins(repository.checkout, pull.head_sha, main, dependency):
+        return "It changes more than pins, as a repair does, and so needs a review."
     return None
 
 

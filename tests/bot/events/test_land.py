@@ -1,5 +1,6 @@
 import pytest
 
+from bot.git.checkout import Checkout
 from tests.support.github.state import Protection, Status
 from tests.support.sweep import sweep
 
@@ -138,6 +139,22 @@ def test_peoples_commits_and_a_forks_branch_never_merge_by_themselves(hosted, gi
     hosted.tested(ours)
     assert "not the bot's" in hosted.finished().stdout
     assert not theirs.merged and not ours.merged
+
+
+@pytest.mark.parametrize("how", [(), ("--amend",)])
+def test_a_repair_never_merges_by_itself_whatever_its_commit_says(hosted, github, how):
+    hosted.configure(AUTO)
+    pull, repo = hosted.bump(None), hosted.repo
+    repo.git("checkout", "-q", "--detach", pull.head_sha)
+    repo.write({"tests/test_it.py": "def test_it(): assert 1 ==1\n"})
+    repo.git("commit", "-qa", "-C", "HEAD", *how)
+    parent, message = repo.git("rev-parse", "HEAD^"), repo.git("log", "-1", "--format=%B")
+    repaired = Checkout(repo.path).commit_tree("HEAD^{tree}", [parent], message, same_date=False)
+    repo.git("checkout", "-q", "main")
+    github.push(repo, f"{repaired}:{pull.head_ref}")
+    hosted.tested(pull)
+    assert "changes more than pins" in hosted.finished().stdout
+    assert not pull.merged
 
 
 def test_two_runs_at_once_merge_once(hosted, github):

@@ -1,1 +1,1 @@
-"""Seeded CI worlds whose truth is known. What builds and runs them shares no code with the judge."""
+"""Seeded CI worlds whose truth is known. Their truth shares no code with the judge."""
