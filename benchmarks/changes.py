@@ -15,7 +15,7 @@ from benchmarks.measure import BOT, measure, show
 from bot.config import Dependency
 from bot.git.checkout import BOT_IDENTITY, Checkout
 from bot.upstream import Upstream
-from bot.upstream.changes import compare
+from bot.upstream.compare import compare
 from bot.upstream.suspects import Failure, rank
 from pipelines.git import Git
 

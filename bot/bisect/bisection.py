@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import tempfile
 import time
 from collections import Counter, defaultdict
@@ -10,6 +9,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+import msgspec
 
 from bot.bisect.answer import Answer, Attribution
 from bot.bisect.search import Conclusion, Line, Outcome, Probe
@@ -32,6 +33,8 @@ from pipelines.revision import Revision
 
 DEFAULT_BUDGET_MINUTES = 120.0
 _OPEN_ENDED = ("range", "before")
+#: What each failure did at each position, kept so that a later run carries on.
+_Journal = dict[str, dict[int, list[Outcome]]]
 #: None for a failure whose job cannot be run again.
 _Step = Probe | Conclusion | None
 
@@ -181,14 +184,11 @@ class _Bisection:
         return outcomes
 
     def _recall(self) -> None:
-        with suppress(OSError, ValueError, AttributeError, TypeError):
-            stored = json.loads(self._journal.read_bytes())
+        with suppress(OSError, msgspec.DecodeError):
+            stored = msgspec.json.decode(self._journal.read_bytes(), type=_Journal)
             for case in self._cases:
-                case.seen = {
-                    int(at): runs
-                    for at, runs in stored.get(case.key, {}).items()
-                    if 0 <= int(at) < len(self._commits) and runs and set(runs) <= _WORDS.keys()
-                }
+                seen = stored.get(case.key, {}).items()
+                case.seen = {at: runs for at, runs in seen if runs and 0 <= at < self._line.length}
 
     def _remember(self) -> None:
         # What could not be tested is tried again next time: a compiler may have been installed.
@@ -197,7 +197,7 @@ class _Bisection:
             for case in self._cases
         }
         self._journal.parent.mkdir(exist_ok=True)
-        self._journal.write_text(json.dumps(stored))
+        self._journal.write_bytes(msgspec.json.encode(stored))
 
     def _answer(self, steps: Sequence[_Step], seconds: float) -> Answer:
         findings = list(map(self._attribute, self._cases, steps))

@@ -17,7 +17,7 @@ from bot.config import Config, Dependency
 from bot.git.branches import BRANCH_PREFIX
 from bot.git.checkout import Checkout
 from bot.github import GitHub, Pull
-from bot.upstream.changes import compare
+from bot.upstream.compare import compare
 from pipelines.errors import UserError
 
 

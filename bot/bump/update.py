@@ -14,7 +14,7 @@ from bot.bump.trailers import PastBump, latest_bump
 from bot.config import Dependency
 from bot.git.branches import BRANCH_PREFIX
 from bot.git.checkout import Checkout, Edits
-from bot.upstream.changes import compare
+from bot.upstream.compare import compare
 from bot.upstream.versions import names_weekly
 from pipelines.errors import UserError
 

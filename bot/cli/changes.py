@@ -27,7 +27,7 @@ def changes(old: str, new: str, url: str | None, name: str, as_markdown: bool) -
     """
     from bot.render import changelog
     from bot.upstream import Upstream, upstream_url
-    from bot.upstream.changes import compare
+    from bot.upstream.compare import compare
 
     dependency, tree = nearest_config().dependency_named(name), None
     with suppress(UserError):  # outside a repository there is only no impact to report

@@ -11,7 +11,7 @@ from bot.git.checkout import Tree
 from bot.release.entries import SECTIONS, Bump, Change
 from bot.text import code, escape, link, one_line, plural
 from bot.upstream import Upstream, upstream_url
-from bot.upstream.changes import compare
+from bot.upstream.compare import compare
 from bot.upstream.urls import is_onnx
 from bot.upstream.versions import parse_version, weekly_date
 from pipelines.errors import UserError

@@ -18,7 +18,8 @@ from bot.git.snapshot import snapshot
 from bot.pins.finding import NoPin
 from bot.repair.loop import repair, repair_untested
 from bot.triage.report import Report
-from bot.upstream.changes import Changes, compare
+from bot.upstream.changes import Changes
+from bot.upstream.compare import compare
 from pipelines.errors import UserError
 from pipelines.revision import Revision
 

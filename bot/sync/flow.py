@@ -36,7 +36,7 @@ def bump(checkout: Checkout, config: Config, request: Request) -> Outcome:
     from bot.bump.update import commit_update
     from bot.sync import outcome
     from bot.sync.delivery import Delivery
-    from bot.upstream.changes import compare
+    from bot.upstream.compare import compare
 
     delivery = Delivery.to(origin, checkout, config, dependency.name, request.skip)
     base, target = offers[0] if request.insists else past_refusals(offers, delivery.refused)

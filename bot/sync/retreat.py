@@ -8,7 +8,7 @@ from bot.bump.trial import Trial, run_trial
 from bot.bump.update import commit_update
 from bot.config import Config
 from bot.sync.request import Request
-from bot.upstream.changes import compare
+from bot.upstream.compare import compare
 
 
 def retreat(config: Config, trial: Trial, request: Request) -> Trial:

@@ -6,32 +6,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from bot.git.checkout import Tree
-from bot.git.log import cancel_reverts
-from bot.upstream.commits import Commit, load_files, match_backports, undoes
+from bot.upstream.commits import Commit
 from bot.upstream.impact.finding import Impact
-from bot.upstream.requirements import REQUIREMENT_FILES, Floor, diff_requirements
-from bot.upstream.snapshot import GitSnapshot, Snapshot, WheelSnapshot, prefetch
-from bot.upstream.source import VERSION_FILE, Upstream
+from bot.upstream.requirements import Floor
 from bot.upstream.spec import (
-    CHANGELOGS,
-    OPSET_FILE,
-    SPEC_FILES,
-    Operator,
     SpecDiff,
-    diff_specs,
-    read_schemas,
 )
-from bot.upstream.urls import is_onnx
-from bot.upstream.versions import parse_version
-from pipelines.errors import UserError
 from pipelines.revision import Revision
 
 if TYPE_CHECKING:
     from bot.upstream.impact.python_api import ApiDiff
 
 
-@dataclass
+@dataclass(frozen=True)
 class Changes:
     name: str
     old: Revision
@@ -98,103 +85,3 @@ def _commit_json(commit: Commit) -> dict[str, object]:
         "backported": commit.backported,
         "docs_or_ci": commit.is_docs_or_ci,
     }
-
-
-def compare(upstream: Upstream, old: Revision, new: Revision, tree: Tree | None = None) -> Changes:
-    """With `tree`, also what the changes mean for the repository that it belongs to."""
-    old, new = upstream.complete(old), upstream.complete(new)
-    changes = Changes(upstream.dependency.name, old, new, upstream.web_url)
-    versions = [parse_version(side.version or "") for side in (old, new)]
-    changes.backwards = bool(versions[0] and versions[1] and versions[1] < versions[0])
-    sides: list[Snapshot]
-    if old.commit and new.commit and upstream.has_commits(old.commit, new.commit):
-        _read_history(upstream, changes, old.commit, new.commit)
-        sides = [GitSnapshot(upstream, old.commit), GitSnapshot(upstream, new.commit)]
-    else:
-        sides = _without_history(upstream, changes)
-    if not sides:
-        return changes
-    changes.spec_from_wheels = any(isinstance(side, WheelSnapshot) for side in sides)
-    try:
-        _read_contents(upstream, changes, sides[0], sides[1], tree)
-    except UserError as error:
-        if not changes.spec_from_wheels:
-            raise
-        changes.spec_unavailable = " ".join(str(error).split())
-    return changes
-
-
-def _read_contents(
-    upstream: Upstream, changes: Changes, old: Snapshot, new: Snapshot, tree: Tree | None
-) -> None:
-    prefetch([old, new], [*SPEC_FILES, *REQUIREMENT_FILES, VERSION_FILE])
-    changes.requirements = diff_requirements(old, new)
-    if is_onnx(upstream.dependency) or OPSET_FILE in new.listing:
-        changes.spec = diff_specs(old.spec(), new.spec())
-        if changes.new.commit and not changes.new.tag:
-            changes.spec.unreleased = _unreleased(upstream, changes)
-    if tree:
-        from bot.upstream.impact.assess import assess
-
-        changes.impact = assess(upstream, changes, old, new, tree)
-
-
-def _unreleased(upstream: Upstream, changes: Changes) -> list[Operator]:
-    operators = sorted([*changes.spec.added, *changes.spec.new_version])
-    tagged = [version for version in upstream.releases if not version.is_prerelease]
-    if not (operators and tagged):
-        return []
-    # Releases only gain operators, so any later one will do, and the nearest is least to fetch.
-    declared = parse_version(changes.new.version or upstream.version_at(changes.new.name) or "")
-    later = (
-        version for version in tagged if declared and version.release[:2] > declared.release[:2]
-    )
-    files = upstream.read(upstream.releases[next(later, tagged[-1])].commit or "", CHANGELOGS)
-    released = read_schemas(b"\n".join(files.values()))
-    return [operator for operator in operators if operator not in released]
-
-
-def _read_history(upstream: Upstream, changes: Changes, old: str, new: str) -> None:
-    mirror = upstream.mirror
-    changes.commits = Commit.read(mirror, new, f"^{old}")
-    old_side = Commit.read(mirror, old, f"^{new}")
-    load_files(mirror, [*changes.commits, *old_side], also=[old, new])
-    cancel_reverts(changes.commits, undoes)
-    changes.merge_base = mirror.attempt("merge-base", old, new) if old_side else old
-    if not old_side:
-        return
-    if not changes.merge_base and mirror.run("rev-parse", "--is-shallow-repository") == "true":
-        raise mirror.incomplete("shallow")
-    changes.only_in_old = match_backports(changes.commits, old_side)
-    tips = {*upstream.refs.branches.values(), *upstream.refs.tags.values()}
-    if not changes.commits:
-        changes.backwards = True
-    elif tips and old not in tips and upstream.has_commits(*tips):
-        others = "".join(f"^{tip}\n" for tip in tips).encode()
-        changes.rewritten = bool(mirror.run("rev-list", "-1", old, "--stdin", stdin=others))
-
-
-def _without_history(upstream: Upstream, changes: Changes) -> list[Snapshot]:
-    """Say why there is no commit list, and find what else can be compared."""
-    revisions = (changes.old, changes.new)
-    lacking = [r for r in revisions if not (r.commit and upstream.has_commits(r.commit))]
-    if upstream.url is None:
-        changes.commits_unavailable = "no upstream repository is configured"
-    elif upstream.failure:
-        changes.commits_unavailable = "upstream could not be reached"
-    else:
-        what = {"commit": "commit", "release": "tag for", "weekly": "commit for"}
-        names = " and ".join(f"no {what[r.kind]} {r.short_name}" for r in lacking)
-        changes.commits_unavailable = f"upstream has {names}"
-        changes.rewritten = changes.old.kind == "commit" and changes.old in lacking
-    if all(revision.version for revision in revisions):
-        return [WheelSnapshot(upstream, revision) for revision in revisions]
-    if all(revision.version for revision in lacking):
-        return [
-            WheelSnapshot(upstream, r) if r in lacking else GitSnapshot(upstream, r.commit or "")
-            for r in revisions
-        ]
-    if upstream.failure:
-        raise upstream.failure
-    changes.spec_unavailable = changes.commits_unavailable
-    return []

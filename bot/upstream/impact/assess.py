@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from bot.git.checkout import Tree
 from bot.pins.reading import read_sources
 from bot.pins.source import Source
 from bot.text import plural
+from bot.upstream.changes import Changes
 from bot.upstream.impact.finding import Impact, Place, in_order
 from bot.upstream.impact.operators import operator_impact
 from bot.upstream.impact.paths import PathMentions, blame_path, removed_paths
@@ -22,9 +23,6 @@ from bot.upstream.requirements import REQUIREMENT_FILES, changed_floors, declare
 from bot.upstream.snapshot import GitSnapshot, Snapshot
 from bot.upstream.source import Upstream
 from bot.upstream.spec_history import spec_steps
-
-if TYPE_CHECKING:
-    from bot.upstream.changes import Changes
 
 _PROSE_OR_DATA = re.compile(
     r"\.(?:md|rst|html|svg|csv|log|lock|ipynb|patch|diff|expect)$"
@@ -38,7 +36,8 @@ _TEST_DATA = re.compile(r"onnx/backend/test/data/\w+/test_\w+")
 
 def assess(
     upstream: Upstream, changes: Changes, old: Snapshot, new: Snapshot, tree: Tree
-) -> list[Impact]:
+) -> Changes:
+    """The changes, with what they reach in `tree`."""
     package = upstream.package.replace("-", "_")
     # A checkout lacks the generated files of a wheel, and a wheel lacks most of a checkout.
     alike = isinstance(old, GitSnapshot) == isinstance(new, GitSnapshot)
@@ -47,12 +46,12 @@ def assess(
     commits = [commit for commit in changes.commits if not commit.cancelled_by]
 
     impacts: list[Impact] = []
-    if alike or isinstance(old, GitSnapshot):
-        changes.api = ApiDiff(old, new, package)
-        python = _python_files(tree, sources, changes.api)
+    api = ApiDiff(old, new, package) if alike or isinstance(old, GitSnapshot) else None
+    if api:
+        python = _python_files(tree, sources, api)
         blame = partial(blame_name, upstream.mirror, commits) if commits else lambda *_: None
-        impacts += api_impact(changes.api, changes.api.affected(python.items()), blame)
-        impacts += _dependants(tree, changes.api)
+        impacts += api_impact(api, api.affected(python.items()), blame)
+        impacts += _dependants(tree, api)
     for path, places in _path_places(PathMentions(package, gone, tree.entries), sources):
         impacts.append(Impact("path", path, "removed", places, commit=blame_path(commits, path)))
     impacts += _pinned(upstream, changes, tree)
@@ -60,7 +59,7 @@ def assess(
         impacts += _backend_tests(changes, gone, suites)
     impacts += operator_impact(changes.spec, sources)
     _blame_spec(upstream, changes, impacts)
-    return impacts
+    return replace(changes, impact=impacts, api=api)
 
 
 def _dependants(tree: Tree, api: ApiDiff) -> list[Impact]:

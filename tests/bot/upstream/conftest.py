@@ -3,7 +3,7 @@ import pytest
 from bot.config import Dependency
 from bot.git.checkout import Checkout
 from bot.upstream import Upstream
-from bot.upstream.changes import compare
+from bot.upstream.compare import compare
 from tests.support.repos import Repo
 from tests.support.upstream import FakeOnnx
 from tests.support.wheels import Index

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bot.render import changelog
-from bot.upstream.changes import compare
+from bot.upstream.compare import compare
 from bot.upstream.spec import diff_specs, spec_of_files
 from pipelines.errors import UserError
 from pipelines.revision import Revision

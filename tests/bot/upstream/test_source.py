@@ -6,7 +6,7 @@ import pytest
 
 from bot.config import Dependency
 from bot.upstream import Upstream, upstream_url
-from bot.upstream.changes import compare
+from bot.upstream.compare import compare
 from pipelines.cache import cache_root
 from pipelines.errors import UserError
 from pipelines.revision import Revision

@@ -1,4 +1,4 @@
-from bot.upstream.changes import compare
+from bot.upstream.compare import compare
 from bot.upstream.suspects import Failure, rank
 from pipelines.revision import Revision
 from tests.support.upstream import HELPER, schema
