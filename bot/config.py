@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pipelines.errors import UserError
+from pipelines.secrets import TOKEN_VARIABLES
 
 CONFIG_PATH = ".github/bot.toml"
 ONNX_UPSTREAM = "https://github.com/onnx/onnx"
@@ -54,6 +55,7 @@ class Job:
     label: str | None = None
     dependency: str | None = None
     optional: bool = False
+    pass_env: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -147,6 +149,9 @@ def parse_config(content: bytes) -> Config:
     for job in config.job.values():
         if job.shards < 1:
             raise _invalid(("job", job.name, "shards"), "must be at least 1.")
+        if any(name in TOKEN_VARIABLES or not name.isidentifier() for name in job.pass_env):
+            problem = "takes names of variables, and never the bot's own GITHUB_TOKEN or GH_TOKEN."
+            raise _invalid(("job", job.name, "pass_env"), problem)
         config.dependency_named(job.dependency or "onnx")
     return config
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 import fcntl
 import functools
 import hashlib
+import itertools
 import json
 import os
 import re
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -94,18 +95,34 @@ def is_intact(path: Path) -> bool:
     return False
 
 
-def _files(folder: Path | str) -> Iterator[tuple[str, os.stat_result]]:
-    for entry in os.scandir(folder):
-        if entry.is_dir(follow_symlinks=False):
-            yield from _files(entry.path)
-        else:
+def _files(folder: Path | str, skip: Container[str] = ()) -> Iterator[tuple[str, os.stat_result]]:
+    for entry in list(os.scandir(folder)):
+        if not entry.is_dir(follow_symlinks=False):
             yield entry.path, entry.stat(follow_symlinks=False)
+        elif entry.name not in skip:
+            yield from _files(entry.path, skip)
 
 
 def _seal(path: Path) -> str:
     start = len(str(path))
-    files = ((name[start:], facts.st_size, int(facts.st_mtime)) for name, facts in _files(path))
-    return digest(sorted(file for file in files if "/__pycache__/" not in file[0]))
+    files = _files(path, skip=("__pycache__",))
+    return digest(
+        sorted((name[start:], facts.st_size, int(facts.st_mtime)) for name, facts in files)
+    )
+
+
+def last_change(path: Path, *, most: int | None = None) -> int:
+    """A number that changes with a file, or with the first `most` files under a folder.
+
+    Bytecode and git's own files do not count. What is not there has 0.
+    """
+    with suppress(OSError):
+        if not path.is_dir() or most == 0:
+            facts = path.stat()
+            return facts.st_mtime_ns + facts.st_size
+        files = itertools.islice(_files(path, skip=("__pycache__", ".git")), most)
+        return 1 + sum(facts.st_mtime_ns + facts.st_size for _, facts in files)
+    return 0
 
 
 def _remove(path: Path) -> None:

@@ -10,7 +10,8 @@ from packaging.version import Version
 
 from bot.config import Dependency
 from bot.git.checkout import Checkout, Edits, Tree
-from bot.pins import Selection, move_pins, refresh
+from bot.pins import Selection, find_usage, move_pins, refresh
+from bot.pins.finding import NoPin
 from bot.pins.forms import submodule
 from bot.upstream import Upstream
 from bot.upstream.index import newest_on_index
@@ -20,6 +21,7 @@ from pipelines.errors import UserError
 from pipelines.revision import Revision
 
 if TYPE_CHECKING:
+    from pipelines.environments.overlay import ProjectPins
     from pipelines.jobs.runner import Subject
 
 
@@ -129,4 +131,24 @@ class Pinned:
             revision,
             self.upstream,
             submodules,
+            self._pins_beside(revision, commit or self.tree.commit),
+        )
+
+    def _pins_beside(self, revision: Revision, commit: str) -> ProjectPins:
+        """What `commit` requires of other packages, and which of their pins it has moved."""
+        from bot.pins.companions import requirements_beside
+        from pipelines.environments.overlay import ProjectPins
+
+        usage = self.selection.usage
+        if commit == self.tree.commit:
+            return ProjectPins(requirements_beside(usage, revision))
+        before = requirements_beside(usage, self.current)
+        try:
+            after = requirements_beside(
+                find_usage(self.checkout.tree(commit), self.dependency), revision
+            )
+        except NoPin:
+            return ProjectPins()
+        return ProjectPins(
+            after, [line for line in after if "==" in line.partition(";")[0] and line not in before]
         )

@@ -12,6 +12,7 @@ from bot.config import CONFIG_PATH, Config
 from bot.triage.report import Report
 from pipelines.cache import entry_path
 from pipelines.errors import UserError
+from pipelines.jobs.plan import baseline_of
 from pipelines.jobs.remembered import run_and_remember, run_or_recall
 from pipelines.jobs.runner import BUNDLED_MATRIX, Job, Subject, results_folder
 from pipelines.results.matrix_facts import matrix_facts
@@ -20,7 +21,14 @@ from pipelines.results.matrix_facts import matrix_facts
 def chosen_jobs(config: Config, names: Collection[str] = ()) -> list[Job]:
     """The named jobs, or else all that no label has to opt in."""
     jobs = {
-        job.name: Job(job.name, job.run, job.setup, job.runner, job.timeout_minutes)
+        job.name: Job(
+            job.name,
+            job.run,
+            job.setup,
+            job.runner,
+            job.timeout_minutes,
+            pass_env=tuple(job.pass_env),
+        )
         for job in config.job.values()
     } or {BUNDLED_MATRIX.name: BUNDLED_MATRIX}
     if unknown := [name for name in names if name not in jobs]:
@@ -56,9 +64,10 @@ def run_side_by_side(
     for side in ("base", "head"):
         (out / side).mkdir(parents=True, exist_ok=True)
     for job, base, head in runs:
-        run_or_recall(job, base, results_folder(out / "base", job))
+        before = results_folder(out / "base", job)
+        run_or_recall(job, base, before)
         run = run_or_recall if recall_head else run_and_remember
-        run(job, head, results_folder(out / "head", job))
+        run(job, head, results_folder(out / "head", job), baseline=baseline_of(before))
     expected = [job.name for job, _, _ in runs]
     return triage_folders(out / "head", out / "base", config=config, bump=bump, expected=expected)
 

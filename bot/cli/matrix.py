@@ -14,6 +14,7 @@ from bot.cli.common import emit, exit_for, is_verbose, json_option, shard_option
 from bot.render.json_report import report_to_json
 from bot.render.terminal import report_rows
 from bot.triage.report import Report
+from pipelines.jobs.hooks.shared import OUTERMOST
 from pipelines.opmatrix import REPORT_FILE, check_installed
 from pipelines.opmatrix.launch import Outcome, Selection, run_as_job, run_into
 
@@ -47,6 +48,8 @@ def matrix(
         lambda: {**report_to_json(report), "results": str(folder)},
         lambda: report_rows(report, verbose=is_verbose(), results=folder),
     )
+    if os.environ.get(OUTERMOST) and not outcome.status:
+        return  # in a job, whose runner has recorded any failures and lets it carry on
     exit_for(report.verdict)
 
 

@@ -19,7 +19,7 @@ from bot.pins.tools import run_tool
 from pipelines.errors import UserError
 from pipelines.git import Git
 from pipelines.revision import Revision
-from pipelines.worktree import check_out_submodules, worktree
+from pipelines.worktree import fill_in, worktree
 
 # For each lock file: the files that it is made from, and the commands that move one package.
 _TOOLS = {
@@ -63,7 +63,7 @@ def refresh(
         return {}
     with worktree(checkout.root, commit) as folder:
         moved = [path for path in edited if tree.entries[path].mode == SUBMODULE_MODE]
-        check_out_submodules(checkout.root, folder, skip=moved)
+        fill_in(checkout.root, folder, skip=moved)
         if export:
             for path in moved:
                 export(tree.entries[path].object_id, folder / path)

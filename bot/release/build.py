@@ -15,7 +15,7 @@ from pipelines.errors import UserError
 from pipelines.git import Git
 from pipelines.progress import working
 from pipelines.uv import UvError, run_uv
-from pipelines.worktree import check_out_submodules, worktree
+from pipelines.worktree import fill_in, worktree
 
 
 def build(project: Project, commit: str, version: Version, out: Path) -> list[Path]:
@@ -24,7 +24,8 @@ def build(project: Project, commit: str, version: Version, out: Path) -> list[Pa
     if not (settings.build and VersionFiles(project.checkout.tree(commit), []).is_package):
         return []
     with worktree(root, commit) as source, working(f"Building and installing {version}"):
-        check_out_submodules(root, source)
+        if missing := fill_in(root, source):
+            raise UserError(f"The release would lack {missing[0]}, which could not be fetched.")
         # For back ends that read the version from the tag, which is made only after this passes.
         Git(source).run("update-ref", f"refs/tags/{project.tags.name(version)}", commit)
         built, environment = (source.with_name(f"{source.name}-{n}") for n in ("dist", "venv"))

@@ -19,7 +19,8 @@ from bot.triage.judge import judge
 from bot.triage.report import Problem, Report
 from pipelines.jobs.runner import Job, results_folder, run_job
 from pipelines.progress import note
-from pipelines.results.folder import check_finished, job_folders, read_part
+from pipelines.results.completion import check_finished
+from pipelines.results.folder import job_folders, read_part
 from pipelines.results.model import Results
 
 

@@ -239,10 +239,15 @@ class Upstream:
         contents = self.mirror.read_blobs(blobs.values())
         return {path: contents[blob] for path, blob in blobs.items()}
 
-    def export(self, commit: str, folder: Path) -> None:
-        """Write the commit's files into `folder`. Nested submodules come out as empty folders."""
+    def repository_with(self, commit: str) -> Mirror:
+        """The mirror, once it holds all the commit's files."""
         files = [e.object_id for e in self.entries(commit).values() if e.mode != SUBMODULE_MODE]
         self.mirror.need_blobs(files)
+        return self.mirror
+
+    def export(self, commit: str, folder: Path) -> None:
+        """Write the commit's files into `folder`. Nested submodules come out as empty folders."""
+        self.repository_with(commit)
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory() as scratch:
             # A scratch repository over the same objects: none of the mirror's settings apply.

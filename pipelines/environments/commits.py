@@ -17,6 +17,7 @@ from pipelines.environments.build import build_into, build_settings
 from pipelines.environments.content import files_with_role, import_name, installed_path, role_of
 from pipelines.environments.host import Host
 from pipelines.environments.wheels import install_release
+from pipelines.git import Git
 from pipelines.progress import working
 from pipelines.revision import Revision
 from pipelines.uv import UvError
@@ -26,6 +27,8 @@ class Source(Protocol):
     def tree_listing(self, commit: str) -> Mapping[str, str]: ...
 
     def export(self, commit: str, folder: Path) -> object: ...
+
+    def repository_with(self, commit: str) -> Git: ...
 
 
 def install_commit(package: str, revision: Revision, source: Source, host: Host) -> Path:

@@ -14,7 +14,7 @@ from pathlib import Path
 def describe() -> dict[str, object]:
     sites = [*site.getsitepackages(), site.getusersitepackages()]
     sites = [folder for folder in dict.fromkeys(sys.path) if folder in sites]
-    versions, scripts, editable = {}, {}, []
+    versions, scripts = {}, {}
     for package in reversed(list(metadata.distributions(path=sites))):
         facts = package.metadata
         if not facts or not facts["Name"]:
@@ -23,9 +23,6 @@ def describe() -> dict[str, object]:
         for entry in package.entry_points:
             if entry.group == "console_scripts":
                 scripts[entry.name] = entry.value
-        origin = json.loads(package.read_text("direct_url.json") or "{}")
-        if origin.get("dir_info", {}).get("editable"):
-            editable.append(origin["url"])
     return {
         "executable": sys.executable,
         "python_version": platform.python_version(),
@@ -34,7 +31,6 @@ def describe() -> dict[str, object]:
         "site_times": [Path(folder).stat().st_mtime for folder in sites],
         "versions": versions,
         "scripts": scripts,
-        "editable_urls": editable,
     }
 
 

@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import functools
 import json
-import os
 import shutil
 import subprocess
 import sys
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from pipelines.cache import digest
 from pipelines.errors import UserError
 from pipelines.secrets import environment_without_secrets
 
@@ -29,7 +26,6 @@ class Host:
     site_times: list[float]
     versions: dict[str, str]
     scripts: dict[str, str]
-    editable_urls: list[str]
 
     def version_of(self, name: str) -> str | None:
         return self.versions.get(canonicalize_name(name))
@@ -43,21 +39,6 @@ class Host:
     def satisfies(self, requirement: Requirement) -> bool:
         version = self.version_of(requirement.name)
         return version is not None and requirement.specifier.contains(version, prereleases=True)
-
-    def fingerprint(self, checkout: Path) -> str:
-        """Changes with anything installed, and with editable code from outside `checkout`."""
-        folders = [Path(unquote(urlsplit(url).path)).resolve() for url in self.editable_urls]
-        outside = [folder for folder in folders if not folder.is_relative_to(checkout)]
-        return digest(asdict(self), [_last_edit(folder) for folder in outside])
-
-
-def _last_edit(folder: Path) -> float:
-    latest = 0.0
-    for parent, children, files in os.walk(folder):
-        children[:] = [name for name in children if name.isidentifier()]
-        sources = (Path(parent, name) for name in files if name.endswith((".py", ".so")))
-        latest = max([latest, *(path.lstat().st_mtime for path in sources)])
-    return latest
 
 
 def python_on_path() -> str:

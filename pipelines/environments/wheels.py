@@ -15,7 +15,8 @@ from pipelines.uv import run_uv
 def install_into(folder: Path, *args: str | Path, python: str | Path = sys.executable) -> None:
     """Wheels only: a source distribution would run upstream's code, and compile for minutes."""
     options = ("-q", "--only-binary", ":all:", "--python", python, "--target", folder)
-    run_uv("pip", "install", *options, *args)
+    # By default uv links files to its cache, and so to the user's other environments.
+    run_uv("pip", "install", "--link-mode=copy", *options, *args)
 
 
 def install_alone(requirement: str) -> Path:

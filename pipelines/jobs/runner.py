@@ -17,17 +17,21 @@ from pathlib import Path
 from pipelines.environments import host as hosts
 from pipelines.environments.build import BuildError, first_cause
 from pipelines.environments.commits import Source
-from pipelines.environments.overlay import Overlay, overlay_for
+from pipelines.environments.overlay import Overlay, ProjectPins, overlay_for
 from pipelines.errors import UserError
+from pipelines.jobs.accounting import account_for
+from pipelines.jobs.lacking import note_what_lacked
+from pipelines.jobs.plan import Baseline, Plan
+from pipelines.jobs.results_folder import empty_folder, seal
 from pipelines.jobs.sandbox import Sandbox
 from pipelines.jobs.script import run_script
 from pipelines.log_progress import LogProgress
 from pipelines.progress import working
 from pipelines.results.matrix_facts import matrix_facts
-from pipelines.results.record import FILE_NAME, JobRecord
+from pipelines.results.record import JobRecord
 from pipelines.revision import Revision
 from pipelines.shell import run_logged
-from pipelines.worktree import check_out_submodules, worktree
+from pipelines.worktree import fill_in, put_submodule, worktree
 
 _MATRIX_NEEDS = ("torch", "onnxruntime", "pytest", "pytest-xdist", "expecttest")
 _USES_PIP = re.compile(r"(?<!uv )\bpip3?\b")
@@ -42,6 +46,8 @@ class Job:
     timeout_minutes: float = 60
     #: The op matrix that ships with the bot, run with the bot's own packages.
     bundled: bool = False
+    #: Variables that it gets although they look like secrets.
+    pass_env: tuple[str, ...] = ()
 
     @property
     def host(self) -> hosts.Host:
@@ -64,6 +70,7 @@ class Subject:
     source: Source
     #: Paths at which the dependency is a submodule.
     submodules: Collection[str] = ()
+    project_pins: ProjectPins = field(default_factory=ProjectPins)
     _overlays: dict[str, Overlay | UserError | None] = field(default_factory=dict, init=False)
 
     def overlay(self, host: hosts.Host) -> Overlay | None:
@@ -72,7 +79,9 @@ class Subject:
             return None
         if host.executable not in self._overlays:
             try:
-                made = overlay_for(self.package, self.revision, self.source, host)
+                made = overlay_for(
+                    self.package, self.revision, self.source, host, self.project_pins
+                )
                 self._overlays[host.executable] = made
             except UserError as error:
                 self._overlays[host.executable] = error
@@ -88,13 +97,7 @@ class Subject:
 
 def results_folder(out: Path, job: Job, shard: tuple[int, int] | None = None) -> Path:
     """The job's empty subfolder. Only an earlier run's results are ever replaced."""
-    folder = out.absolute() / (f"{job.name}-shard-{shard[0]}" if shard else job.name)
-    if (folder / FILE_NAME).is_file():
-        shutil.rmtree(folder)
-    elif folder.exists() and any(folder.iterdir()):
-        raise UserError(f"{folder} holds files that are not a job's results. Choose another --out.")
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
+    return empty_folder(out.absolute() / (f"{job.name}-shard-{shard[0]}" if shard else job.name))
 
 
 def run_job(
@@ -104,8 +107,14 @@ def run_job(
     *,
     shard: tuple[int, int] | None = None,
     only: Collection[str] = (),
+    baseline: Baseline | None = None,
+    imported: set[str] | None = None,
 ) -> JobRecord:
-    """Whatever stops the job is written into its record, and never raised."""
+    """Whatever stops the job is written into its record, and never raised.
+
+    It stops at a failure that the `baseline` shows to be new, and carries on after any other.
+    `imported` receives the files of this machine that its Python processes imported.
+    """
     record = JobRecord(
         job.name,
         platform=job.runner,
@@ -118,15 +127,20 @@ def run_job(
         bundled=job.bundled,
     )
     record.write(folder)
+    plan = Plan(None if "BOT_SHARD" in job.run else shard, only, baseline)
     try:
         check_machine(job)
-        _execute(job, subject, folder, record, shard, only)
+        modules = _execute(job, subject, folder, record, plan)
+        if imported is not None:
+            imported |= modules
     except BuildError as error:
         (folder / "build.log").write_bytes(error.log)
         record.problem = f"{subject.label} does not build: {error}"
+        record.remedy = "See build.log among the job's results."
     except UserError as error:
         record.problem = str(error)
-    record.write(folder)
+    finally:
+        seal(folder, record)
     return record
 
 
@@ -139,50 +153,61 @@ def check_machine(job: Job) -> None:
             raise UserError("CUDA was not run: this machine has no NVIDIA GPU")
 
 
-def _execute(
-    job: Job,
-    subject: Subject,
-    folder: Path,
-    record: JobRecord,
-    shard: tuple[int, int] | None,
-    only: Collection[str],
-) -> None:
+@contextmanager
+def environment_for(subject: Subject, tree: Path) -> Iterator[dict[str, str]]:
+    """A job's variables, for other commands that need the subject's ONNX in the folder `tree`."""
+    host = hosts.describe(hosts.python_on_path())
+    with Sandbox.around(tree, subject.repository, host, subject.overlay(host)) as sandbox:
+        yield sandbox.env
+
+
+def _execute(job: Job, subject: Subject, folder: Path, record: JobRecord, plan: Plan) -> set[str]:
     overlay, started = subject.overlay(job.host), time.monotonic()
     record.installed = overlay.installed_version if overlay else None
+    record.notes += overlay.notes if overlay else ()
     with (
         working(f"Running {job.name} with {subject.label}", LogProgress(folder / "job.log")),
-        tempfile.TemporaryDirectory(prefix="bot-job-", ignore_cleanup_errors=True) as scratch,
-        _workplace(job, subject) as tree,
+        _workplace(job, subject, record) as tree,
+        Sandbox.around(tree, subject.repository, job.host, overlay, job.pass_env) as sandbox,
     ):
-        sandbox = Sandbox(Path(scratch).resolve(), job.host, overlay)
-        shards_itself = "BOT_SHARD" in job.run
-        env = sandbox.create(
-            checkout=subject.repository,
-            worktree=tree,
-            results=folder,
-            shard=None if shards_itself else shard,
-            only=only,
-        )
-        if _USES_PIP.search(f"{job.setup}\n{job.run}"):
-            sandbox.ensure_pip(env)
-        if shards_itself:
-            env["BOT_SHARD"] = record.shard or "1/1"
-        seconds = job.timeout_minutes * 60
-        if job.setup:
-            _step("its setup failed", job.setup, tree, env, folder, seconds)
-        if overlay:
-            check = [str(sandbox.python), "-c", f"import {overlay.module}"]
-            compiling = env | {"PYTHONDONTWRITEBYTECODE": ""}  # later imports start faster
-            _step(f"{subject.label} cannot be imported", check, tree, compiling, folder, seconds)
-        if problem := sandbox.problem():
-            raise UserError(problem)
+        sandbox.env["BOT_RESULTS"] = str(folder)
+        if "BOT_SHARD" in job.run:
+            sandbox.env["BOT_SHARD"] = record.shard or "1/1"
         log = folder / "job.log"
-        ending = run_script(
-            job.run, cwd=tree, env=env, log=log, scratch=sandbox.folder, seconds=seconds
-        )
-        record.exit_status, record.problem = ending.status, ending.problem or sandbox.problem()
+        try:
+            _set_up(job, subject, sandbox, folder)
+            ending = run_script(
+                job.run,
+                cwd=tree,
+                env=sandbox.watch_tests(plan, log),
+                log=log,
+                folder=sandbox.hooks,
+                seconds=job.timeout_minutes * 60,
+                may_fail=plan.baseline.failed_commands if plan.baseline else None,
+            )
+            modules = set().union(*sandbox.reported("modules"))
+            account_for(record, ending, sandbox, folder, pin_in_tree=bool(subject.submodules))
+        finally:
+            note_what_lacked(record, folder, tree, job.pass_env)
+    if ending.status is None:
+        record.problem = f"it timed out after {job.timeout_minutes:g} minutes"
+        record.remedy = "Raise the job's timeout_minutes, or see where job.log ends."
     record.seconds = round(time.monotonic() - started, 1)
     record.notes += matrix_facts(folder).notes
+    return modules
+
+
+def _set_up(job: Job, subject: Subject, sandbox: Sandbox, folder: Path) -> None:
+    tree, env, seconds = sandbox.worktree, sandbox.env, job.timeout_minutes * 60
+    if _USES_PIP.search(f"{job.setup}\n{job.run}"):
+        sandbox.ensure_pip()
+    if job.setup:
+        _step("its setup failed", job.setup, tree, env, folder, seconds)
+    if sandbox.overlay:
+        check = [str(sandbox.python), "-c", f"import {sandbox.overlay.module}"]
+        _step(f"{subject.label} cannot be imported", check, tree, env, folder, seconds)
+    if problem := sandbox.problem():
+        raise UserError(f"{problem.what}. {problem.remedy}")
 
 
 def _step(
@@ -203,15 +228,19 @@ def _step(
 
 
 @contextmanager
-def _workplace(job: Job, subject: Subject) -> Iterator[Path]:
+def _workplace(job: Job, subject: Subject, record: JobRecord) -> Iterator[Path]:
     if job.bundled:  # an empty folder, where the user's own exporter/ cannot shadow ours
         with tempfile.TemporaryDirectory(prefix="bot-") as empty:
             yield Path(empty).resolve()
         return
-    with worktree(subject.repository, subject.commit) as tree:
-        check_out_submodules(subject.repository, tree, skip=subject.submodules)
+    repository, commit = subject.repository, subject.revision and subject.revision.commit
+    with worktree(repository, subject.commit) as tree:
+        record.missing = fill_in(repository, tree, skip=subject.submodules)
         for path in subject.submodules:
-            if not (subject.revision and subject.revision.commit):
+            if not commit:
                 raise UserError(f"upstream has no commit for {subject.label} to put at {path}")
-            subject.source.export(subject.revision.commit, tree / path)
+            source = subject.source.repository_with(commit)
+            # What the dependency nests is for building it, and a build that lacks it fails.
+            for lacking in put_submodule(source, commit, repository, tree, path):
+                record.notes.append(f"It ran without {lacking}, which could not be fetched.")
         yield tree

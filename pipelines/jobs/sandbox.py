@@ -7,103 +7,132 @@ import os
 import shlex
 import shutil
 import subprocess
-from collections.abc import Collection
+import tempfile
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 from pipelines.cache import cache_root
 from pipelines.environments.host import Host
 from pipelines.environments.overlay import Overlay
 from pipelines.errors import UserError
+from pipelines.jobs.hooks.shared import OUTERMOST, RETRIED_BY, START
+from pipelines.jobs.plan import Plan
+from pipelines.results.model import Gap
 from pipelines.secrets import environment_without_secrets
 
-#: Each would send an install, or an import, past the job's own environment.
+#: Each would send an install or an import past the job's own environment, or cut its tests short.
 _DROPPED_VARIABLES = (
     *("PYTHONHOME", "PIP_TARGET", "PIP_PREFIX", "PIP_USER", "PIP_PYTHON", "UV_PYTHON"),
-    *("UV_PROJECT_ENVIRONMENT", "UV_SYSTEM_PYTHON", "PYTEST_CURRENT_TEST", "BOT_SHARD", "OLDPWD"),
+    *("UV_PROJECT_ENVIRONMENT", "UV_SYSTEM_PYTHON", "PYTEST_CURRENT_TEST", "OLDPWD"),
+    *("BOT_SHARD", "BOT_RESULTS", OUTERMOST, RETRIED_BY),
+    *("GTEST_FAIL_FAST", "TESTBRIDGE_TEST_RUNNER_FAIL_FAST"),
 )
-_START = "import bot_job_site; bot_job_site.activate()\n"
+#: The hooks give these to the commands of tools that drop variables, as tox does.
+_KEPT_VARIABLES = (OUTERMOST, "BOT_RESULTS", "BOT_SHARD", "PYTHONHASHSEED", "UV_LINK_MODE")
 
 
 class Sandbox:
-    def __init__(self, folder: Path, host: Host, overlay: Overlay | None) -> None:
-        self.folder, self.host, self.overlay = folder, host, overlay
-        self.prefix, self.hooks = folder / "python", folder / "hooks"
+    def __init__(self, folder: Path, worktree: Path, host: Host, overlay: Overlay | None) -> None:
+        self.folder, self.worktree, self.host = folder, worktree, host
+        self.overlay = overlay and _copy_of(overlay, folder)
+        #: The hooks' package is in this folder, and so is all that they report.
+        self.hooks, self.prefix = folder / "hooks", folder / "python"
         self.python = self.prefix / "bin/python"
+        #: The variables that lead into it.
+        self.env: dict[str, str] = {}
 
-    def create(
-        self,
-        *,
-        checkout: Path,
+    @classmethod
+    @contextmanager
+    def around(
+        cls,
         worktree: Path,
-        results: Path,
-        shard: tuple[int, int] | None,
-        only: Collection[str],
-    ) -> dict[str, str]:
-        """Set it up, and return the environment variables that lead into it."""
-        env = environment_without_secrets()
+        checkout: Path,
+        host: Host,
+        overlay: Overlay | None,
+        pass_env: Collection[str] = (),
+    ) -> Iterator[Sandbox]:
+        """A sandbox for commands that run in `worktree`, a copy of the user's `checkout`."""
+        with tempfile.TemporaryDirectory(prefix="bot-job-", ignore_cleanup_errors=True) as scratch:
+            sandbox = cls(Path(scratch).resolve(), worktree, host, overlay)
+            sandbox._create(checkout, pass_env)
+            yield sandbox
+
+    def _create(self, checkout: Path, pass_env: Collection[str]) -> None:
+        env = environment_without_secrets(pass_env)
         env = {name: value for name, value in env.items() if name not in _DROPPED_VARIABLES}
         command = [self.host.executable, "-I", "-m", "venv", "--without-pip", str(self.prefix)]
         done = subprocess.run(command, capture_output=True, text=True, env=env)
         if done.returncode:
             raise UserError(f"{self.host.executable} cannot make an environment: {done.stderr}")
-        overlay, scripts = self.overlay, Path(self.host.executable).parent
-        own_folders: list[str | Path] = [
-            *self.host.sites,
-            scripts,
-            cache_root(),
-            self.folder,
-            worktree,
-        ]
-        self._write_hooks(
-            {
-                "checkout": str(checkout),
-                "not_checkout": [str(Path(folder).resolve()) for folder in own_folders],
-                "worktree": str(worktree),
-                "results": str(results),
-                "prefix": str(self.prefix),
-                "sites": self.host.sites,
-                "abi": self.host.abi,
-                "module": overlay and overlay.module,
-                "package": overlay and str(overlay.package),
-                "needs": overlay and str(overlay.needs),
-                "version": overlay and overlay.version,
-                "shard": shard,
-                "only": sorted(only),
-            }
-        )
+        self._write_hooks(checkout, pass_env)
         self._write_scripts()
         python_path = filter(None, [str(self.hooks), env.get("PYTHONPATH")])
-        return env | {
+        self.env = env | {
             "PATH": f"{self.prefix / 'bin'}{os.pathsep}{env.get('PATH', os.defpath)}",
             "PYTHONPATH": os.pathsep.join(python_path),
             "VIRTUAL_ENV": str(self.prefix),
-            "PWD": str(worktree),
+            "PWD": str(self.worktree),
             # Otherwise an old failure that prints a set reads differently in each run.
             "PYTHONHASHSEED": env.get("PYTHONHASHSEED", "0"),
-            "BOT_RESULTS": str(results),
-            **({"GITHUB_WORKSPACE": str(worktree)} if "GITHUB_WORKSPACE" in env else {}),
+            # Through a hard link, patching an installed file would patch uv's cache.
+            "UV_LINK_MODE": "copy",
+            **({"GITHUB_WORKSPACE": str(self.worktree)} if "GITHUB_WORKSPACE" in env else {}),
         }
 
-    def ensure_pip(self, env: dict[str, str]) -> None:
+    def watch_tests(self, plan: Plan, log: Path) -> dict[str, str]:
+        """The variables under which each test runner follows the plan, and is recorded."""
+        (self.hooks / "runs").mkdir()
+        selection = {"shard": plan.shard, "only": sorted(plan.only)}
+        (self.hooks / "selection.json").write_text(json.dumps(selection))
+        (self.hooks / "baseline.json").write_text(json.dumps(plan.baseline and vars(plan.baseline)))
+        (self.hooks / "log").symlink_to(log)
+        env = self.env | {OUTERMOST: str(self.hooks)}
+        if shutil.which("ctest", path=env["PATH"]):
+            tools = self.folder / "tools"
+            tools.mkdir()
+            self._write_script(tools / "ctest", "-m", "bot_job.for_ctest", str(tools))
+            env["PATH"] = f"{tools}{os.pathsep}{env['PATH']}"
+        return env
+
+    def ensure_pip(self) -> None:
         """uv makes environments without pip, and the next one on PATH installs somewhere else."""
         if self.host.version_of("pip"):
             return
         command = [str(self.python), "-m", "ensurepip", "--default-pip"]
-        if subprocess.run(command, capture_output=True, env=env, cwd=self.folder).returncode:
+        if subprocess.run(command, capture_output=True, env=self.env, cwd=self.folder).returncode:
             raise UserError(f"it uses pip, which {self.host.executable} lacks. Install pip there")
 
-    def _write_hooks(self, settings: dict[str, object]) -> None:
-        plugin = self.hooks / "bot_job-1.dist-info"
-        plugin.mkdir(parents=True)
-        (plugin / "METADATA").write_text("Metadata-Version: 2.1\nName: bot-job\nVersion: 1\n")
-        (plugin / "entry_points.txt").write_text("[pytest11]\nbot_job = bot_job_pytest\n")
-        for hook in Path(__file__).with_name("hooks").glob("bot_job_*.py"):
-            shutil.copyfile(hook, self.hooks / hook.name)
+    def _write_hooks(self, checkout: Path, pass_env: Collection[str]) -> None:
+        overlay, own = self.overlay, [str(self.folder), str(self.worktree)]
+        installed: list[str | Path] = [
+            *self.host.sites,
+            Path(self.host.executable).parent,
+            cache_root(),
+        ]
+        settings = {
+            "checkout": str(checkout),
+            "not_checkout": [*own, *(str(Path(folder).resolve()) for folder in installed)],
+            "own_folders": own,
+            "worktree": str(self.worktree),
+            "prefix": str(self.prefix),
+            "sites": self.host.sites,
+            "abi": self.host.abi,
+            "variables": [*_KEPT_VARIABLES, *pass_env],
+            "module": overlay and overlay.module,
+            "package": overlay and str(overlay.package),
+            "needs": overlay and str(overlay.needs),
+            "version": overlay and overlay.version,
+        }
+        shutil.copytree(Path(__file__).with_name("hooks"), self.hooks / "bot_job")
         (self.hooks / "settings.json").write_text(json.dumps(settings))
         # Two ways in: a job may set its own PYTHONPATH, or name another Python by its path.
-        (self.hooks / "sitecustomize.py").write_text(_START)
+        (self.hooks / "sitecustomize.py").write_text(START)
         site = next(self.prefix.glob("lib/*/site-packages"))
-        (site / "bot_job.pth").write_text(f"{self.hooks}\n{_START}")
+        (site / "bot_job.pth").write_text(f"{self.hooks}\n{START}")
 
     def _write_scripts(self) -> None:
         """`pytest` and the like name the user's Python in their first line; these name ours."""
@@ -117,16 +146,40 @@ class Sandbox:
                 f"sys.argv[0] = {str(script)!r}; "
                 f"sys.exit(operator.attrgetter({function!r})(importlib.import_module({module!r}))())"
             )
-            script.write_text(
-                f'#!/bin/sh\nexec {shlex.join([str(self.python), "-c", program])} "$@"\n'
-            )
-            script.chmod(0o755)
+            self._write_script(script, "-c", program)
 
-    def problem(self) -> str | None:
+    def _write_script(self, path: Path, *arguments: str) -> None:
+        path.write_text(f'#!/bin/sh\nexec {shlex.join([str(self.python), *arguments])} "$@"\n')
+        path.chmod(0o755)
+
+    def reported(self, name: str) -> list[Any]:
+        """What the hooks added to one of their files."""
+        path = self.hooks / name
+        return list(map(json.loads, path.read_text().splitlines())) if path.exists() else []
+
+    def problem(self) -> Gap | None:
         """What the hooks saw that makes the results worthless."""
-        reported = self.hooks / "problems"
-        if reported.exists():
-            return reported.read_text(errors="replace").splitlines()[0]
-        if any(self.hooks.glob("unfinished-*")):
-            return "pytest stopped before it had run every test"
+        for what, remedy in self.reported("problems"):
+            return Gap(what, remedy=remedy)
+        for path in dict.fromkeys(map(tuple, self.reported("imports"))):
+            if unmet := self._unmet_need([folder for folder in path if folder]):
+                return Gap(unmet, remedy="Change the requirement that installs that version.")
         return None
+
+    def _unmet_need(self, path: list[str]) -> str | None:
+        """A job's own install can put a package beside the pinned one that does not fit it."""
+        assert self.overlay
+        for need in self.overlay.requirements:
+            found = next(iter(metadata.distributions(name=need.name, path=path)), None)
+            if found and not need.specifier.contains(found.version, prereleases=True):
+                ran_with = f"{need.name} {found.version}"
+                return f"it ran with {ran_with}, and the pinned {self.overlay.module} needs {need}"
+        return None
+
+
+def _copy_of(overlay: Overlay, folder: Path) -> Overlay:
+    """A job may patch what it imports, and the cache's files serve other jobs too."""
+    package, needs = folder / "pin/site-packages", folder / "needs/site-packages"
+    shutil.copytree(overlay.package, package, symlinks=True)
+    shutil.copytree(overlay.needs, needs, symlinks=True)
+    return replace(overlay, package=package, needs=needs)

@@ -1,66 +1,152 @@
-"""Runs a job's command so that one failing step cannot hide another."""
+"""Runs a job's command, and learns from bash itself which of the commands in it failed."""
 
 from __future__ import annotations
 
+import os
 import re
 import shlex
-import signal
-from collections.abc import Mapping
+import subprocess
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipelines.results.junit import UnreadableReport, read_junit
-from pipelines.shell import run_logged
+from pipelines.jobs.hooks.shared import RETRIED_BY
+from pipelines.shell import BASH, run_logged
 
-_WRAPPER = """\
-set +e
-trap 'printf "%s %s\\0" "$?" "$BASH_COMMAND" >> {trace}' ERR
-trap 'printf "%s %s" "$-" "$BASH_COMMAND" > {last}' EXIT
-{command}
-"""
+_AFTER_STATEMENT = '\n{ __bot_ended "$?" "$_" && : "$_"; } 2>/dev/null\n'
+_FIELDS = 9
+#: Before `&&`, these ask a question, and "no" is an answer like any other.
+_QUESTION = re.compile(r"\[|\(\(|(test|command -v|which|type|hash|grep) ")
+_RETRY = re.compile(r"[^;&|(){}\n]+\|\|[^;&|(){}]+ --(lf|last-failed|rerun-failed)\b[^;&|(){}]*")
+_COMMENTS = re.compile(r"(\s*#[^\n]*(\n|$))*\s*")
+
+
+@dataclass(frozen=True)
+class FailedCommand:
+    text: str
+    #: The whole statement that it is part of.
+    statement: str
+    status: int
+    #: The file that it ran, where that can be told.
+    program: Path | None
+    #: The process id of the shell that ran it.
+    shell: int
+    #: Commands after it in its statement may have been left out, as after `&&`.
+    cuts_statement: bool
+    #: It is the last command that the script holds.
+    is_last: bool
 
 
 @dataclass(frozen=True)
 class Ending:
+    #: None after a timeout.
     status: int | None
-    problem: str | None
+    failed: list[FailedCommand]
+    ran_every_statement: bool
+
+
+@dataclass(frozen=True)
+class _Event:
+    kind: str
+    status: int
+    command: str
+    program: str
+    statement: int
+    depth: int
+    shell: int
+    options: str
+    log_size: int
+
+    def echoes(self, inner: _Event) -> bool:
+        """Whether it is only the subshell, function or statement that ended with that failure."""
+        facts = [(event.statement, event.status, event.log_size) for event in (self, inner)]
+        return facts[0] == facts[1] and (self.kind == "ended" or self.depth < inner.depth)
 
 
 def run_script(
-    command: str, *, cwd: Path, env: Mapping[str, str], log: Path, scratch: Path, seconds: float
+    command: str,
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    log: Path,
+    folder: Path,
+    seconds: float,
+    may_fail: Collection[str] | None,
 ) -> Ending:
-    trace, last = scratch / "failed-commands", scratch / "last-command"
-    trace.touch()
-    last.touch()
-    files = {"trace": trace, "last": last}
-    quoted = {name: shlex.quote(str(path)).replace("'", "'\\''") for name, path in files.items()}
-    script = _WRAPPER.format(command=command.replace("\r\n", "\n"), **quoted)
-    status = run_logged(script, cwd=cwd, env=env, log=log, timeout_seconds=seconds)
-    if status is None:
-        return Ending(None, f"it timed out after {seconds / 60:g} minutes")
-    failed = [int(row.split()[0]) for row in trace.read_text(errors="replace").split("\0") if row]
-    statuses = [code for code in (status, *failed) if code]
-    if not statuses:
-        return Ending(0, None)
-    if killers := [abs(code) % 128 for code in statuses if code < 0 or 128 < code < 160]:
-        return Ending(statuses[0], f"it crashed ({signal.strsignal(killers[0])})")
-    if 127 in statuses:
-        return Ending(127, "a command in it was not found")
-    options, _, last_run = last.read_text(errors="replace").partition(" ")
-    # Bash prints a command back with its own spacing.
-    whole, final = (re.sub(r"\\\n|\s", "", text) for text in (command, last_run))
-    if status and final and not whole.rstrip(";").endswith(final):
-        if f"{final}&&" in whole:
-            return Ending(status, "a command failed, so the one after its && never ran")
-        if "e" in options and failed:
-            return Ending(status, "a command failed under `set -e`, so the rest never ran")
-    if len(failed) > 1 and len(failed) > sum(map(_shows_failure, log.parent.rglob("*.xml"))):
-        return Ending(statuses[0], "more of its commands failed than its reports account for")
-    return Ending(statuses[0], None)
+    """The script stops at a failed command that is not in `may_fail`. With None, it never does.
+
+    `folder` is the one that the hooks share.
+    """
+    statements = list(_statements(command.replace("\r\n", "\n")))
+    allowed = ["*"] if may_fail is None else may_fail
+    (folder / "may-fail").write_text("".join(f"{text}\0" for text in allowed))
+    (folder / "events").touch()
+    watch = Path(__file__).with_name("watch.bash").read_text()
+    script = (
+        f"__bot_folder={shlex.quote(str(folder))} __bot_log={shlex.quote(str(log))}; "
+        f"eval {shlex.quote(watch)}\n"
+    ) + "".join(_with_retry_marked(statement) + _AFTER_STATEMENT for statement in statements)
+    status = run_logged([*BASH, "-c", script], cwd=cwd, env=env, log=log, timeout_seconds=seconds)
+    events = _read_events(folder / "events")
+    ended = sum(event.kind == "ended" for event in events)
+    return Ending(status, list(_failed_commands(events, statements)), ended == len(statements))
 
 
-def _shows_failure(report: Path) -> bool:
-    try:
-        return bool(read_junit(report).faults)
-    except UnreadableReport:
-        return False
+def _statements(script: str) -> Iterator[str]:
+    """The script's outermost statements, less the comments between them."""
+    start = 0
+    for end in [*(match.end() for match in re.finditer(r"[;\n]", script)), len(script)]:
+        text = script[start:end]
+        # Inside a comment, a here-document or a continued line, `&&` can follow.
+        if end == len(script) or (_parses(text) and not _parses(f"{text} && :")):
+            start = end
+            comments = _COMMENTS.match(text)
+            if statement := text[comments.end() if comments else 0 :]:
+                yield statement
+
+
+def _parses(text: str) -> bool:
+    command = [*BASH, "-n", "-O", "extglob"]
+    env = {"PATH": os.environ.get("PATH", os.defpath)}  # with no locale for it to warn about
+    done = subprocess.run(command, input=text.encode(), capture_output=True, env=env)
+    return not (done.returncode or done.stderr)
+
+
+def _with_retry_marked(statement: str) -> str:
+    """In `pytest || pytest --lf`, the first run must be seen to fail."""
+    return f"{RETRIED_BY}=$$ {statement}" if _RETRY.fullmatch(statement.rstrip(";")) else statement
+
+
+def _read_events(path: Path) -> list[_Event]:
+    fields = path.read_text(errors="replace").split("\0")
+    rows = zip(*[iter(fields)] * _FIELDS, strict=False)
+    return [
+        _Event(kind, int(status), text, program, int(index), int(depth), int(pid), flags, int(size))
+        for kind, status, text, program, index, depth, pid, flags, size in rows
+    ]
+
+
+def _failed_commands(events: list[_Event], statements: list[str]) -> Iterator[FailedCommand]:
+    for before, event in zip([None, *events], events, strict=False):
+        if not event.status or (before and event.echoes(before)):
+            continue
+        if event.kind == "ended" and _QUESTION.match(event.command):
+            continue
+        statement = statements[min(event.statement, len(statements) - 1)]
+        ends_statement = bool(event.command) and _squeezed(statement).endswith(
+            _squeezed(event.command)
+        )
+        yield FailedCommand(
+            event.command,
+            statement.strip(),
+            event.status,
+            Path(event.program) if event.program else None,
+            event.shell,
+            cuts_statement=not ends_statement and (event.kind == "ended" or "e" in event.options),
+            is_last=ends_statement and event.statement == len(statements) - 1,
+        )
+
+
+def _squeezed(command: str) -> str:
+    """Bash prints a command back with its own spacing, and without comments."""
+    return re.sub(r"\\\n|\s#[^\n]*|\s", "", command).rstrip(";)")

@@ -6,7 +6,6 @@ import argparse
 import os
 import re
 import sys
-from importlib import metadata
 from pathlib import Path
 
 from pipelines.errors import UserError
@@ -64,7 +63,6 @@ def _isolate() -> None:
 def _pytest_arguments(options: argparse.Namespace) -> list[str]:
     workers = _workers(options)
     plugins = ["no:cacheprovider", "no:warnings", "no:logging", "pipelines.opmatrix.plugin"]
-    plugins += [point.name for point in metadata.entry_points(group="pytest11", name="bot_job")]
     return [
         str(_PACKAGE / "suite.py"),
         *("-c", os.devnull, f"--rootdir={_ROOT}", f"--confcutdir={_PACKAGE}", "--noconftest"),

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pipelines.errors import UserError
+from pipelines.jobs.results_folder import seal
 from pipelines.jobs.runner import BUNDLED_MATRIX, results_folder
 from pipelines.log_progress import LogProgress
 from pipelines.opmatrix import SUMMARY_FILE
@@ -104,5 +105,5 @@ def run_as_job(out: Path, selection: Selection) -> Outcome:
         raise
     finally:
         record.seconds = round(time.monotonic() - started, 1)
-        record.write(folder)
+        seal(folder, record)
     return outcome

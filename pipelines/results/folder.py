@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import os
 import re
-import signal
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from pipelines.errors import UserError
+from pipelines.results.completion import RUN_AGAIN, check_finished, early_end_of_report
 from pipelines.results.coverage import is_coverage_report
-from pipelines.results.from_logs import consult_logs
 from pipelines.results.junit import JUNIT_ROOTS, UnreadableReport, Usage, read_junit
-from pipelines.results.model import Completion, Gap, JobResult, Results
+from pipelines.results.model import Gap, JobResult, Results
 from pipelines.results.other_xml import failed_tests_in
 from pipelines.results.record import FILE_NAME, JobRecord
+from pipelines.results.runs import add_reports
 from pipelines.results.shards import combine, name_shards, parse_shard
 from pipelines.stored import read_record
 
@@ -25,8 +25,6 @@ _SUFFIXES = (".xml", *_LOG_SUFFIXES, *_LCOV_SUFFIXES)
 #: What archivers, Python, coverage.py and pytest-html leave beside a report.
 _NOT_JOBS = ("__MACOSX", "__pycache__", "htmlcov", "assets")
 _REPORT_NAME = re.compile(r"unit|test|result|report", re.IGNORECASE)
-#: Tools that answer failed tests with a status other than 1.
-_FAILED_TESTS_STATUS = {2: re.compile(r"\bg?make\b"), 8: re.compile(r"\bctest\b")}
 
 
 def is_result_file(name: str) -> bool:
@@ -54,7 +52,8 @@ def read_results(path: Path, *, patterns: Sequence[str] = ()) -> Results:
     commits = {record.commit for record in results.records if record.commit}
     for job in results.jobs.values() if len(commits) > 1 else ():
         if job.record and job.record.commit:
-            job.gaps.append(Gap(f"tested {job.record.commit[:7]}, and other jobs another commit"))
+            what = f"tested {job.record.commit[:7]}, and other jobs another commit"
+            job.gaps.append(Gap(what, remedy="Keep each commit's results in a folder of its own."))
             job.completion = None
     return results
 
@@ -105,21 +104,26 @@ def read_part(
 ) -> JobResult:
     """One execution of a job. `mixed` files may include XML that is no report at all."""
     part, usage = JobResult(name), usage or Usage()
+    reports: dict[str, JobResult] = {}
     others: dict[str, int] = {}
     for path in files:
         shown = path.relative_to(folder).as_posix()
         if not path.is_file():
-            part.gaps.append(Gap(f"has an unreadable report: {shown} is not a plain file"))
+            part.gaps.append(
+                Gap(
+                    f"has an unreadable report: {shown} is not a plain file",
+                    remedy="Copy the report there.",
+                )
+            )
         elif path.name == FILE_NAME:
             _take_record(part, path)
         elif path.name.lower().endswith(_LOG_SUFFIXES):
             part.logs.append(path)
         elif is_coverage_report(path):
             part.coverage.append(path)
-        elif path.name.lower().endswith(_LCOV_SUFFIXES):
-            continue
-        else:
-            _take_xml(part, path, shown, mixed, usage, others)
+        elif report := _read_xml(part, path, shown, mixed, usage, others):
+            reports[shown] = report
+    add_reports(part, reports)
     for shown, failed in others.items():
         if failed > len(part.faults):
             what = f"has failed tests in {shown}, which is not a JUnit report"
@@ -131,7 +135,7 @@ def _take_record(part: JobResult, path: Path) -> None:
     try:
         record = part.record = read_record(path, JobRecord)
     except UserError as error:
-        part.gaps.append(Gap(f"has an unreadable record: {error}"))
+        part.gaps.append(Gap(f"has an unreadable record: {error}", remedy=RUN_AGAIN))
         return
     part.name, part.platform, part.attempt = record.name, record.platform, record.attempt
     part.notes += record.notes
@@ -139,66 +143,27 @@ def _take_record(part: JobResult, path: Path) -> None:
     if record.shard and (shard := parse_shard(record.shard)):
         part.shards.add(shard)
     elif record.shard:
-        part.gaps.append(Gap(f"has an unreadable record: its shard is {record.shard[:20]!r}"))
+        part.gaps.append(
+            Gap(f"has an unreadable record: its shard is {record.shard[:20]!r}", remedy=RUN_AGAIN)
+        )
 
 
-def _take_xml(
+def _read_xml(
     part: JobResult, path: Path, shown: str, mixed: bool, usage: Usage, others: dict[str, int]
-) -> None:
-    """Read a JUnit report into `part`. Other XML enters `others`, with its failed tests."""
+) -> JobResult | None:
+    """A JUnit report. Other XML enters `others`, with the number of its failed tests."""
+    if path.name.lower().endswith(_LCOV_SUFFIXES):
+        return None
     try:
         report = read_junit(path, usage)
     except UnreadableReport as error:
         if error.root and error.root not in JUNIT_ROOTS:
             others[shown] = failed_tests_in(path, error.root)
         elif error.root or _REPORT_NAME.search(shown) or not mixed:
-            part.gaps.append(Gap(f"has an unreadable report: {shown} {error}"))
-    else:
-        report.gaps = [Gap(f"has a doubtful report: {shown} {gap.what}") for gap in report.gaps]
-        part.absorb(report)
-
-
-def check_finished(part: JobResult, patterns: Sequence[str] = ()) -> None:
-    """Give the part a gap unless it ran tests, and ran them to the end."""
-    what = _abnormal_end(part.record, bool(part.faults)) if part.record else None
-    if not what and not part.gaps:
-        what = _emptiness(part)
-    if what:
-        part.gaps.insert(0, Gap(what))
-    if part.logs:
-        consult_logs(part, patterns)
-    part.succeeded = not part.gaps and not part.faults
-    part.completion = None if part.gaps else _completion(part)
-
-
-def _completion(part: JobResult) -> Completion:
-    if part.record is None:
-        return "files"
-    return "accounted" if part.faults else "green"
-
-
-def _abnormal_end(record: JobRecord, tests_failed: bool) -> str | None:
-    status = record.exit_status
-    if record.problem:
-        return f"gave no usable result: {record.problem}"
-    if status is None:
-        return "never finished"
-    number = -status if status < 0 else status - 128
-    if number in list(signal.Signals):
-        return f"crashed: it was killed by {signal.Signals(number).name}"
-    if status and not tests_failed:
-        return f"exited with status {status}, though no test report shows a failure"
-    tool = _FAILED_TESTS_STATUS.get(status)
-    if status in (0, 1) or (tool and tool.search(record.command or "")):
+            part.gaps.append(Gap(f"has an unreadable report: {shown} {error}", remedy=RUN_AGAIN))
         return None
-    return f"stopped early, with exit status {status}"
-
-
-def _emptiness(part: JobResult) -> str | None:
-    if not part.files:
-        return "left no test report"
-    if part.passed or len(part.faults) > len(part.uncollected):
-        return None
-    if part.faults:
-        return "ran no tests: they could not be collected"
-    return "ran no tests: all were skipped" if part.skipped else "ran no tests"
+    report.gaps = [
+        Gap(f"has a doubtful report: {shown} {gap.what}", remedy=gap.remedy or RUN_AGAIN)
+        for gap in (*report.gaps, *early_end_of_report(path, report))
+    ]
+    return report

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import sys
 from collections import Counter
 from collections.abc import Callable
@@ -41,6 +42,7 @@ _FULL_DISK = "OSError: [Errno 28] No space left on device"
 _PYTEST_SUITE = "pytest"
 _INTERNAL_ERROR = "pytest::internal"
 _RETRIES = frozenset({"flakyFailure", "flakyError", "rerunFailure", "rerunError", "rerun"})
+_PYTEST_HEADING = re.compile(r"^-{20,40} Captured (Out|Err|Log) -{20,40}$\n?", re.MULTILINE)
 _NOT_RUN = frozenset({"notrun", "disabled", "skipped", "skip", "ignored", "pending", "suppressed"})
 _FAILED = frozenset({"fail", "failed", "failure", "error", "errored", "timeout"})
 
@@ -272,7 +274,8 @@ class _Reader:
         self._capture(tag, partial(setattr, fault, "text"))
 
     def _keep_output(self, output: str) -> None:
-        joined = bounded(f"{self.recent[-1].output}\n{output}".strip("\n"))
+        printed = _PYTEST_HEADING.sub("", output)
+        joined = bounded(f"{self.recent[-1].output}\n{printed}".strip("\n"))
         # CTest and Bazel give a failure no text, and explain it in the output.
         for fault in self.recent[-_MAX_SHARING:]:
             fault.text = joined if fault.text == fault.output else fault.text

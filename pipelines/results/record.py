@@ -11,6 +11,21 @@ FILE_NAME = "job.json"
 
 
 @dataclass
+class RunnerRecord:
+    """One run of a test runner within a job."""
+
+    runner: str
+    #: Its JUnit report, as a path in the job's folder.
+    report: str
+    #: Its real exit status. The job sees 0 where failed tests alone explain it.
+    status: int
+    #: The folder and environment that it ran in, where they are not the job's own.
+    place: str = ""
+    #: It ran the earlier failures again, as `pytest --lf` does.
+    is_retry: bool = False
+
+
+@dataclass
 class JobRecord:
     name: str
     platform: str = "linux"
@@ -34,6 +49,15 @@ class JobRecord:
     bundled: bool = False
     #: Things to say once in the report, such as the provider that really ran.
     notes: list[str] = field(default_factory=list)
+    #: None unless the runner watched the job and accounted for each command that failed.
+    runs: list[RunnerRecord] | None = None
+    failed_commands: list[str] = field(default_factory=list)
+    #: Why its results, which are sound, may not be all that a green run would give.
+    shortfall: str | None = None
+    #: What to do about the problem or the shortfall.
+    remedy: str = ""
+    #: Submodules and Git LFS files that could not be fetched.
+    missing: list[str] = field(default_factory=list)
 
     def write(self, folder: Path) -> None:
         write_record(folder / FILE_NAME, self)

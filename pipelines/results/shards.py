@@ -92,7 +92,8 @@ def _tested(part: JobResult) -> tuple[str | None, str | None] | None:
 def _together(parts: list[JobResult]) -> JobResult:
     job = parts[0]
     if len(set(filter(None, map(_tested, parts)))) > 1:
-        job.gaps.append(Gap("mixes results of different commits or pins"))
+        remedy = "Run all its shards on one commit, into an empty folder."
+        job.gaps.append(Gap("mixes results of different commits or pins", remedy=remedy))
     for part in parts[1:]:
         job.absorb(part)
         job.succeeded &= part.succeeded
@@ -104,27 +105,35 @@ def _over_attempts(parts: list[JobResult]) -> JobResult:
     attempts = sorted({part.attempt for part in parts}, reverse=True)
     latest, *earlier = (_together([p for p in parts if p.attempt == n]) for n in attempts)
     for old in earlier:
-        if None not in (_tested(old), _tested(latest)) and _tested(old) != _tested(latest):
-            continue
-        for test in [test for test in latest.faults if test != WHOLE_JOB and old.passes(test)]:
-            latest.flaky.setdefault(test, []).extend(latest.faults.pop(test))
-            latest.passed.add(test)
-        for test, faults in old.faults.items():
-            from_log = faults[0].log_line is not None and junit_id(test) not in latest.skipped
-            if latest.passes(test) or (from_log and latest.succeeded):
-                latest.flaky.setdefault(test, []).extend(faults)
-            elif test == WHOLE_JOB and not any(gap.pending for gap in latest.gaps):
-                continue
-            elif test.removeprefix("::") in old.uncollected and not latest.gaps:
-                continue  # the module's own tests speak for it now
-            elif junit_id(test) not in latest.faults:
-                latest.faults.setdefault(test, faults)
-        for test, faults in old.flaky.items():
-            latest.flaky.setdefault(test, []).extend(faults)
-        latest.base_commit = latest.base_commit or old.base_commit
-        if old.gaps and not latest.gaps:
-            latest.notes.append(f"Attempt {old.attempt} {old.gaps[0].what}; a later one finished.")
+        if None in (_tested(old), _tested(latest)) or _tested(old) == _tested(latest):
+            _add_earlier_attempt(latest, old)
     return latest
+
+
+def _add_earlier_attempt(latest: JobResult, old: JobResult) -> None:
+    for test in [test for test in latest.faults if test != WHOLE_JOB and old.passes(test)]:
+        latest.flaky.setdefault(test, []).extend(latest.faults.pop(test))
+        latest.passed.add(test)
+    for test, faults in old.faults.items():
+        from_log = faults[0].log_line is not None and junit_id(test) not in latest.skipped
+        if latest.passes(test) or (from_log and latest.succeeded):
+            latest.flaky.setdefault(test, []).extend(faults)
+        elif not _is_superseded(test, old, latest):
+            latest.faults.setdefault(test, faults)
+    for test, faults in old.flaky.items():
+        latest.flaky.setdefault(test, []).extend(faults)
+    latest.base_commit = latest.base_commit or old.base_commit
+    if old.gaps and not latest.gaps:
+        latest.notes.append(f"Attempt {old.attempt} {old.gaps[0].what}; a later one finished.")
+
+
+def _is_superseded(test: str, old: JobResult, latest: JobResult) -> bool:
+    """Whether the latest attempt says all that there is to say of an earlier one's failure."""
+    if test == WHOLE_JOB and not any(gap.pending for gap in latest.gaps):
+        return True
+    if test.removeprefix("::") in old.uncollected and not latest.gaps:
+        return True  # the module's own tests speak for it now
+    return junit_id(test) in latest.faults
 
 
 def _missing_shards(shards: set[Shard]) -> list[Gap]:
@@ -136,5 +145,6 @@ def _missing_shards(shards: set[Shard]) -> list[Gap]:
         if missing := [str(index) for index in range(first, last + 1) if index not in present]:
             listed = ", ".join(missing[:10]) + (", ..." if missing[10:] else "")
             noun = "shards" if missing[1:] else "shard"
-            gaps.append(Gap(f"lacks {noun} {listed}" + (f" of {count}" if count else "")))
+            what = f"lacks {noun} {listed}" + (f" of {count}" if count else "")
+            gaps.append(Gap(what, remedy="Run every shard, and put their results together."))
     return gaps

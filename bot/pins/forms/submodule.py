@@ -13,6 +13,7 @@ from bot.pins.source import Form, Source
 from bot.pins.subject import Subject
 from pipelines.revision import Revision
 from pipelines.secrets import without_credentials
+from pipelines.worktree import submodule_url
 
 NAME = "submodule"
 MANIFEST = ".gitmodules"
@@ -69,10 +70,7 @@ def _absolute(tree: Tree, url: str | None) -> str | None:
     if not url or not url.startswith(("./", "../")):
         return url
     base = tree.git.attempt("config", "--get", "remote.origin.url") or str(tree.git.path)
-    base = without_credentials(base)
-    host = re.match(r"\w+://[^/]*|[^/]+:|", base)
-    prefix = host[0] if host else ""
-    return prefix + posixpath.normpath(posixpath.join(base.removeprefix(prefix), url))
+    return submodule_url(url, without_credentials(base))
 
 
 FORM = Form(re.escape(MANIFEST), find)

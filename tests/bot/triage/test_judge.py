@@ -147,7 +147,7 @@ def test_shards_of_different_pins_are_not_one_run(head):
         ({"a": PASS}, {"problem": "timed out after 5 minutes"}, "timed out after 5 minutes"),
         ({}, {"exit_status": 0}, "ran no tests"),
         ({"a": SKIP}, {}, "all were skipped"),
-        ({"::tests.test_a": UNCOLLECTED}, {}, "could not be collected"),
+        ({"::tests.test_a": UNCOLLECTED}, {}, "none of its tests passed"),
         (None, {"exit_status": 0}, "left no test report"),
         (None, {}, "left no test report"),
     ],
@@ -159,12 +159,6 @@ def test_a_job_that_proves_nothing_never_passes(head, base, cases, record, expec
     report = triage_folders(head, base)
     assert report.verdict == "incomplete"
     assert expected in problems(report)[0]
-
-
-def test_make_reports_failed_tests_with_status_2(head, base):
-    for side in (head, base):
-        write_job(side / "unit", {"a": OLD, "b": PASS}, exit_status=2, command="make test")
-    assert triage_folders(head, base).verdict == "pass"
 
 
 @pytest.mark.parametrize(

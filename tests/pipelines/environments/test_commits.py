@@ -7,7 +7,7 @@ from bot.config import Dependency
 from bot.upstream import Upstream
 from pipelines.environments.content import role_of
 from pipelines.environments.host import describe
-from pipelines.environments.overlay import overlay_for
+from pipelines.environments.overlay import ProjectPins, overlay_for
 from pipelines.errors import UserError
 
 
@@ -17,7 +17,9 @@ def install(world, capfd):
         """The package's folder, and whether it took a build."""
         upstream = Upstream(Dependency("onnx"), str(world.upstream.path))
         commit = world.upstream.git("rev-parse", f"{ref}^{{commit}}")
-        overlay = overlay_for("onnx", upstream.resolve(commit), upstream, describe(sys.executable))
+        overlay = overlay_for(
+            "onnx", upstream.resolve(commit), upstream, describe(sys.executable), ProjectPins()
+        )
         return overlay.package / "onnx", "Building" in capfd.readouterr().err
 
     return install

@@ -8,20 +8,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.forked import fork_bot
+from tests.support.jobs import FINE, REPORTING, project, run_jobs
 from tests.support.projects import PYTEST
-
-REPORTING = f"{PYTEST} tests --junitxml=$BOT_RESULTS/junit.xml"
-FINE = "def test_fine(): pass\n"
-
-
-def project(world, run=REPORTING, tests=FINE, files=None, **settings):
-    rows = (f"{key} = {json.dumps(value)}\n" for key, value in {"run": run, **settings}.items())
-    files = {"tests/test_it.py": tests, **(files or {})}
-    return world.project(files, config="[job.unit]\n" + "".join(rows))
-
-
-def run_jobs(repo, *options, env=None):
-    return fork_bot("test", "--json", *options, cwd=repo, env=env, status=None).json
 
 
 @pytest.fixture
@@ -63,6 +51,7 @@ def test_a_job_that_proves_nothing_is_incomplete(world, settings, said):
     report = run_jobs(project(world, **settings))
     assert report["verdict"] == "incomplete"
     assert said in report["problems"][0]["what"]
+    assert report["problems"][0]["remedy"]
 
 
 def test_cuda_never_passes_without_a_gpu(world, tmp_path, monkeypatch):
@@ -80,11 +69,6 @@ def test_an_early_failure_hides_no_later_test(world):
     run = f"{REPORTING} -x\n{PYTEST} more"
     counts = run_jobs(project(world, run, tests, files))["head"]["tests"]
     assert (counts["passed"], counts["failed"], counts["errors"]) == (2, 1, 1)
-
-
-def test_a_command_skipped_after_a_failure_is_reported(world):
-    repo = project(world, f"{REPORTING} && {PYTEST} more", f"def test_red(): assert False\n{FINE}")
-    assert "never ran" in run_jobs(repo)["problems"][0]["what"]
 
 
 def test_no_secret_reaches_a_job(world, tmp_path):
@@ -174,19 +158,6 @@ def test_the_tested_base_of_a_pull_request_is_recorded(world, tmp_path):
     assert (record["commit"], record["base_commit"], record["pin"]) == (head, base, "1.1.0")
 
 
-@pytest.mark.parametrize(
-    ("run", "said"),
-    [
-        (f"set -e\n{REPORTING}\necho more tests", "set -e"),
-        (f"echo '<coverage/>' > $BOT_RESULTS/coverage.xml\n{REPORTING}\nfalse", "more of its"),
-        (f"set -e\n{REPORTING}\n", None),
-    ],
-)
-def test_a_failed_test_hides_nothing_that_follows(world, run, said):
-    report = run_jobs(project(world, run, f"def test_red(): assert False\n{FINE}"))
-    assert [said in problem["what"] for problem in report["problems"]] == [True] * bool(said)
-
-
 def test_asking_for_a_test_that_does_not_exist_is_not_a_pass(world):
     only = ("--only", "tests.test_it::test_fine", "--only", "tests.test_it::test_typo")
     [problem] = run_jobs(project(world), *only)["problems"]
@@ -204,3 +175,75 @@ def test_running_from_a_git_hook_leaves_the_repository_alone(world):
     hook = {"GIT_DIR": f"{repo.path}/.git", "GIT_INDEX_FILE": f"{repo.path}/.git/index"}
     assert run_jobs(repo, env=hook)["verdict"] == "pass"
     assert repo.git("symbolic-ref", "HEAD") == "refs/heads/main"
+
+
+def test_out_replaces_only_what_a_job_wrote(world, tmp_path):
+    repo = project(world, "mkdir $BOT_RESULTS/html; touch $BOT_RESULTS/html/a")
+    for _ in range(2):
+        assert "error" not in run_jobs(repo, "--out", tmp_path / "out")
+    (tmp_path / "out/unit/mine.log").write_text("mine")
+    assert "holds mine.log" in run_jobs(repo, "--out", tmp_path / "out")["error"]
+    assert (tmp_path / "out/unit/job.log").exists()
+    (tmp_path / "out/unit/job.json").write_text('{"queue": "gpu"}')
+    (tmp_path / "out/unit/mine.log").unlink()
+    assert "another --out" in run_jobs(repo, "--out", tmp_path / "out")["error"]
+
+
+def test_a_passed_secret_is_masked_and_a_withheld_one_is_named(world, tmp_path):
+    tests = f"""import os
+{FINE}
+def test_leak(): raise OSError(os.environ["HUB_TOKEN"])
+def test_login(): assert "PGPASSWORD" in list(os.environ)[:0]
+"""
+    repo = project(world, tests=tests, pass_env=["HUB_TOKEN"])
+    env = dict.fromkeys(("HUB_TOKEN", "PGPASSWORD", "UNUSED_TOKEN"), "made-up&secret")
+    report = run_jobs(repo, "--out", tmp_path / "out", env=env)
+    assert "OSError: ***" in [failure["reason"] for failure in report["failures"]]
+    assert "because the job does not get PGPASSWORD. " in " ".join(report["notes"])
+    assert not any(b"made-up" in path.read_bytes() for path in (tmp_path / "out/unit").iterdir())
+
+
+def test_patching_the_pinned_package_stays_in_the_job(world):
+    patch = "python -c \"import onnx; open(onnx.__file__, 'a').write('PATCHED = 1')\""
+    tests = "import onnx\ndef test_patched(): assert onnx.PATCHED\n"
+    assert run_jobs(project(world, tests=tests, setup=patch))["verdict"] == "pass"
+    caches = (Path(os.environ[name]) for name in ("BOT_CACHE_DIR", "UV_CACHE_DIR"))
+    copies = [path for cache in caches for path in cache.rglob("onnx/__init__.py")]
+    assert len(copies) == 2
+    assert not any("PATCHED" in path.read_text() for path in copies)
+
+
+LIKE_TOX = """\
+import os, subprocess, sys, venv
+venv.create(".tox/py")
+env = {"PATH": os.environ["PATH"], "PYTHONPATH": sys.argv[1]}
+subprocess.run([".tox/py/bin/python", "-m", "unittest", "-q", "test_own"], env=env, check=True)
+"""
+OWN = """\
+import subprocess, sys, unittest, onnx
+class Tests(unittest.TestCase):
+    def test_pin(self): assert onnx.__version__ == "1.1.0"
+    def test_child(self): subprocess.run([sys.executable, "-c", "import onnx.mapping"], env={}, check=True)
+"""  # noqa: E501
+
+
+def test_an_environment_that_the_job_makes_gets_the_pin(world):
+    files = {"like_tox.py": LIKE_TOX, "test_own.py": OWN, "old/onnx/__init__.py": "# its own\n"}
+    report = run_jobs(project(world, "python like_tox.py old", files=files))
+    assert (report["verdict"], report["head"]["tests"]["passed"]) == ("pass", 2)
+
+
+def test_tests_that_the_hooks_never_reached_prove_nothing(world):
+    unhooked = REPORTING.replace("python", f"{sys.executable} -I").replace("junit.xml", "b.xml")
+    [problem] = run_jobs(project(world, f"{REPORTING}\n{unhooked}"))["problems"]
+    assert "pinned onnx could not be put in place" in problem["what"]
+
+
+def test_a_package_that_the_job_installs_must_fit_the_pin(world):
+    for version in ("1", "2"):
+        world.index.add("extra", version, {"extra.py": ""})
+    world.index.add("onnx", "2.0", {"onnx/__init__.py": ""}, requires=["extra>=2"])
+    [problem] = run_jobs(project(world, setup="uv pip install extra==1"), "--onnx", "2.0")[
+        "problems"
+    ]
+    assert "it ran with extra 1, and the pinned onnx needs extra>=2" in problem["what"]

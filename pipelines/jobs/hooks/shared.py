@@ -1,0 +1,27 @@
+"""What every hook knows of the job, and how it reports back."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+FOLDER = Path(__file__).parents[1]
+#: Set for the job's command, and removed for whatever a test runner starts.
+OUTERMOST = "BOT_JOB_OUTERMOST"
+#: The process id of a shell that will answer this command's failure with `pytest --lf`.
+RETRIED_BY = "BOT_JOB_RETRIED_BY"
+#: The line of a `.pth` file or of `sitecustomize` that starts the hooks.
+START = "import bot_job.startup; bot_job.startup.activate()\n"
+
+settings: dict[str, Any] = {}
+
+
+def read(name: str) -> Any:
+    return json.loads((FOLDER / name).read_text())
+
+
+def append(name: str, entry: object) -> None:
+    """Add one line of JSON to a file that all the job's processes share."""
+    with (FOLDER / name).open("ab", buffering=0) as file:  # one write, so that lines never mix
+        file.write(json.dumps(entry).encode() + b"\n")

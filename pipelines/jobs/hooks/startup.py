@@ -1,0 +1,173 @@
+"""Runs as every Python process of a job starts, and leads it to the code under test."""
+
+from __future__ import annotations
+
+import atexit
+import functools
+import importlib.util
+import os
+import site
+import sys
+import sysconfig
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from .shared import FOLDER, OUTERMOST, START, append, read, settings
+
+
+def activate() -> None:
+    if settings:
+        return
+    settings.update(read("settings.json"))
+    made_by_job = _is_made_by_job()
+    if settings["package"] and sysconfig.get_config_var("SOABI") == settings["abi"]:
+        sys.path.insert(0, settings["package"])
+        # What the job installs comes before what the package needs, and the user's packages after.
+        sys.path.insert(len(sys.path) if made_by_job else 1, settings["needs"])
+    if sys.prefix == settings["prefix"]:
+        for folder in settings["sites"]:
+            site.addsitedir(folder)
+    elif made_by_job:
+        _stay_in_environment()
+    sys.path[:] = map(_in_worktree, sys.path)
+    for finder in sys.meta_path:
+        if "editable" in f"{finder.__module__} {finder!r}".lower():
+            finder.find_spec = _redirected(finder.find_spec)  # type: ignore[method-assign]
+    if os.environ.get(OUTERMOST) == str(FOLDER):
+        (FOLDER / "reached").touch()
+        _after_import("subprocess", _pass_hooks_on)
+        _after_import("unittest", _hook_in("for_unittest"))
+        _after_import("lit.main", _hook_in("for_lit"))
+    _after_import("_pytest.config", _add_pytest_plugin)
+    atexit.register(_check_imports)
+
+
+def _is_made_by_job() -> bool:
+    """Whether this Python's environment is the job's own, or one that tox or the like made."""
+    return any(Path(sys.prefix).resolve().is_relative_to(f) for f in settings["own_folders"])
+
+
+def _stay_in_environment() -> None:
+    """Start in this environment from now on, even when a command sets its own PYTHONPATH."""
+    path = Path(sysconfig.get_path("purelib"), "bot_job.pth")
+    with suppress(OSError), path.open("x") as file:
+        file.write(f"{FOLDER}\n{START}")
+
+
+def _pass_hooks_on(subprocess: Any) -> None:
+    """tox and its like give their commands a fresh set of variables. Put ours back into it."""
+    start = subprocess.Popen.__init__
+
+    @functools.wraps(start)
+    def start_with_hooks(self: object, *args: Any, **options: Any) -> None:
+        env = options.get("env")
+        if env is not None and OUTERMOST in os.environ and all(isinstance(n, str) for n in env):
+            kept = {name: os.environ[name] for name in settings["variables"] if name in os.environ}
+            path = [str(FOLDER), *filter(None, str(env.get("PYTHONPATH", "")).split(os.pathsep))]
+            options["env"] = {**kept, **env, "PYTHONPATH": os.pathsep.join(dict.fromkeys(path))}
+        start(self, *args, **options)
+
+    subprocess.Popen.__init__ = start_with_hooks
+
+
+def _add_pytest_plugin(config: Any) -> None:
+    # An entry point would not do, since projects turn the loading of those off.
+    config.default_plugins = (*config.default_plugins, f"{__package__}.for_pytest")
+
+
+def _hook_in(name: str) -> Callable[[ModuleType], None]:
+    return lambda module: importlib.import_module(f".{name}", __package__).install(module)
+
+
+def _after_import(name: str, action: Callable[[ModuleType], None]) -> None:
+    if name in sys.modules:
+        action(sys.modules[name])
+    else:
+        sys.meta_path.insert(0, _ImportWatcher(name, action))
+
+
+class _ImportWatcher:
+    """A finder that calls `action` on one module, once the usual finders have loaded it."""
+
+    def __init__(self, name: str, action: Callable[[ModuleType], None]) -> None:
+        self._name, self._action = name, action
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name != self._name:
+            return None
+        specs = (f.find_spec(name, path) for f in sys.meta_path if _is_usual_finder(f))
+        spec: Any = next(filter(None, specs), None)
+        if spec is not None:
+            execute = spec.loader.exec_module
+
+            def execute_and_act(module: ModuleType) -> None:
+                execute(module)
+                if module.__name__ == name:
+                    self._action(module)
+
+            spec.loader.exec_module = execute_and_act
+        return spec
+
+
+def _is_usual_finder(finder: object) -> bool:
+    return getattr(finder, "__name__", "") == "PathFinder"
+
+
+def _in_worktree(location: str) -> str:
+    """Where a path into the user's checkout is in the commit under test."""
+    checkout = Path(settings["checkout"])
+    path = Path(location).resolve()
+    if not path.is_relative_to(checkout) or not Path(location).is_absolute():
+        return location
+    # Environments and caches often live inside the checkout, and are no part of it.
+    own = (sys.prefix, sys.base_prefix, *settings["not_checkout"])
+    if any(path.is_relative_to(f) for f in own if not checkout.is_relative_to(f)):
+        return location
+    return str(settings["worktree"] / path.relative_to(checkout))
+
+
+def _redirected(find_spec: Callable[..., Any]) -> Callable[..., Any]:
+    def find(name: str, *args: Any, **kwargs: Any) -> Any:
+        spec = find_spec(name, *args, **kwargs)
+        if spec is None or not spec.has_location or _in_worktree(spec.origin) == spec.origin:
+            return spec
+        moved = Path(_in_worktree(spec.origin))
+        return importlib.util.spec_from_file_location(name, moved) if moved.exists() else spec
+
+    return find
+
+
+def _imported() -> Iterator[tuple[str, str, dict[str, Any]]]:
+    """The name, file and contents of each module."""
+    for name, module in list(sys.modules.items()):
+        with suppress(AttributeError):  # not through getattr, which would wake lazy modules
+            facts = object.__getattribute__(module, "__dict__")
+            if isinstance(file := facts.get("__file__"), str):
+                yield name, file, facts
+
+
+def _check_imports() -> None:
+    own = tuple(settings["own_folders"])
+    append("modules", [file for _, file, _ in _imported() if not file.startswith(own)])
+    for name, file, facts in _imported():
+        if name == settings["module"]:
+            _check_pinned(name, file, facts.get("__version__"))
+        elif file.startswith(settings["checkout"]) and _in_worktree(file) != file:
+            said = f"it imported {name} from your checkout ({file}), not from the tested commit"
+            append("problems", [said, "Import it by a path within the job's own folder."])
+            return
+
+
+def _check_pinned(name: str, file: str, version: object) -> None:
+    if Path(file).is_relative_to(settings["package"]) or (
+        version and version == settings["version"]
+    ):
+        append("imports", sys.path)  # the runner checks the packages beside it
+        return
+    remedy = "Remove that copy, or keep it off the job's import path."
+    if sysconfig.get_config_var("SOABI") != settings["abi"]:
+        remedy = "Run the job with the same version of Python as the `python` on your PATH."
+    append("problems", [f"it imported {name} from {file}, not the pinned one", remedy])

@@ -1,0 +1,54 @@
+# Read before a job's command. It notes each command that fails, and the end of each statement.
+# script.py sets $__bot_folder and $__bot_log, and calls __bot_ended after every statement.
+set -E -o pipefail
+__bot_statement=0 __bot_last=
+
+__bot_note() { # kind, status, command, program
+  printf '%s\0' "$@" "$__bot_statement" "$((BASH_SUBSHELL + ${#FUNCNAME[@]}))" \
+    "${BASHPID:-$$}" "$-" "$(($(wc -c <"$__bot_log")))" >>"$__bot_folder/events"
+}
+
+# The file that a command runs. A word that would itself run something is never expanded.
+__bot_program() (
+  trap - ERR
+  set -f +e
+  IFS=' '
+  for word in $1; do
+    case $word in
+      *\(* | *\`*) break ;;
+      *=*) continue ;;
+    esac
+    eval "word=$word" && word=$(type -P "$word") || break
+    case $word in /*) echo "$word" ;; *) echo "$PWD/$word" ;; esac
+    break
+  done
+  exit 0
+)
+
+# The script carries on only after the commands that may-fail lists, where "*" lists them all.
+__bot_failed() {
+  __bot_note failed "$1" "$2" "$(__bot_program "$2")"
+  local allowed
+  if [ -e "$__bot_folder/may-fail" ]; then
+    while IFS= read -r -d '' allowed; do
+      if [ "$allowed" = '*' ] || [ "$allowed" = "$2" ]; then return 0; fi
+    done <"$__bot_folder/may-fail"
+  fi
+  exit "$1"
+}
+
+__bot_ended() {
+  __bot_note ended "$1" "$__bot_last" ""
+  __bot_statement=$((__bot_statement + 1)) __bot_last=
+  # With a trap of the script's own in place of ours, only this keeps a failure from being lost.
+  case $(trap -p ERR) in *__bot_failed*) ;; *) set -e ;; esac
+  return "$1"
+}
+
+__bot_running() {
+  case $1 in __bot_* | :) ;; *) __bot_last=$1 ;; esac
+}
+
+# Passing "$_" last leaves it as it was.
+trap '{ __bot_failed "$?" "$BASH_COMMAND" "$_"; } 2>/dev/null' ERR
+trap '{ __bot_running "$BASH_COMMAND" "$_"; } 2>/dev/null' DEBUG

@@ -1,0 +1,131 @@
+"""Decides from a job's record, reports and logs whether it is known to have run to its end."""
+
+from __future__ import annotations
+
+import mmap
+import re
+import signal
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from pipelines.errors import UserError
+from pipelines.results.from_logs import consult_logs
+from pipelines.results.model import Completion, Gap, JobResult
+from pipelines.results.record import JobRecord
+
+RUN_AGAIN = "Run the job again."
+RUN_EVERY_TEST = "Run it without any option that stops at a failure, and mend any crash."
+
+#: With nothing around it, one of these can neither leave out a command nor hide one's failure.
+_BARE_TEST_COMMAND = re.compile(
+    r"(cd [^;&|]+&& *)?(\w+=\S* +)*(pytest|python\S* -m (pytest|pipelines\.opmatrix)|bot matrix)"
+    r"( ([^;&|]|>&)*)?"
+)
+#: GoogleTest dates a test that it never started to the epoch. lit says so in words.
+_NEVER_STARTED = re.compile(
+    rb'result="skipped" time="0\.?" timestamp="19(69|70)|<skipped message="User interrupt"/>'
+)
+_MAKE_GAVE_UP = re.compile(rb"g?make(\[\d+\])?: \*\*\* |ninja: build stopped")
+
+
+def check_finished(part: JobResult, patterns: Sequence[str] = ()) -> None:
+    """Set the part's `completion`, or else give it a gap that says which fact is missing."""
+    gap = _gap_in_record(part.record, part) if part.record else None
+    if not gap and not part.gaps:
+        gap = _emptiness(part)
+    if gap:
+        part.gaps.insert(0, gap)
+    was_watched = bool(part.record and part.record.runs is not None and not part.gaps)
+    if part.logs:
+        consult_logs(part, patterns)
+    if was_watched:
+        part.gaps = []  # a crash in the log was a failed test's own, since its runner finished
+    elif not part.gaps and not (part.record and part.record.exit_status == 0 and not part.faults):
+        part.gaps += [gap for log in part.logs for gap in _early_ends_of_log(log, part)][:1]
+    for gap in part.gaps:
+        gap.remedy = gap.remedy or ("" if gap.pending else "Mend the cause, and run the job again.")
+    part.succeeded = not part.gaps and not part.faults
+    part.completion = None if part.gaps else _completion(part)
+
+
+def _completion(part: JobResult) -> Completion:
+    if part.record is None:
+        return "files"
+    return "accounted" if part.faults else "green"
+
+
+def _gap_in_record(record: JobRecord, part: JobResult) -> Gap | None:
+    status = record.exit_status
+    if record.problem:
+        return Gap(f"gave no usable result: {record.problem}", remedy=record.remedy)
+    if status is None:
+        return Gap("never finished", remedy=RUN_AGAIN)
+    if record.shortfall:
+        return Gap(record.shortfall, remedy=record.remedy)
+    if killer := signal_of(status):
+        return Gap(f"crashed: it was killed by {killer}")
+    if status and not part.faults and not part.gaps:
+        return Gap(f"exited with status {status}, though no test report shows a failure")
+    if record.missing and part.faults:
+        more = f" and {len(record.missing) - 1} more" if record.missing[1:] else ""
+        remedy = "Fetch what is missing: `git submodule update --init --recursive`, `git lfs pull`."
+        return Gap(f"has failed tests, and ran without {record.missing[0]}{more}", remedy=remedy)
+    return _gap_of_unwatched(record) if record.runs is None and part.faults else None
+
+
+def signal_of(status: int) -> str | None:
+    """The name of the signal that ended a command with this status."""
+    number = -status if status < 0 else status - 128
+    return signal.Signals(number).name if number in list(signal.Signals) else None
+
+
+def _gap_of_unwatched(record: JobRecord) -> Gap | None:
+    """Such a record has one exit status, and nothing on what its failed tests kept from running."""
+    if record.exit_status not in (0, 1):
+        return Gap(f"stopped early, with exit status {record.exit_status}", remedy=RUN_AGAIN)
+    lines = (record.command or "").replace("\\\n", " ").splitlines()
+    if all(_BARE_TEST_COMMAND.fullmatch(line.strip()) for line in lines if line.strip()):
+        return None
+    what = "has failed tests, and its record does not show that it carried on after them"
+    return Gap(what, remedy="Run the job again, with this release of the bot.")
+
+
+def _emptiness(part: JobResult) -> Gap | None:
+    if not part.files:
+        remedy = "Have its tests write JUnit XML into the job's results folder, $BOT_RESULTS."
+        return Gap("left no test report", remedy=remedy)
+    if part.passed or part.faults:
+        return None
+    what = "ran no tests: all were skipped" if part.skipped else "ran no tests"
+    return Gap(what, remedy="Check which tests its command selects, and what they need to run.")
+
+
+def early_end_of_report(path: Path, report: JobResult) -> list[Gap]:
+    """GoogleTest and lit list the tests after an early stop as skipped."""
+    if report.faults and report.skipped and _holds(path, _NEVER_STARTED):
+        return [Gap("lists tests that never started after a failure", remedy=RUN_EVERY_TEST)]
+    return []
+
+
+def _early_ends_of_log(log: Path, part: JobResult) -> Iterator[Gap]:
+    from pipelines.results.tallies import read_steps
+
+    with suppress(UserError):  # reading its causes has said so already
+        for session in (session for step in read_steps(log) for session in step.sessions):
+            if session.stopped or (session.runner != "pytest" and not session.counted):
+                yield Gap(
+                    f"stopped before {session.runner} had run every test", remedy=RUN_EVERY_TEST
+                )
+            if session.gated:
+                yield Gap("failed a coverage gate, which no failed test explains")
+    if part.faults and _holds(log, _MAKE_GAVE_UP):
+        remedy = "Run it with `bot test`, which carries on after failed tests."
+        yield Gap("may have left out what its build tool would have run next", remedy=remedy)
+
+
+def _holds(path: Path, pattern: re.Pattern[bytes]) -> bool:
+    if not path.stat().st_size:
+        return False
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return pattern.search(content) is not None

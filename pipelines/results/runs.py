@@ -1,0 +1,41 @@
+"""Puts together the reports of the test runs that a job's record lists."""
+
+from __future__ import annotations
+
+from pipelines.results.model import Gap, JobResult
+from pipelines.results.record import RunnerRecord
+
+
+def add_reports(part: JobResult, reports: dict[str, JobResult]) -> None:
+    """`reports` are by their path in the job's folder."""
+    earlier: list[tuple[RunnerRecord, JobResult]] = []
+    for run in (part.record and part.record.runs) or ():
+        if run.report not in reports:
+            remedy = "Keep all of the job's results folder, or run the job again."
+            part.gaps.append(Gap(f"has lost its report {run.report}", remedy=remedy))
+            continue
+        report = reports[run.report]
+        for other, first in earlier if run.is_retry else ():
+            if other.place == run.place:
+                _settle_retry(first, report)
+        earlier.append((run, report))
+    if len({run.place for run, _ in earlier}) > 1:
+        _tell_places_apart(earlier)
+    for report in reports.values():
+        part.absorb(report)
+
+
+def _settle_retry(first: JobResult, retry: JobResult) -> None:
+    for test in [test for test in first.faults if retry.passes(test)]:
+        first.flaky.setdefault(test, []).extend(first.faults.pop(test))
+
+
+def _tell_places_apart(runs: list[tuple[RunnerRecord, JobResult]]) -> None:
+    """A test that fails in one environment must not pass for the same failure in another."""
+    first_place: dict[str, str] = {}
+    for run, report in sorted(runs, key=lambda pair: pair[0].place):
+        for test, faults in report.faults.items():
+            for fault in faults if first_place.get(test, run.place) != run.place else ():
+                fault.subtest = f"{fault.subtest} in {run.place}".strip()
+        for test in (*report.passed, *report.skipped, *report.faults):
+            first_place.setdefault(test, run.place)

@@ -1,0 +1,212 @@
+"""An old failure hides nothing that follows it, and explains no other failure."""
+
+import json
+import shutil
+import subprocess
+
+import pytest
+
+from pipelines.results.folder import read_results
+from tests.support.forked import fork_bot
+from tests.support.jobs import FINE, project, run_jobs
+from tests.support.projects import PYTEST
+from tests.support.results import PASS, fail, write_job
+
+OLD = f"def test_old(): assert 1 + 1 == 3\n{FINE}"
+NEW = "def test_mapping(): import onnx.mapping\n"
+UNITTEST = """\
+import subprocess, unittest
+class Tests(unittest.TestCase):
+    def test_a(self):
+        for n in (1, 2):
+            with self.subTest(n=n): self.assertEqual(n, 2)
+    def test_b(self): subprocess.run("echo said; false", shell=True, check=True, capture_output=True)
+    def test_fine(self): pass
+class Broken(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls): raise OSError("no model")
+    def test_c(self): pass
+"""  # noqa: E501
+
+
+def needs(tool):
+    return pytest.mark.skipif(not shutil.which(tool), reason=f"needs {tool}")
+
+
+@pytest.fixture
+def results_of(world, tmp_path):
+    def results_of(run, tests=OLD, files=None, *options):
+        run_jobs(project(world, run, tests, files), "--out", tmp_path / "out", *options)
+        return read_results(tmp_path / "out").jobs["unit", "linux"]
+
+    return results_of
+
+
+@needs("make")
+def test_what_follows_a_failed_test_runs_as_if_it_had_passed(results_of, tmp_path):
+    same_file = f"{PYTEST} -x --junitxml=$BOT_RESULTS/j.xml"
+    files = {
+        "Makefile": "all:\n\tbash ci.sh\n\ttouch $(BOT_RESULTS)/made\n",
+        "ci.sh": f"set -e\ntrap 'exit 9' ERR\n{same_file} tests | cat\n{same_file} more\n",
+        "more/test_more.py": OLD,
+    }
+    job = results_of("make && if true; then touch $BOT_RESULTS/then; fi || exit 1", OLD, files)
+    assert (job.completion, len(job.passed), len(job.faults)) == ("accounted", 2, 2)
+    assert {"made", "then"} <= {path.name for path in (tmp_path / "out/unit").iterdir()}
+    assert job.record.exit_status == 1
+    (tmp_path / "out/unit/j.xml").unlink()
+    lost = read_results(tmp_path / "out").jobs["unit", "linux"]
+    assert (lost.completion, lost.gaps[0].what) == (None, "has lost its report j.xml")
+
+
+GATE = """\
+def pytest_sessionfinish(session, exitstatus):
+    if exitstatus == 0: session.exitstatus = 1
+"""
+
+
+@pytest.mark.parametrize(
+    ("run", "files"),
+    [(f"{PYTEST} tests", {"conftest.py": GATE}), (f"sh -c '{PYTEST} tests; false'", {})],
+)
+def test_a_failed_test_explains_no_other_failure(results_of, run, files):
+    job = results_of(run, OLD, files)
+    assert job.completion is None
+    assert "exited with status 1 for a cause other than failed tests" in job.gaps[0].what
+
+
+def test_a_new_failure_stops_the_job_and_an_old_one_does_not(world, tmp_path):
+    deploy = f"python -c 'import onnx; print(onnx.__version__)' >> {tmp_path}/deployed"
+    run = f"{PYTEST} tests\n{PYTEST} new\n{deploy}"
+    repo = project(world, run, OLD, {"new/test_new.py": NEW})
+    report = fork_bot("bump-onnx", "--json", cwd=repo).json["triage"]
+    assert sorted(f["category"] for f in report["failures"]) == ["broken-at-base", "new"]
+    assert (tmp_path / "deployed").read_text() == "1.1.0\n"
+
+
+def test_a_retry_of_the_last_failures_runs_and_shows_a_flaky_test(results_of):
+    flaky = "import os\ndef test_flaky(): assert os.path.exists('seen') or os.mkdir('seen')\n"
+    pytest_with_cache = PYTEST.replace(" -p no:cacheprovider", "")
+    job = results_of(f"{pytest_with_cache} || {pytest_with_cache} --lf", flaky + OLD)
+    assert (list(job.flaky), list(job.faults)) == (
+        ["tests.test_it::test_flaky"],
+        ["tests.test_it::test_old"],
+    )
+    assert job.completion == "accounted"
+
+
+def test_workers_run_everything_and_a_tests_own_pytest_still_fails(results_of):
+    nested = f"""import subprocess
+def test_nested(): assert subprocess.run("{PYTEST} inner", shell=True).returncode == 1
+def test_child():
+    done = subprocess.run("echo said; false", shell=True, capture_output=True)
+    assert done.returncode == 0
+"""
+    run = PYTEST.replace("-p no:xdist", "-n1 -x tests")
+    job = results_of(run, OLD + nested, {"inner/test_inner.py": OLD})
+    assert (job.completion, len(job.passed), len(job.faults)) == ("accounted", 2, 2)
+    assert job.faults["tests.test_it::test_child"][0].output.strip() == "said"
+    assert job.faults["tests.test_it::test_old"][0].output == ""
+
+
+def test_unittest_is_reported_in_full(results_of):
+    files = {"u/test_u.py": UNITTEST, "u/test_lost.py": "import nothing\n"}
+    job = results_of("cd u && python -m unittest -f && echo", OLD, files)
+    assert (job.completion, job.passed) == ("accounted", {"test_u.Tests::test_fine"})
+    assert {test: (faults[0].subtest, faults[0].output) for test, faults in job.faults.items()} == {
+        "::test_lost": ("", ""),
+        "test_u.Broken::setUpClass": ("", ""),
+        "test_u.Tests::test_a": ("(n=1)", ""),
+        "test_u.Tests::test_b": ("", "said"),
+    }
+
+
+def test_chosen_tests_run_alone_and_their_failure_stops_the_job(results_of, tmp_path):
+    files = {"u/test_u.py": UNITTEST, "tests/test_slow.py": "raise SystemExit\n"}
+    run = f"{PYTEST} tests && cd u && python -m unittest && touch {tmp_path}/deployed"
+    only = ("--only", "tests.test_it::test_old", "--only", "test_u.Tests::test_fine")
+    job = results_of(run, OLD, files, *only)
+    assert (job.passed, list(job.faults)) == ({only[3]}, [only[1]])
+    assert (job.completion, (tmp_path / "deployed").exists()) == ("accounted", False)
+
+
+@needs("ctest")
+@pytest.mark.parametrize(
+    ("ctest", "completion"), [("ctest", "accounted"), (shutil.which("ctest"), None)]
+)
+def test_ctest_runs_every_test(results_of, ctest, completion):
+    tests = "add_test(old false)\nadd_test(lost ./absent)\nadd_test(fine true)\n"
+    run = f"{ctest} --stop-on-failure --output-junit $BOT_RESULTS/c.xml || true"
+    job = results_of(run, OLD, {"CTestTestfile.cmake": tests})
+    assert job.completion == completion
+    if completion:
+        assert (job.passed, job.faults.keys()) == ({"fine::fine"}, {"old::old", "lost::lost"})
+
+
+#: Writes what GoogleTest does. Like a real test program, it is no script.
+GOOGLETEST = r"""
+#include <stdio.h>
+int main(int count, char **arguments) {
+  puts("[==========] Running 2 tests from 1 test suite.");
+  if (count > 2) return 0;
+  puts("[==========] 2 tests from 1 test suite ran. (0 ms total)\n[  PASSED  ] 1 test.");
+  fputs("<testsuites name=\"AllTests\"><testcase classname='gtest' name='fine'/>"
+        "<testcase classname='gtest' name='old'><failure message='Mismatch'/></testcase>"
+        "</testsuites>", fopen(arguments[1], "w"));
+  return 1;
+}
+"""
+
+
+@needs("cc")
+@pytest.mark.parametrize(
+    ("run", "said"),
+    [
+        ("for t in {0}; do $t $BOT_RESULTS/a.xml; done\necho next", None),
+        ("{0} $BOT_RESULTS/a.xml && echo next\necho end", "never ran"),
+        ("set -e\n{0} $BOT_RESULTS/a.xml\necho next", "never ran"),
+        ("sh -c '{0} $BOT_RESULTS/a.xml'", "exited with status 1"),
+        ("{0} $BOT_RESULTS/a.xml && echo next || true", "may have kept others from running"),
+        ("{0} $BOT_RESULTS/a.xml\n{0} $BOT_RESULTS/a.xml", "left no report of its own"),
+        ("{0} $BOT_RESULTS/a.xml\n{0} exits early", "googletest stopped before"),
+    ],
+)
+def test_googletest_is_excused_only_where_it_cut_nothing_short(results_of, tmp_path, run, said):
+    program = tmp_path / "unit_tests"
+    subprocess.run(["cc", "-xc", "-", "-o", program], input=GOOGLETEST, text=True, check=True)
+    job = results_of(run.format(program))
+    assert [said in gap.what for gap in job.gaps] == [True] * bool(said)
+
+
+RED = {"test_a": PASS, "test_b": fail("Mismatch")}
+NEVER_STARTED = '<testcase name="c" result="skipped" time="0" timestamp="1970-01-01"><skipped/>'
+
+
+@pytest.mark.parametrize(
+    ("command", "completion"),
+    [("cd a && python -m pytest -q 2>&1\npytest b\n", "accounted"), ("make test", None)],
+)
+def test_a_record_from_before_jobs_were_watched_still_opens(tmp_path, command, completion):
+    record = {"version": 1, "name": "unit", "exit_status": 1, "problem": None, "command": command}
+    (write_job(tmp_path / "unit", RED) / "job.json").write_text(json.dumps(record))
+    job = read_results(tmp_path).jobs["unit", "linux"]
+    assert (job.completion, len(job.passed), len(job.faults)) == (completion, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("log", "case", "completion"),
+    [
+        (None, "", "files"),
+        ("Testing\n", "", "files"),
+        ("!!!! stopping after 1 failures !!!!\n", "", None),
+        ("make: *** [Makefile:2: test] Error 1\n", "", None),
+        (None, f"{NEVER_STARTED}</testcase>", None),
+        (None, '<testcase name="c"><skipped message="User interrupt"/></testcase>', None),
+    ],
+)
+def test_bare_files_are_whole_unless_they_show_otherwise(tmp_path, log, case, completion):
+    report = write_job(tmp_path / "unit", RED, log) / "junit.xml"
+    report.write_text(report.read_text().replace("</testsuite>", f"{case}</testsuite>"))
+    job = read_results(tmp_path).jobs["unit", "linux"]
+    assert job.completion == completion
+    assert all(gap.remedy for gap in job.gaps)

@@ -1,0 +1,55 @@
+import os
+
+import pytest
+
+from pipelines.jobs.script import run_script
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(script, may_fail=None):
+        log = tmp_path / "job.log"
+        log.write_text("")
+        places = {"cwd": tmp_path, "log": log, "folder": tmp_path}
+        ending = run_script(script, env=os.environ, seconds=60, may_fail=may_fail, **places)
+        return ending, log.read_text().split()
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("script", "failed", "printed"),
+    [
+        ("false\r\necho a\r\n", ["false"], "a"),
+        ("false && echo a\necho b", ["false"], "b"),
+        ("false && echo a; echo b", ["false"], "b"),
+        ("(false; echo a)", ["false"], "a"),
+        ("(echo a; false)", ["false"], "a"),
+        ("f() { false; echo a; }\nf", ["false"], "a"),
+        ("false | cat\necho a", ["cat"], "a"),
+        ("for x in a b; do\n  false\n  echo $x\ndone", ["false", "false"], "a b"),
+        ("false || echo a\nif false; then :; fi", [], "a"),
+        ("[ -f absent ] && echo a\necho b", [], "b"),
+        (
+            "cat <<END\nfalse; a\nEND\necho 'b;\nc' \\\n d\\; # e; false\n# f",
+            [],
+            "false; a b; c d;",
+        ),
+        ("case a in a) echo a;; esac; false || echo $?", [], "a 1"),
+        ("set -eux\nset +x\necho a\necho $_", [], "+ set +x a a"),
+    ],
+)
+def test_each_failed_command_is_seen_once(run, script, failed, printed):
+    ending, words = run(script)
+    assert [command.text for command in ending.failed] == failed
+    assert (words, ending.ran_every_statement) == (printed.split(), True)
+
+
+def test_a_trap_of_the_scripts_own_loses_no_failure(run):
+    ending, words = run("trap 'echo trapped' ERR\n{ false; echo a; }")
+    assert (ending.status, words) == (1, ["trapped"])
+
+
+def test_a_command_that_did_not_fail_at_the_base_stops_the_script(run):
+    ending, words = run("false\necho a\ntest 1 = 2\necho deploy", may_fail=["false"])
+    assert (ending.status, words, ending.ran_every_statement) == (1, ["a"], False)
