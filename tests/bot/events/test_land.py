@@ -149,7 +149,7 @@ def test_a_repair_never_merges_by_itself_whatever_its_commit_says(hosted, github
     repo.write({"tests/test_it.py": "def test_it(): assert 1 ==1\n"})
     repo.git("commit", "-qa", "-C", "HEAD", *how)
     parent, message = repo.git("rev-parse", "HEAD^"), repo.git("log", "-1", "--format=%B")
-    repaired = Checkout(repo.path).commit_tree("HEAD^{tree}", [parent], message, same_date=False)
+    repaired = Checkout(repo.path).commit_tree("HEAD^{tree}", parent, message, same_date=False)
     repo.git("checkout", "-q", "main")
     github.push(repo, f"{repaired}:{pull.head_ref}")
     hosted.tested(pull)
