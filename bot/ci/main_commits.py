@@ -75,6 +75,11 @@ class MainCommits:
             return found
         services = Services.of(self._github, commit)
         owed = [*self._lapsed(commit, outcomes), *self._required(outcomes, services)]
+        older = [run.head_sha for run in self._runs if self._age[run.head_sha] > self._age[commit]]
+        if older:
+            owed += services.absent(
+                Services.of(self._github, min(older, key=self._age.__getitem__))
+            )
         if found := self._judge(outcomes, owed, services.not_passed, final=True):
             return found
         self._reads_left -= 1
