@@ -32,11 +32,18 @@ def _in_general(relation: Any, values: Collection[sympy.Symbol]) -> sympy.Basic:
         bound not in (0, 1, 2)
         or answer != question.func(2, bound)
         or is_sign_test
-        or "Mod" in str(size)
-        or size.xreplace(dict.fromkeys(symbols, LARGE)) < 2
+        or not _grows(size)
     ):
         return relation
     return answer
+
+
+def _grows(size: Any) -> bool:
+    """Whether large sizes make it more than 1. A padded size grows, but no remainder does."""
+    if "Mod" in type(size.as_coeff_Mul()[1]).__name__:
+        return False
+    least = 1000 if "Mod" in str(size) else 2
+    return size.xreplace(dict.fromkeys(size.free_symbols, LARGE)) >= least
 
 
 def _as_comparison_with_number(relation: Any) -> Any:

@@ -69,6 +69,7 @@ class _Explorer:
             pending += path.forks.values()
         if not root.forks and (error := _fixed_dimension(program, by_branches=True)):
             raise error
+        _warn_of_fixed_formulas(program)
         return root
 
     def _run(self, trial: Trial) -> Program:
@@ -137,11 +138,21 @@ def _give_up(program: Program, guard: Guard, error: ExportError) -> None:
             error.location or guard.location,
         )
     if guard.operator is None:
-        warnings.warn(
-            f"the exported model fails unless {program.dimensions.readable(guard.condition)} "
-            f"({guard.location}), since otherwise {error}",
-            stacklevel=1,
-        )
+        _warn(program, guard, f"otherwise {error}")
+
+
+def _warn_of_fixed_formulas(program: Program) -> None:
+    """A loop such as `for i in range(n // 64)` is unrolled for the example's count."""
+    optional = {x.symbol for x in program.dimensions if x.optional and not x.is_counter}
+    for guard in program.guards:
+        if not (guard.is_branch or guard.operator or guard.condition.free_symbols <= optional):
+            _warn(program, guard, "Python code needs that as a plain number")
+
+
+def _warn(program: Program, guard: Guard, why: str) -> None:
+    condition = program.dimensions.readable(guard.condition)
+    text = f"the exported model fails unless {condition} ({guard.location}), since {why}"
+    warnings.warn(text, stacklevel=1)
 
 
 def _opposite(path: Path, index: int, given: list[sympy.Basic]) -> Trial | None:

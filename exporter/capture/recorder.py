@@ -18,6 +18,7 @@ from exporter.capture.aliases import Slot, View, slot_of
 from exporter.capture.copies import MAY_COPY, Copies
 from exporter.capture.inference import Inference
 from exporter.capture.numbering import is_random
+from exporter.capture.scalars import Scalars
 from exporter.capture.schemas import Operator, describe, leaves, map_arguments, view_form
 from exporter.capture.sizes import DATA_DEPENDENT, Sizes, Trial
 from exporter.capture.surroundings import SEED
@@ -35,6 +36,7 @@ from exporter.torch_private import (
 )
 
 aten = torch.ops.aten
+_ITEM = (aten.item.default, aten._local_scalar_dense.default)
 # Questions about a tensor's layout, which compute nothing.
 _QUERIES = re.compile(
     r"prim::layout|aten::(sym_)?(size|stride|dim|numel|storage_offset|is_contiguous"
@@ -52,6 +54,7 @@ class Recorder(TorchDispatchMode):
         self.inference = Inference(self.sizes)
         self.fake_mode = self.inference.mode
         self.copies = Copies(self.sizes)
+        self.scalars = Scalars(self.read)
         self.transcript = Transcript(_identity, _value_of)
         #: Hears of each frame of the model's code that calls PyTorch.
         self.watch: Callable[[FrameType | None], None] = lambda _: None
@@ -162,12 +165,17 @@ class Recorder(TorchDispatchMode):
             return self.inference.dispatch(func, args, kwargs)
         if func.namespace in symbolic.NAMESPACES:
             return symbolic.lower(self, func, args, kwargs)
-        op = describe(func)
-        if op.written:
+        if describe(func).written:
             return mutation.lower(self, func, given, args, kwargs)
+        return self._functional(func, describe(func), args, kwargs)
+
+    def _functional(self, func: Any, op: Operator, args: Any, kwargs: dict[str, Any]) -> Any:
         if op.is_view and not op.is_composite:
             return self._view(func, op, args, kwargs)
+        if func in _ITEM and isinstance(size := self.scalars.of(args[0]), torch.SymInt):
+            return size
         results = self.compute(func, op, args, kwargs)
+        self.scalars.note(func, args, kwargs, results)
         if func in MAY_COPY:
             self.copies.note(func, args[0], self.track(results))
         return results

@@ -26,6 +26,10 @@ def written(x, row):
     return x
 
 
+def chunks(x):
+    return torch.nn.functional.pad(x, (0, 0, 0, (4 - len(x) % 4) % 4)).view(-1, 4, 4)
+
+
 PROGRAMS = {
     "clamped slice": lambda x: x[:3].mean(0),
     "slice from the end": lambda x: x[-3:].sum() / x[-3:].shape[0],
@@ -49,6 +53,8 @@ PROGRAMS = {
     "int and float": lambda x: torch.ones(int(x.shape[0] * 1.5)) * float(x.shape[0]),
     "math": lambda x: x / math.sqrt(x.shape[0]) + math.log(x.shape[0]) * math.pow(len(x), 2),
     "min and max": lambda x: x.topk(min(3, x.shape[0]), 0)[0] * max(x.shape),
+    "size through a tensor": lambda x: x.view(torch.div(len(x) * 4, 2, rounding_mode="trunc"), 2),
+    "chunks of a padded size": lambda x: torch.einsum("abc,adc->abd", *[chunks(x)] * 2),
     "divmod": lambda x: torch.tensor(divmod(x.shape[0], 3)),
     "isinstance": lambda x: x / x.shape[0] if isinstance(x.shape[0], int) else x,
     "int of data": lambda x: x[: int((x[:, 0] > 0).sum())] * float(x.max()),
@@ -104,6 +110,16 @@ def test_full_with_a_run_time_value_and_a_dynamic_shape():
 def test_a_fixed_dimension_is_refused(program):
     with pytest.raises(ExportError, match=r"dimension n .* fixes it to 3\n.*shapes.py:\d+: lambda"):
         export(program, rows(3), dynamic_shapes=ROWS)
+
+
+def test_a_loop_whose_count_is_a_formula_is_unrolled_with_a_warning():
+    def program(x):
+        return sum(x[4 * i] for i in range((len(x) + 3) // 4))
+
+    with pytest.warns(UserWarning, match="fails unless .* == 2"):
+        model = check(program, *rows(5), also=[rows(8)], dynamic_shapes=ROWS)
+    with pytest.raises(Exception, match="requires"):
+        run(model, rows(9))
 
 
 def test_auto_dimensions_may_be_fixed():

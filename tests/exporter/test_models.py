@@ -25,7 +25,8 @@ def exported(name, size, **options):
 
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_matches_eager_at_other_sizes_with_padding(name):
-    assert "If" not in op_types(exported(name, (2, 7)))
+    # With a cache, the model pads or cuts a mask whose length is not that of the text.
+    assert op_types(exported(name, (2, 7))).count("If") <= (name == "llama")
 
 
 @pytest.mark.parametrize("name", ["bert", "llama", "gru"])
