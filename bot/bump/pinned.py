@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from packaging.version import Version
@@ -104,8 +106,14 @@ class Pinned:
         """Commit the edits that move to `target`, with what lock tools and generators add."""
         checkout, parent = self.checkout, self.tree.commit
         commit = checkout.commit(parent, edits, message)
-        export = self.upstream.export
-        if more := refresh(checkout, commit, list(edits), self.dependency, target, export=export):
+
+        def environment(tree: Path) -> AbstractContextManager[dict[str, str]]:
+            from bot.bump.regenerate import generator_environment
+
+            return generator_environment(self.subject(target, commit), tree)
+
+        dependency, export = self.dependency, self.upstream.export
+        if more := refresh(checkout, commit, list(edits), dependency, target, export, environment):
             commit = checkout.commit(parent, {**edits, **more}, message)
         if not checkout.changed_paths(parent, commit):
             raise UserError(f"Moving the pins to {target.short_name} changes no file.")
@@ -116,8 +124,7 @@ class Pinned:
         from pipelines.jobs.runner import Subject
 
         submodules = [pin.path for pin in self.selection.moving if pin.form == submodule.NAME]
-        revision = revision or self.current
-        revision = self.upstream.installable(revision)
+        revision = self.upstream.installable(revision or self.current)
         if submodules or not self.by_version:
             revision = self.upstream.complete(revision)
         if not self.by_version and revision.commit and revision.kind == "release":

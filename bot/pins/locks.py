@@ -6,6 +6,7 @@ import os
 import posixpath
 import shlex
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from bot.config import Dependency
@@ -19,7 +20,10 @@ from bot.pins.tools import run_tool
 from pipelines.errors import UserError
 from pipelines.git import Git
 from pipelines.revision import Revision
+from pipelines.secrets import environment_without_secrets
 from pipelines.worktree import fill_in, worktree
+
+Environment = Callable[[Path], AbstractContextManager[dict[str, str]]]
 
 # For each lock file: the files that it is made from, and the commands that move one package.
 _TOOLS = {
@@ -52,10 +56,12 @@ def refresh(
     dependency: Dependency,
     target: Revision,
     export: Callable[[str, Path], object] | None = None,
+    environment: Environment = lambda folder: nullcontext(environment_without_secrets()),
 ) -> dict[str, Content]:
     """The further edits that `commit`, which has the pins moved, needs.
 
     `export(commit, folder)` writes upstream's files, to fill in a submodule that moved.
+    `environment(folder)` gives the variables of the `regenerate` commands.
     """
     tree, subject, edited = Tree(checkout.git, commit), Subject(dependency), set(edited_paths)
     stale = list(_stale_locks(tree, edited, subject))
@@ -71,9 +77,11 @@ def refresh(
         for source in sorted(stale, key=lambda source: source.name not in _TOOLS):
             _run_lock_tool(source, folder, subject, target)
         Git(folder).run("clean", "-fdq")  # what those tools leave behind is not to be committed
-        facts = {"BOT_VERSION": target.version or "", "BOT_COMMIT": target.commit or ""}
-        for command in dependency.regenerate:
-            run_tool(command, folder, env=facts)
+        if dependency.regenerate:
+            facts = {"BOT_VERSION": target.version or "", "BOT_COMMIT": target.commit or ""}
+            with environment(folder) as base:
+                for command in dependency.regenerate:
+                    run_tool(command, folder, facts, base)
         edits = _changes(tree, folder)
         for source in stale:
             content = (folder / source.path).read_bytes()

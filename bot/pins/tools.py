@@ -17,8 +17,13 @@ from pipelines.shell import run_logged
 _TIMEOUT_MINUTES = 60
 
 
-def run_tool(command: list[str] | str, folder: Path, env: Mapping[str, str] | None = None) -> None:
-    """Run a program and its arguments, or a shell command given as one string."""
+def run_tool(
+    command: list[str] | str,
+    folder: Path,
+    env: Mapping[str, str] | None = None,
+    base: Mapping[str, str] | None = None,
+) -> None:
+    """Run a program with arguments, or a shell command as one string. `env` adds to `base`."""
     shown = command if isinstance(command, str) else shlex.join(command)
     if not isinstance(command, str):
         command = [_program(command[0]), *command[1:]]
@@ -26,7 +31,7 @@ def run_tool(command: list[str] | str, folder: Path, env: Mapping[str, str] | No
         status = run_logged(
             command,
             cwd=folder,
-            env={**environment_without_secrets(), **(env or {})},
+            env={**(base or environment_without_secrets()), **(env or {})},
             log=Path(log.name),
             timeout_seconds=_TIMEOUT_MINUTES * 60,
         )

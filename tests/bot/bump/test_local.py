@@ -218,6 +218,20 @@ def test_ctrl_c_stops_the_job_and_leaves_nothing(world, tmp_path):
         os.kill(int(started.read_text()), 0)
 
 
+def test_a_regenerate_command_imports_the_new_onnx_or_none(world):
+    generator = "import onnx\nprint(onnx.defs.onnx_opset_version())\n"
+    files, settings = {"gen.py": generator}, 'regenerate = ["python gen.py > opset"]'
+    world.upstream.change_spec("Begin opset 11", opset=11)
+    world.upstream.release("1.3.0", world.index)
+    repo = world.project(files, settings=settings)
+    bump(repo, "--no-test")
+    assert repo.git("show", f"{BRANCH}:opset") == "11"
+
+    world.upstream.commit("Break the build", {"back_end.py": "raise RuntimeError('no luck')\n"})
+    repo = world.submodule_project(files, settings=settings, name="builds")
+    assert "does not build" in bump(repo, "--no-test", status=2).json["error"]
+
+
 def test_a_regenerate_command_may_delete_files(world):
     repo = world.project({"old/ops.inc": "Add\n"}, settings='regenerate = ["mv old new"]')
     assert bump(repo, "--no-test").json["files"] == [

@@ -142,6 +142,19 @@ def test_a_weekly_pin_and_a_release_pin_follow_their_own_tracks(world):
     assert bump(repo)["status"] == "up-to-date"
 
 
+def test_each_track_can_have_a_branch_of_its_own(world):
+    for version in ("1.3.0.dev20200110", "1.3.0.dev20200117"):
+        world.index.add("onnx-weekly", version, {})
+    weekly = f'package = "onnx"\ntrack = "weekly"\nupstream = "{world.upstream.path}"'
+    repo = world.project(
+        {"requirements-weekly.txt": "onnx-weekly==1.3.0.dev20200110\n"},
+        settings=f'track = "releases"\n[dependency.onnx-weekly]\n{weekly}',
+    )
+    for name, path in (("onnx", "requirements.txt"), ("onnx-weekly", "requirements-weekly.txt")):
+        answer = fork_bot("bump", name, "--no-test", "--json", cwd=repo).json
+        assert (answer["branch"], answer["files"]) == (f"bot/bump-{name}", [path])
+
+
 def test_requirements_that_do_not_resolve_are_never_a_pass(world):
     world.index.add("widgetlib", "1.0", {"widgetlib.py": ""}, requires=["onnx<1.2"])
     repo = world.project({**PASSING, "requirements.txt": "onnx==1.1.0\nwidgetlib==1.0\n"})
