@@ -1,9 +1,10 @@
-"""Whether CI's results at the base can excuse a bump's failures: only if they had the old pin."""
+"""Whether CI's results speak for a bump: the base needs the old pin, and the head the new one."""
 
 from __future__ import annotations
 
 from bot.bump.plan import Plan
 from bot.config import Config
+from bot.pins import Usage
 from bot.pins.selection import record_path
 from bot.triage.report import Failure, Problem, Report
 
@@ -25,6 +26,20 @@ def doubts_about_base(config: Config, report: Report, plan: Plan) -> list[Proble
         f"{plan.changes.name} {old.short_name}."
     )
     return [Problem("", what, remedy="Mend them, or run `bot triage` on this branch to compare.")]
+
+
+def doubts_about_head(usage: Usage) -> list[Problem]:
+    """For CI with none of the bot's jobs, which are the only ones that read the bot's record."""
+    record = record_path(usage.dependency)
+    recorded = next((pin for pin in usage.anchors if pin.path == record), None)
+    theirs = [pin for pin in usage.anchors if pin.path != record and pin.kind != "weekly"]
+    if not (recorded and theirs) or any(pin.value == recorded.value for pin in theirs):
+        return []
+    what = (
+        f"No job is shown to have run with {usage.dependency.name} {recorded.value}: only {record} "
+        f"moved, and {theirs[0].place} still has {theirs[0].value}."
+    )
+    return [Problem("", what, remedy="Move that pin by hand, or add a job with `bot init`.")]
 
 
 def excused(report: Report) -> list[Failure]:

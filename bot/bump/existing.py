@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 
 from bot.bump import blame
-from bot.bump.baseline import doubts_about_base, excused
+from bot.bump.baseline import doubts_about_base, doubts_about_head, excused
 from bot.bump.plan import Plan
+from bot.bump.project import Project
 from bot.bump.state import BumpState
 from bot.bump.update import NoBump, read_update
 from bot.bump.users import users_alert, with_alert
@@ -29,11 +30,15 @@ def dependency_of(pull: Pull) -> str | None:
 def name_suspects(config: Config, report: Report, pull: Pull, plan: Plan | None = None) -> Report:
     """A bump's report from CI, with what only its commits can tell. It runs nobody's code.
 
-    That is its suspects and culprits, whether users are broken, and whether the base had the old
+    That is its suspects and culprits, whether users are broken, and whether each side had its
     pin. A caller that made the bump gives its `plan`, and then nothing is read again.
     """
     name = dependency_of(pull)
-    if name is None or not (blame.new_failures(report) or excused(report)):
+    if name is None:
+        return report
+    if report.verdict == "pass" and not report.head.pin:
+        report = replace(report, problems=[*report.problems, *_untested(config, name, pull)])
+    if not (blame.new_failures(report) or excused(report)):
         return report
     try:
         if plan is None:
@@ -49,6 +54,16 @@ def name_suspects(config: Config, report: Report, pull: Pull, plan: Plan | None 
             report = replace(report, problems=[*report.problems, Problem("", what, remedy=_AGAIN)])
         return _noting(report, f"No upstream commit could be suspected. {error}")
     return _with_bisect(report, pull, plan) if blame.new_failures(report) else report
+
+
+def _untested(config: Config, name: str, pull: Pull) -> list[Problem]:
+    try:
+        checkout = Checkout.here()
+        checkout.fetch(pull.head_sha)
+        project = Project.read(checkout, pull.head_sha, config.dependency_named(name))
+    except UserError:  # with no clone or no pin to read, green jobs stand as they are
+        return []
+    return doubts_about_head(project.usage)
 
 
 def _with_bisect(report: Report, pull: Pull, plan: Plan) -> Report:

@@ -57,7 +57,8 @@ def plan_for(event: Event, checkout: Checkout, config: Config) -> Plan:
     asked = event.get("inputs.dependency", "").strip()
     for name in [asked] if asked else list(config.dependency) or ["onnx"]:
         dependency = config.dependency_named(name)
-        options = _bump_options(event, _turned_down(checkout, dependency))
+        has_two_tracks = any(u.dependency.name == name and len(u.tracks) > 1 for u in usages)
+        options = _bump_options(event, _turned_down(checkout, dependency, has_two_tracks))
         plan.dependencies.append(
             {"name": name, "requirements": bool(dependency.regenerate), "options": options}
         )
@@ -84,14 +85,15 @@ def _bump_options(event: Event, skip: list[str]) -> str:
     return " ".join(options)
 
 
-def _turned_down(checkout: Checkout, dependency: Dependency) -> list[str]:
-    """Closed updates that `max_commits` must step past. The job that prepares cannot ask GitHub."""
-    if not (dependency.max_commits and has_token()):
+def _turned_down(checkout: Checkout, dependency: Dependency, has_two_tracks: bool) -> list[str]:
+    """Closed updates to step past, in a batch or to the other track. Prepare cannot ask GitHub."""
+    if not (has_token() and (dependency.max_commits or has_two_tracks)):
         return []
     pulls = connect(checkout).pulls.for_branch(BRANCH_PREFIX + dependency.name)
-    pin = BumpState.of(pulls[0]).old if pulls and not pulls[0].merged else None
+    moved_from = {BumpState.of(pull).old for pull in pulls if pull.merged}
     closed = (BumpState.of(pull) for pull in pulls if not (pull.is_open or pull.merged))
-    return [state.new for state in closed if state.old == pin and PIN_NAME.fullmatch(state.new)]
+    targets = [state.new for state in closed if state.old not in moved_from]
+    return list(filter(PIN_NAME.fullmatch, targets))
 
 
 def runner_of(job: Job, config: Config) -> list[str]:

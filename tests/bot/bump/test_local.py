@@ -219,7 +219,7 @@ def test_ctrl_c_stops_the_job_and_leaves_nothing(world, tmp_path):
 
 
 def test_a_regenerate_command_imports_the_new_onnx_or_none(world):
-    generator = "import onnx\nprint(onnx.defs.onnx_opset_version())\n"
+    generator = "import sys; sys.tracebacklimit = 0\nimport onnx; print(onnx.defs.SPEC['opset'])\n"
     files, settings = {"gen.py": generator}, 'regenerate = ["python gen.py > opset"]'
     world.upstream.change_spec("Begin opset 11", opset=11)
     world.upstream.release("1.3.0", world.index)

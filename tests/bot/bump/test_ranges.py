@@ -121,6 +121,15 @@ def test_a_base_that_may_have_had_the_new_release_excuses_nothing(library, githu
     assert any("not shown to be old" in problem["what"] for problem in report["problems"])
 
 
+def test_green_ci_that_still_installs_the_old_pin_proves_nothing(library, github):
+    workflow = "on: push\njobs:\n  test:\n    steps:\n      - run: pip install onnx==1.1.0\n"
+    repo = github.publish(library("onnx>=1.0", {".github/workflows/ci.yml": workflow}))
+    assert bump(repo, "--no-test", "--keep-workflows")["files"] == [RECORD]
+    github.add_run(github.pulls[0], {"test": "success"}, logs={"test": "fine"}, name="ci")
+    report = fork_bot("triage", "--pr", 1, "--json", cwd=repo, status=1).json
+    assert "No job is shown to have run with onnx 1.2.0" in report["problems"][0]["what"]
+
+
 def test_bot_test_takes_what_the_range_admits(library):
     done = fork_bot("test", "--json", cwd=library("onnx<1.2", PASSING))
     assert done.json["head"]["pin"] == "1.1.0"
