@@ -3,21 +3,16 @@
 from __future__ import annotations
 
 import shlex
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-import click
-
-from bot.cli.common import is_verbose
+from bot.cli.common import is_verbose, upstream_option
 from bot.render.screen import Row
 from bot.sync.request import Outcome
 from bot.text import plural
-from pipelines.secrets import without_credentials
 
 if TYPE_CHECKING:
     from bot.render.terminal import Room
-    from bot.triage.report import Report
     from bot.upstream.changes import Changes
 
 _MOST_COMMITS, _MOST_FILES = 15, 5
@@ -58,12 +53,16 @@ def bump_text(outcome: Outcome) -> list[Row]:
         held = Row(f"Held: {proposal.dependency} {proposal.old} -> {proposal.new}", "incomplete")
         return [held, *map(Row, outcome.reason.splitlines())]
     from bot.render import terminal
+    from bot.triage.reproduce import with_options
 
     update = partial(_update, outcome)
     if outcome.report is None:
         return update(terminal.VERBOSE if is_verbose() else terminal.ROOMS[0])
     return terminal.report_rows(
-        _with_upstream(outcome.report), verbose=is_verbose(), results=outcome.results, ending=update
+        with_options(outcome.report, *upstream_option()),
+        verbose=is_verbose(),
+        results=outcome.results,
+        ending=update,
     )
 
 
@@ -82,7 +81,7 @@ def _update(outcome: Outcome, room: Room) -> list[Row]:
         rows += _changes(outcome, outcome.changes, room)
     remarks = [f"Also changed {place}: {why}" for place, why in outcome.notes]
     remarks += [f"Left alone {place}: {why}" for place, why in outcome.left_alone]
-    return [*rows, *listed(remarks, room, "  - "), *map(Row, _whereabouts(outcome))]
+    return [*rows, *listed(remarks, room.aside, "  - "), *map(Row, _whereabouts(outcome))]
 
 
 def _changes(outcome: Outcome, changes: Changes, room: Room) -> list[Row]:
@@ -93,7 +92,9 @@ def _changes(outcome: Outcome, changes: Changes, room: Room) -> list[Row]:
     if room.verbose or (outcome.report is None and len(changes.commits) <= _MOST_COMMITS):
         return [*map(Row, changelog.plain(changes).splitlines()), Row()]
     rows = [Row(line, margin="  ") for line in changelog.in_brief(changes)]
-    rows += listed(changelog.impact_in_brief(changes), room, "  - ")
+    rows += (
+        listed(changelog.impact_in_brief(changes), room.aside, "  - ") if room.background else []
+    )
     if changes.commits:
         proposal, count = outcome.proposal, plural(len(changes.commits), "commit")
         command = f"bot changes {proposal.old} {proposal.new}{_naming(proposal.dependency)}"
@@ -103,21 +104,8 @@ def _changes(outcome: Outcome, changes: Changes, room: Room) -> list[Row]:
 
 def _naming(dependency: str) -> str:
     """The options that lead another command to this same dependency and upstream."""
-    return ("" if dependency == "onnx" else f" --dependency {dependency}") + _upstream_option()
-
-
-def _upstream_option() -> str:
-    given = click.get_current_context().params.get("upstream")
-    return f" --upstream {shlex.quote(without_credentials(given))}" if given else ""
-
-
-def _with_upstream(report: Report) -> Report:
-    """The report, with commands that find the pin where this run found it."""
-    option = _upstream_option()
-    failures = [
-        replace(one, reproduce=one.reproduce and one.reproduce + option) for one in report.failures
-    ]
-    return replace(report, failures=failures)
+    other = [] if dependency == "onnx" else ["--dependency", dependency]
+    return "".join(f" {shlex.quote(word)}" for word in (*other, *upstream_option()))
 
 
 def _whereabouts(outcome: Outcome) -> list[str]:

@@ -30,6 +30,14 @@ def is_verbose() -> bool:
     return bool(click.get_current_context().meta.get("verbose"))
 
 
+def upstream_option() -> list[str]:
+    """The running command's `--upstream`, for the commands that it advises."""
+    from pipelines.secrets import without_credentials
+
+    given = click.get_current_context().params.get("upstream")
+    return ["--upstream", without_credentials(given)] if given else []
+
+
 def _parse_shard(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, int] | None:
     if text is None:
         return None

@@ -6,12 +6,21 @@ from pathlib import Path
 
 import click
 
-from bot.cli.common import emit, exit_for, is_verbose, json_option, shard_option, verbose_option
+from bot.cli.common import (
+    emit,
+    exit_for,
+    is_verbose,
+    json_option,
+    shard_option,
+    upstream_option,
+    verbose_option,
+)
 from bot.config import load_config
 from bot.git.checkout import Checkout
 from bot.render.json_report import report_to_json
 from bot.render.terminal import report_rows
 from bot.sync.run_tests import Selection, install_for_jobs, run_jobs_on_head
+from bot.triage.reproduce import with_options
 
 
 @click.command()
@@ -31,6 +40,7 @@ from bot.sync.run_tests import Selection, install_for_jobs, run_jobs_on_head
 @click.option(
     "--dependency", metavar="NAME", help="Whose pin is installed. Default: the job's, or onnx."
 )
+@click.option("--commit", metavar="REF", help="Test this commit or branch, and not HEAD.")
 @click.option("--uncommitted", is_flag=True, help="Test the working tree, and not HEAD.")
 @click.option("--install-only", is_flag=True, help="Install or build the pin, and run no job.")
 @verbose_option
@@ -43,12 +53,15 @@ def test(
     out: Path | None,
     upstream: str | None,
     dependency: str | None,
+    commit: str | None,
     uncommitted: bool,
     install_only: bool,
 ) -> None:
     """Run the jobs on a clean copy of HEAD, with the pinned ONNX installed."""
+    if commit and uncommitted:
+        raise click.UsageError("Give --commit or --uncommitted, not both.")
     checkout = Checkout.here()
-    wanted = Selection(jobs, only, shard, dependency, ref, upstream, uncommitted)
+    wanted = Selection(jobs, only, shard, dependency, ref, upstream, uncommitted, commit)
     if install_only:
         ready = install_for_jobs(checkout, load_config(checkout.root), wanted)
         emit(lambda: {"installed": ready}, lambda: f"In the cache: {', '.join(ready) or 'nothing'}")
@@ -56,6 +69,8 @@ def test(
     report, folder = run_jobs_on_head(checkout, load_config(checkout.root), wanted, out)
     emit(
         lambda: {**report_to_json(report), "results": str(folder)},
-        lambda: report_rows(report, verbose=is_verbose(), results=folder),
+        lambda: report_rows(
+            with_options(report, *upstream_option()), verbose=is_verbose(), results=folder
+        ),
     )
     exit_for(report.verdict)

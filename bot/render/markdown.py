@@ -218,14 +218,14 @@ def _repairs(repairs: Sequence[Repair], room: _Room) -> Iterator[str]:
 
 
 def _repair(repair: Repair) -> str:
-    upstream = f" Upstream: {_commit(repair.causes[0])}." if repair.causes else ""
+    upstream = f" Caused by {_commit(repair.causes[0])}." if repair.causes else ""
     return f"{prose(repair.what, 600)}{upstream} {summary.mended(repair)}"
 
 
 def _edit(repair: Repair, room: _Room) -> Iterator[str]:
     yield f"**{escape(repair.kind, 60)}**: {_names(repair.files, room.folded)}"
     if repair.diff:
-        yield fenced("\n".join(clipped(repair.diff.splitlines(), 2 * room.folded)), "diff")
+        yield fenced("\n".join(clipped(repair.diff.splitlines(), room.folded)), "diff")
     if repair.causes[1:]:
         yield f"Also caused by {'; '.join(map(_commit, repair.causes[1 : room.folded]))}"
     if repair.fixes:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bot.render import summary, todo
@@ -23,18 +23,28 @@ class Room:
     lines: int
     #: How long a list may be.
     items: int
+    #: How long a list may be that no decision rests on. With 0, links are left out too.
+    background: int = 0
     suspects: int = 1
     verbose: bool = False
 
+    @property
+    def aside(self) -> Room:
+        """The room for a list in the background."""
+        return replace(self, items=self.background)
 
-VERBOSE = Room(causes=200, lines=100, items=200, suspects=MAX_SUSPECTS, verbose=True)
+
+VERBOSE = Room(200, 100, 200, background=200, suspects=MAX_SUSPECTS, verbose=True)
+#: The background gives way first.
 ROOMS = (
-    Room(3, 8, 8, MAX_SUSPECTS),
-    Room(3, 8, 8),
-    Room(3, 6, 5),
-    Room(3, 4, 3),
-    Room(3, 3, 2),
-    Room(2, 2, 1),
+    Room(causes=3, lines=8, items=8, background=8, suspects=MAX_SUSPECTS),
+    Room(causes=3, lines=8, items=8, background=8),
+    Room(causes=3, lines=6, items=8, background=2),
+    Room(causes=3, lines=6, items=8),
+    Room(causes=3, lines=4, items=4),
+    Room(causes=3, lines=4, items=3),
+    Room(causes=3, lines=3, items=2),
+    Room(causes=2, lines=2, items=1),
 )
 #: What each cause after the first may add to the screen.
 _LINES_A_CAUSE = 10
@@ -64,7 +74,8 @@ def report_rows(
 
 def listed(items: Sequence[str], room: Room, margin: str = "  ") -> list[Row]:
     """As many items as there is room for, and a count of the rest."""
-    count = room.items + (len(items) == room.items + 1)
+    count = room.items + (len(items) == room.items + 1)  # the count takes a line too
+    count = max(count, 1)
     rows = [Row(one_line(item, 5000), margin=margin) for item in items[:count]]
     return rows + _more(len(items) - count, room, " " * len(margin))
 
@@ -139,7 +150,7 @@ def _cause(cause: Cause, room: Room) -> Iterator[Row]:
         shown = excerpt(first, room.lines)
     yield from (Row(line, "" if room.verbose else "error", "    | ") for line in shown)
     for suspect in cause.suspects[: room.suspects]:
-        yield from _commit(summary.suspect_role(suspect), suspect, margin)
+        yield from _commit(summary.suspect_role(suspect), suspect, room)
     if first.blocks and first.reproduce:
         yield Row(first.reproduce, "command", "    $ ")
     if first.url:
@@ -148,11 +159,11 @@ def _cause(cause: Cause, room: Room) -> Iterator[Row]:
         yield from listed([f"also {name_of(other)}" for other in cause.failures[1:]], room, margin)
 
 
-def _commit(role: str, suspect: Suspect, margin: str) -> Iterator[Row]:
+def _commit(role: str, suspect: Suspect, room: Room) -> Iterator[Row]:
     why = f" ({suspect.why})" if suspect.why else ""
-    yield Row(one_line(f"{role}: {short(suspect.sha)} {suspect.subject}{why}", 500), margin=margin)
-    if suspect.url:
-        yield Row(one_line(suspect.url), "quiet", f"{margin}  ")
+    yield Row(one_line(f"{role}: {short(suspect.sha)} {suspect.subject}{why}", 500), margin="    ")
+    if suspect.url and room.background:
+        yield Row(one_line(suspect.url), "quiet", "      ")
 
 
 def _repair(repair: Repair, room: Room) -> Iterator[Row]:
@@ -160,11 +171,11 @@ def _repair(repair: Repair, room: Room) -> Iterator[Row]:
     if not room.verbose:
         for cause in repair.causes[:1]:
             yield Row(
-                one_line(f"Upstream: {short(cause.sha)} {cause.subject}", 90), "quiet", "    "
+                one_line(f"Caused by {short(cause.sha)} {cause.subject}", 90), "quiet", "    "
             )
         return
     for cause in repair.causes:
-        yield from _commit("Upstream", cause, "    ")
+        yield from _commit("Caused by", cause, room)
     yield from (Row(line, margin="    | ") for line in clipped(repair.diff.splitlines(), 200))
     yield from listed([f"mends {test.removeprefix('::')}" for test in repair.fixes], room, "    ")
 
@@ -192,7 +203,7 @@ def _background(report: Report, found: list[Section], room: Room) -> Iterator[li
 def _in_brief(report: Report, found: list[Section], room: Room) -> Iterator[Row]:
     if report.coverage:
         yield Row(one_line(f"Coverage: {coverage_summary(report.coverage)}"))
-    yield from listed([f"Note: {note}" for note in report.notes], room, "")
+    yield from listed([f"Note: {note}" for note in report.notes], room.aside, "")
     tests = [summary.test_counts(report)] if report.head.files and not room.verbose else []
     if said := " ".join(filter(None, (*tests, summary.compared(report)))):
         yield Row(one_line(said), "quiet")

@@ -42,12 +42,16 @@ def of_update(request: Request, update: Update) -> Outcome:
 def of_trial(request: Request, trial: Trial) -> Outcome:
     from bot.render.json_report import report_to_json
     from bot.render.markdown import what_was_done
+    from bot.triage.reproduce import with_options
 
     update = trial.update
     plan = replace(update.plan, changes=trial.changes)
     outcome = _outcome(request, plan, update.commit, update.files, what_was_done(trial.report))
-    proposal = replace(outcome.proposal, triage=report_to_json(trial.report))
-    return replace(outcome, proposal=proposal, report=trial.report, results=trial.results)
+    # What still fails after a repair shows only on the repaired branch.
+    on_branch = ["--commit", outcome.proposal.branch] if trial.report.repairs else []
+    report = with_options(trial.report, *on_branch)
+    proposal = replace(outcome.proposal, triage=report_to_json(report))
+    return replace(outcome, proposal=proposal, report=report, results=trial.results)
 
 
 def _outcome(

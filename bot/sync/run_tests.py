@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from bot.sync.subjects import Tested, tested_with
 from bot.triage.inventory import tests_of
 from bot.triage.judge import judge
 from bot.triage.report import Problem, Report
+from bot.triage.reproduce import with_options
 from pipelines.jobs.runner import Job, results_folder, run_job
 from pipelines.progress import note
 from pipelines.results.completion import check_finished
@@ -33,6 +33,14 @@ class Selection:
     ref: str | None = None
     upstream: str | None = None
     uncommitted: bool = False
+    commit: str | None = None
+
+    @property
+    def options(self) -> list[str]:
+        """What another `bot test` needs to test the same files."""
+        if self.uncommitted:
+            return ["--uncommitted"]
+        return ["--commit", self.commit] if self.commit else []
 
 
 def run_jobs_on_head(
@@ -59,7 +67,7 @@ def run_jobs_on_head(
         # "::module" stands for all of a module's tests.
         if test not in seen and not test.startswith("::"):
             report.problems.append(Problem("", f"No job ran the test {test}."))
-    return for_uncommitted(report) if wanted.uncommitted else report, out
+    return with_options(report, *wanted.options), out
 
 
 def install_for_jobs(checkout: Checkout, config: Config, wanted: Selection) -> list[str]:
@@ -67,15 +75,6 @@ def install_for_jobs(checkout: Checkout, config: Config, wanted: Selection) -> l
     plan = _plan(checkout, checkout.tree().commit, config, wanted)
     labels = (tested.subject.label for job, tested in plan if tested.subject.overlay(job.host))
     return list(dict.fromkeys(labels))
-
-
-def for_uncommitted(report: Report) -> Report:
-    """The report, with commands that test the working tree and not HEAD."""
-    failures = [
-        replace(failure, reproduce=re.sub("^bot test", "bot test --uncommitted", failure.reproduce))
-        for failure in report.failures
-    ]
-    return replace(report, failures=failures)
 
 
 def owner(config: Config, job: Job) -> str:
@@ -86,6 +85,10 @@ def owner(config: Config, job: Job) -> str:
 def _commit_to_test(checkout: Checkout, wanted: Selection) -> str:
     if wanted.uncommitted:
         return snapshot(checkout)
+    if wanted.commit:  # a pull request's branch may be known only as origin's
+        return (
+            checkout.git.commit_of(wanted.commit) or checkout.tree(f"origin/{wanted.commit}").commit
+        )
     commit = checkout.tree().commit
     if checkout.git.run("--no-optional-locks", "status", "--porcelain", "--untracked-files=no"):
         note(f"Testing commit {commit[:10]}. To test your changes too, pass --uncommitted.")

@@ -17,9 +17,10 @@ from bot.config import Config
 from bot.git.checkout import Checkout
 from bot.git.snapshot import snapshot
 from bot.pins.finding import NoPin
-from bot.sync.run_tests import for_uncommitted, owner
+from bot.sync.run_tests import owner
 from bot.sync.subjects import bumped_dependency, conflict_of, tested_with
 from bot.triage.report import Report
+from bot.triage.reproduce import with_options
 from pipelines.errors import UserError
 from pipelines.jobs.runner import Job, Subject
 from pipelines.progress import note
@@ -53,7 +54,9 @@ def judge_working_tree(
     if head == base:
         same = "The working tree is the same as its merge base, so no failure can be new."
         report = replace(report, notes=[*report.notes, same])
-    return report if head == checkout.tree().commit else for_uncommitted(report), results
+    return report if head == checkout.tree().commit else with_options(
+        report, "--uncommitted"
+    ), results
 
 
 def _merge_base(checkout: Checkout, against: str | None) -> str:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 import shlex
+from dataclasses import replace
 from itertools import takewhile
 
 from bot.triage.grid import cell_of
+from bot.triage.report import Report
 from pipelines.results.model import COLLECTION_FAILURE, WHOLE_JOB, Fault, JobResult, junit_id
 from pipelines.results.record import JobRecord
 
@@ -31,6 +33,18 @@ def reproduce(job: JobResult, test: str, fault: Fault) -> str:
     if on_github := _GITHUB_JOB.search(fault.url or job.url or ""):
         return f"gh run rerun --job {on_github[2]}"
     return ""
+
+
+def with_options(report: Report, *options: str) -> Report:
+    """The report, with further options in each `bot test` that it advises."""
+    command = shlex.join(["bot", "test", *options])
+    failures = [
+        replace(failure, reproduce=command + failure.reproduce.removeprefix("bot test"))
+        if failure.reproduce.startswith("bot test ")
+        else failure
+        for failure in report.failures
+    ]
+    return replace(report, failures=failures)
 
 
 def _bot_test(record: JobRecord, test: str, fault: Fault) -> list[str]:

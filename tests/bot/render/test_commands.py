@@ -81,3 +81,16 @@ def test_the_command_for_a_case_of_the_full_matrix(tmp_path):
     [failure] = triage_folders(tmp_path).failures
     answer = run_bot(*shlex.split(failure.reproduce)[1:], "--json").json
     assert answer["head"]["tests"]["passed"] == 1
+
+
+def test_the_command_for_a_failure_that_a_repair_left(world):
+    stubborn = "import onnx\n\ndef test_version():\n    assert onnx.__version__ == '1.1.0'\n"
+    tests = {"tests/test_it.py": "import helper\n" + stubborn, "helper.py": "import onnx.mapping\n"}
+    mend = """[repair.helper]\nrun = "echo > helper.py"\n"""
+    repo = world.project(
+        {**tests, "tests/test_b.py": "import helper\ndef test_b(): pass\n"}, config=UNIT_JOB + mend
+    )
+    printed = fork_bot("bump-onnx", cwd=repo).stdout
+    assert "after 1 repair" in printed
+    command = commands_in(printed)[0]
+    assert "'1.2.0' == '1.1.0'" in fork_bot(*command, cwd=repo, status=1).stdout
