@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from functools import partial
 from pathlib import Path
 
 from bot.ci.folders import triage_folders
@@ -16,6 +17,9 @@ from pipelines.jobs.plan import baseline_of
 from pipelines.jobs.remembered import run_and_remember, run_or_recall
 from pipelines.jobs.runner import BUNDLED_MATRIX, Job, Subject, results_folder
 from pipelines.results.matrix_facts import matrix_facts
+from pipelines.results.model import junit_id
+
+_MOST_REPEATS = 3
 
 
 def chosen_jobs(config: Config, names: Collection[str] = ()) -> list[Job]:
@@ -69,7 +73,28 @@ def run_side_by_side(
         run = run_or_recall if recall_head else run_and_remember
         run(job, head, results_folder(out / "head", job), baseline=baseline_of(before))
     expected = [job.name for job, _, _ in runs]
-    return triage_folders(out / "head", out / "base", config=config, bump=bump, expected=expected)
+    judged = partial(
+        triage_folders, out / "head", out / "base", config=config, bump=bump, expected=expected
+    )
+    report, repeats = judged(), list[Path]()
+    # An old failure whose text varies, as with random values, would read as new.
+    while len(repeats) < _MOST_REPEATS and (varying := _may_vary(report)):
+        repeats.append(out / "base-again" / str(len(repeats) + 1))
+        for job, base, _ in runs:
+            if tests := varying.get(job.name):
+                folder = results_folder(repeats[-1], job)
+                run_or_recall(job, base, folder, only=tests, repeat=len(repeats))
+        report = judged(repeats=repeats)
+    return report
+
+
+def _may_vary(report: Report) -> dict[str, list[str]]:
+    """Tests by job."""
+    tests = defaultdict(list)
+    for failure in report.failures:
+        for job in failure.jobs if failure.may_vary and failure.test else ():
+            tests[job].append(junit_id(failure.test))
+    return tests
 
 
 def emitted_operators(results: Path) -> dict[str, list[str]]:

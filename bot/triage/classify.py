@@ -9,7 +9,7 @@ from bot.triage.inventory import is_uncollected
 from bot.triage.pin_names import pin_names
 from bot.triage.reasons import reason_of, says_nothing, unmatched
 from bot.triage.report import Category
-from bot.triage.variation import beyond_variation
+from bot.triage.variation import beyond_variation, may_be_variation
 from pipelines.results.model import WHOLE_JOB, Fault, JobResult, Results, junit_id
 
 
@@ -27,6 +27,8 @@ class Classified:
     inherited_from: int | None = None
     #: It has come and gone by itself on another commit, so another attempt may pass.
     worth_a_rerun: bool = False
+    #: As in `Failure.may_vary`.
+    may_vary: bool = False
 
     def judged(self, category: Category, evidence: str) -> Classified:
         return replace(self, category=category, evidence=evidence)
@@ -135,7 +137,8 @@ def _failed_at_base(
     if different and again:
         different = beyond_variation(failure.faults, known, again, pins)
     if different:
-        return _for_another_reason(replace(failure, faults=different), known)
+        may_vary = may_be_variation(different, known, again, pins)
+        return _for_another_reason(replace(failure, faults=different, may_vary=may_vary), known)
     if before.from_ancestor:
         evidence = (
             f"Fails for the same reason at {before.from_ancestor[:7]}, but the base itself has no "

@@ -133,6 +133,7 @@ def _failures(classified: Iterable[Classified], names: JobNames) -> list[Failure
                 optional=optional,
                 resolved=one.resolved,
                 inherited_from=one.inherited_from,
+                may_vary=one.may_vary,
             )
         failures[key].jobs.append(names.label(job))
     return sorted(failures.values(), key=lambda f: (CATEGORIES.index(f.category), f.test))

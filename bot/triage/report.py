@@ -51,6 +51,8 @@ class Failure:
     resolved: bool = False
     #: The pull request lower in the stack that has the same failure.
     inherited_from: int | None = None
+    #: It fails at the base with other words, and running that again may show that they vary.
+    may_vary: bool = False
     suspects: list[Suspect] = field(default_factory=list)
 
     @property

@@ -32,6 +32,16 @@ def beyond_variation(
     return others
 
 
+def may_be_variation(
+    faults: Sequence[Fault], known: Sequence[Fault], again: Sequence[Fault], pins: Collection[str]
+) -> bool:
+    """Whether more runs of the base could still show that the faults are the known ones."""
+    old = [_words(fault, pins) for fault in known]
+    has_varied = any(_words(fault, pins) not in old for fault in again)
+    same_shape = all(len(_words(fault, pins)) in map(len, old) for fault in faults)
+    return same_shape and (has_varied or not again)
+
+
 def _words(fault: Fault, pins: Collection[str]) -> list[str]:
     return _WORD.findall("\n".join(signature(fault, pins)))
 

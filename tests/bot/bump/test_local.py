@@ -266,3 +266,17 @@ def test_a_long_range_prints_its_findings_and_points_to_its_commits(world):
     message = repo.git("log", "-1", "--format=%B", BRANCH)
     assert "It includes 33 commits" in message
     assert len(message.splitlines()) < 15
+
+
+def test_an_old_failure_whose_text_varies_is_run_again_on_the_old_pin(world):
+    tests = """import onnx, os, random
+def test_fine(): pass
+def test_random(): assert random.random() > 2
+def test_other(): raise ValueError(f"{os.getpid()} {onnx.__version__ < '1.2'}")
+"""
+    repo = world.project({"tests/test_it.py": tests})
+    failures = run_bot("bump-onnx", "--json", "--no-fix", cwd=repo).json["triage"]["failures"]
+    assert {failure["test"].partition("::")[2]: failure["category"] for failure in failures} == {
+        "test_other": "new",
+        "test_random": "broken-at-base",
+    }
