@@ -1,7 +1,7 @@
 # The jobs that bot.yml calls. `bot init` writes this file: change its template instead.
 #
-# A job that runs upstream's or the project's code has no secret. A job with the token checks out
-# only the default branch, runs nobody's code and restores no cache.
+# A job that runs upstream's or the project's code has no token, and only the secrets in `pass_env`.
+# A job with the token checks out only the default branch, runs nobody's code and restores no cache.
 name: Bot chores
 
 on:
@@ -34,6 +34,8 @@ on:
     secrets:
       app-private-key:
         description: The key of the App whose id is in the variable BOT_APP_CLIENT_ID.
+      env:
+        description: Lines of NAME=value, for the commands that list those names in `pass_env`.
 
 permissions: {}
 
@@ -238,8 +240,14 @@ jobs:
         id: tested
         if: steps.requirements.outcome == 'success'
         run: |
+          while IFS= read -r line; do
+            if [ -n "${line#*=}" ]; then export "${line?}"; fi
+          done < <(echo "$PASSED_SECRETS")
+          unset PASSED_SECRETS
           read -ra options < <(echo "$OPTIONS")
-          bot bump "$NAME" "${options[@]}" --prepare "$RUNNER_TEMP/bump"
+          exec bot bump "$NAME" "${options[@]}" --prepare "$RUNNER_TEMP/bump"
+        env:
+          PASSED_SECRETS: ${{ secrets.env }} # zizmor: ignore[secrets-outside-env]
         timeout-minutes: 240
         continue-on-error: true
       - name: Only move the pin
@@ -410,10 +418,17 @@ jobs:
           restore-keys: |
             bot-${{ runner.os }}-${{ runner.arch }}-bisect-${{ github.event.inputs.commit }}-
             bot-${{ runner.os }}-${{ runner.arch }}-
-      - run: bot bisect --dependency "$NAME" --commit "$COMMIT" --budget 240 --out "$RUNNER_TEMP/bisect/answer.json"
+      - name: Bisect
+        run: |
+          while IFS= read -r line; do
+            if [ -n "${line#*=}" ]; then export "${line?}"; fi
+          done < <(echo "$PASSED_SECRETS")
+          unset PASSED_SECRETS
+          exec bot bisect --dependency "$NAME" --commit "$COMMIT" --budget 240 --out "$RUNNER_TEMP/bisect/answer.json"
         env:
           NAME: ${{ github.event.inputs.dependency || 'onnx' }}
           COMMIT: ${{ github.event.inputs.commit }}
+          PASSED_SECRETS: ${{ secrets.env }} # zizmor: ignore[secrets-outside-env]
         timeout-minutes: 310
       - if: ${{ !cancelled() }}
         uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5

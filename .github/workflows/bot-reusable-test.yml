@@ -22,7 +22,7 @@ on:
         default: true
     secrets:
       env:
-        description: Lines of NAME=value, for the jobs that list those names in `pass_env`.
+        description: Lines of NAME=value, for the commands that list those names in `pass_env`.
 
 permissions:
   contents: read
@@ -188,13 +188,13 @@ jobs:
         run: |
           while IFS= read -r line; do
             if [ -n "${line#*=}" ]; then export "${line?}"; fi
-          done < <(echo "$BOT_JOB_SECRETS")
-          unset BOT_JOB_SECRETS
+          done < <(echo "$PASSED_SECRETS")
+          unset PASSED_SECRETS
           exec bot test --job "$JOB" ${SHARD:+--shard "$SHARD"} --out "$RUNNER_TEMP/results"
         env:
           JOB: ${{ matrix.job }}
           SHARD: ${{ matrix.shard }}
-          BOT_JOB_SECRETS: ${{ secrets.env }} # zizmor: ignore[secrets-outside-env]
+          PASSED_SECRETS: ${{ secrets.env }} # zizmor: ignore[secrets-outside-env]
       - name: Upload the results
         if: ${{ !cancelled() }}
         uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0

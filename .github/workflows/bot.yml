@@ -36,7 +36,7 @@ jobs:
       source: "."
       python: "3.11"
       task: ${{ github.event.schedule == '23 5 * * *' && 'bump' || github.event.inputs.task }}
-    # Jobs that run upstream's code get none of these, and no secret.
+    # Jobs that run upstream's code get neither these nor the key.
     permissions:
       actions: write # read results, run jobs again, start the bot's tasks
       checks: read # see other services' results

@@ -36,7 +36,7 @@ def status_of(report: Report, url: str = "") -> Status:
     return Status(STATUS_CONTEXT, state, headline(report), url)
 
 
-def _set_status(github: GitHub, commit: str, status: Status) -> None:
+def set_status(github: GitHub, commit: str, status: Status) -> None:
     """A token that may only comment still gets its report out, unless a wrong green would stay."""
     try:
         github.commits.set_status(commit, status)
@@ -71,7 +71,7 @@ def publish_report(
     if the pull request has a newer head by now, whose comment this must not overwrite.
     """
     # The status goes first, so that a refused comment cannot leave an old green standing.
-    _set_status(github, head_commit, status_of(report, pull.url))
+    set_status(github, head_commit, status_of(report, pull.url))
     sticky, text = github.sticky(pull.number, COMMENT_NAME), render_markdown(report)
     if github.pulls.get(pull.number).head_sha != head_commit:
         note(f"Pull request {pull.number} has a newer commit, so its comment is left alone.")

@@ -17,6 +17,7 @@ from bot.ci.gather import Gathered, Gatherer, open_gatherer
 from bot.ci.past_runs import History, chart
 from bot.ci.policy import Policies, Policy
 from bot.ci.posting import failed_elsewhere, publish_report
+from bot.ci.renewal import renew_base
 from bot.ci.stack import Stack, find_stack, is_ghstack
 from bot.ci.store import Store
 from bot.git.branches import BRANCH_PREFIX
@@ -74,8 +75,9 @@ def judge_pull_request(
         open_gatherer(Store(github), settings.error_patterns) as gatherer,
     ):
         change = _change_of(github, pull, trunk, policy)
-        triaged, retry = _judge(Inquiry(gatherer, policies.files, change), pull, stack)
-        if publish and settings.rerun and pull.is_open and _rerun(github, retry):
+        may_start = publish and settings.rerun and pull.is_open
+        triaged, retry = _judge(Inquiry(gatherer, policies.files, change), pull, stack, may_start)
+        if may_start and _rerun(github, retry):
             change = replace(change, runs=_runs_of(github, pull))
             triaged, _ = _judge(Inquiry(gatherer, policies.files, change), pull, stack)
         if with_history:
@@ -131,7 +133,9 @@ def _runs_of(github: GitHub, pull: Pull) -> list[Run]:
     return list(filter(is_ours, github.actions.runs(head_sha=pull.head_sha)))
 
 
-def _judge(inquiry: Inquiry, pull: Pull, stack: Stack) -> tuple[Triaged, list[Execution]]:
+def _judge(
+    inquiry: Inquiry, pull: Pull, stack: Stack, may_start: bool = False
+) -> tuple[Triaged, list[Execution]]:
     """The verdict, and the jobs that another attempt may turn green."""
     gatherer, change, head = inquiry.gatherer, inquiry.change, inquiry.head
     github, config = gatherer.store.github, change.policy.config
@@ -148,6 +152,8 @@ def _judge(inquiry: Inquiry, pull: Pull, stack: Stack) -> tuple[Triaged, list[Ex
     elif change.bumped and report.verdict == "pass" and not head.results.records:
         report.problems += failed_elsewhere(github, pull)
     report.notes += notes
+    if may_start:
+        report.notes += renew_base(inquiry, before, report)
     report.stack = stack.entries
     report.links = {label: _filled(url, pull) for label, url in config.triage.links.items()}
     report.blob_url = f"{github.location.web_url}/blob/{pull.head_sha}"

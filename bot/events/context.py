@@ -46,15 +46,17 @@ class Repository:
         self._explain(report, judged)
         return judged.publish(self.github, report)
 
+    def on_origin(self, pattern: str) -> dict[str, str]:
+        """Origin's commits by ref. A checkout with no way to origin finds none."""
+        with suppress(UserError):
+            rows = self.checkout.remote("ls-remote", "origin", pattern).splitlines()
+            return {ref: commit for commit, ref in map(str.split, rows)}
+        return {}
+
     def real_head(self, pull: Pull) -> str:
         """The head as git has it. For a while after a push, GitHub's API gives the one before."""
-        ref = (
-            f"refs/pull/{pull.number}/head" if pull.from_fork else f"refs/heads/{pull.head_branch}"
-        )
-        with suppress(UserError):  # a checkout with no way to origin has only the API's word
-            rows = self.checkout.remote("ls-remote", "origin", ref).split()
-            return rows[0] if rows else pull.head_sha
-        return pull.head_sha
+        ref = f"pull/{pull.number}/head" if pull.from_fork else f"heads/{pull.head_branch}"
+        return self.on_origin(f"refs/{ref}").get(f"refs/{ref}", pull.head_sha)
 
     def caught_up(self, pull: Pull) -> Pull:
         """The pull request once GitHub gives its real head, or after waiting in vain for that."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from functools import partial
 
+from bot.ci.merge_group import MergeGroup
 from bot.config import Dependency
 from bot.events import commands, follow_up, landed, stuck, sweep
 from bot.events.context import Repository
@@ -37,6 +38,9 @@ def _run_finished(event: Event) -> list[str]:
     repository = Repository.here()
     github, source = repository.github, event.get("workflow_run.head_repository.full_name", "")
     ours = source.lower() in ("", github.location.repository.lower())
+    is_queued = ours and event.get("workflow_run.event", "") == "merge_group"
+    if is_queued and (group := MergeGroup.on(branch, sha)):
+        return follow_up.judge_group(repository, group)
     if ours and branch == github.default_branch:
         # A base is run again for the sake of the pull requests that need its results.
         return _tend(event, catch_up=event.get("workflow_run.run_attempt", 1) > 1)
@@ -72,8 +76,12 @@ def _tend(_: Event, *, catch_up: bool = True) -> list[str]:
         due = sweep.pulls_to_judge(repository).items()
         return _each(partial(sweep.catch_up, repository, pull, changed) for pull, changed in due)
 
+    def merge_groups() -> list[str]:
+        groups = sweep.groups_in_queue(repository)
+        return _each(partial(follow_up.judge_group, repository, group) for group in groups)
+
     bumps = (partial(look_after, dependency) for dependency in follow_up.dependencies(repository))
-    return _each([after_merges, *bumps, *([other_pulls] if catch_up else [])])
+    return _each([after_merges, *bumps, *([merge_groups, other_pulls] if catch_up else [])])
 
 
 def _each(tasks: Iterable[Callable[[], list[str]]]) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Any
 from bot.bump.existing import dependency_of
 from bot.bump.state import BumpState, is_paused
 from bot.ci import workflows
+from bot.ci.merge_group import MergeGroup, judge_merge_group
 from bot.ci.pull_request import Triaged
 from bot.config import Dependency
 from bot.events import landed, stuck
@@ -55,6 +56,12 @@ def triage_and_act(repository: Repository, number: int) -> list[str]:
     return done
 
 
+def judge_group(repository: Repository, group: MergeGroup) -> list[str]:
+    report = judge_merge_group(repository.policies, group)
+    write_job_summary(report)
+    return [f"The merge group of #{group.number}: {headline(report)}"]
+
+
 def land_bumps(repository: Repository, *, dry_run: bool) -> list[Landing]:
     """Each open update whose dependency has `auto_merge` on."""
     if not dry_run:  # an earlier run may have been cut short just after it merged
@@ -96,7 +103,7 @@ def merge_on_request(repository: Repository, triaged: Triaged, commit: str) -> L
     else:
         if sticky.comment:
             sticky.write(f"{commit} passed.")
-        if dependency:
+        if dependency and landing.status == "merged":
             stuck.track(repository, dependency)
     return landing
 
@@ -138,6 +145,8 @@ def _keep_up_with_base(
     if not (is_behind or pull.mergeable is False) or not state.new or state.refreshed_for == base:
         return []
     if not _workflow_for(repository, "bump") or repository.has_peoples_commits(pull):
+        return []
+    if is_behind and repository.github.rules(pull.base_branch).merge_queue:
         return []
     # After a conflict the pin may have moved past this target, so then the newest is taken.
     same = {"to": state.new, "blocked_by": " ".join(state.blocked_by)} if is_behind else {}

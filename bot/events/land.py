@@ -30,7 +30,7 @@ _UNSEEN_CHECK = (
 @dataclass(frozen=True)
 class Landing:
     #: "waiting" may end by itself; "held" needs a person.
-    status: Literal["merged", "would-merge", "waiting", "held"]
+    status: Literal["merged", "would-merge", "queued", "waiting", "held"]
     pull: Pull
     reason: str = ""
     commit: str | None = None
@@ -42,6 +42,8 @@ class Landing:
             return f"{number} is merged in {self.commit}."
         if self.status == "would-merge":
             return f"{number} would be merged at {self.pull.head_sha[:10]}."
+        if self.status == "queued":
+            return f"{number} is in the merge queue at {self.pull.head_sha[:10]}."
         return f"{number} was not merged. {self.reason}"
 
 
@@ -65,9 +67,28 @@ def land(
         return stopped
     if automatic and (reason := _needs_a_person(repository, pull, triaged.report)):
         return Landing("held", pull, f"{reason} Comment `/bot merge` to merge it anyway.")
-    if stopped := _unmergeable(pull, triaged):
+    has_queue = repository.github.rules(pull.base_branch).merge_queue
+    if stopped := _unmergeable(pull, triaged, has_queue=has_queue):
         return stopped
-    return Landing("would-merge", pull) if dry_run else _merge_now(repository, pull)
+    if dry_run:
+        return Landing("would-merge", pull)
+    return _enqueue(repository, pull, automatic) if has_queue else _merge_now(repository, pull)
+
+
+def _enqueue(repository: Repository, pull: Pull, automatic: bool) -> Landing:
+    """Add it to the merge queue. The bot does not by itself add again what the queue dropped."""
+    github, head = repository.github, pull.head_sha
+    sticky = github.sticky(pull.number, "queued")
+    if automatic and sticky.read(str) == head and not github.pulls.is_queued(pull.number):
+        return Landing("held", pull, "It left the merge queue. Comment `/bot merge` to try again.")
+    try:
+        github.pulls.enqueue(pull.number, head)
+    except GitHubError as error:
+        if error.status != 422:
+            raise
+        return Landing("held", pull, str(error))
+    sticky.write(f"{head} passed, and was added to the merge queue.", head)
+    return Landing("queued", pull)
 
 
 def _merge_now(repository: Repository, pull: Pull) -> Landing:
@@ -134,14 +155,15 @@ def _needs_a_person(repository: Repository, pull: Pull, report: Report) -> str |
     return None
 
 
-def _unmergeable(pull: Pull, triaged: Triaged) -> Landing | None:
+def _unmergeable(pull: Pull, triaged: Triaged, *, has_queue: bool) -> Landing | None:
     if pull.mergeable is None:
         return Landing("waiting", pull, "GitHub has not yet worked out whether it can be merged.")
     if not pull.mergeable:
         return Landing("held", pull, f"It conflicts with {pull.base_branch}.")
     if pull.mergeable_state == "unstable" and not triaged.shows_red:
         return Landing("waiting", pull, _UNSEEN_CHECK)
-    reason = _PROTECTED.get(pull.mergeable_state)
+    # A queue brings the branch up to date, and no token gets into it past protection.
+    reason = None if has_queue else _PROTECTED.get(pull.mergeable_state)
     return Landing("held", pull, reason) if reason else None
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -12,7 +13,7 @@ from urllib.parse import urlsplit
 from packaging.version import Version
 
 from bot.ci import workflows
-from bot.config import CONFIG_PATH, Config, Job
+from bot.config import CONFIG_PATH, Config
 from bot.events import survey
 from bot.events.health import Findings, Setup, examine
 from bot.events.project_jobs import ProjectJobs, check_collection, find_jobs
@@ -27,6 +28,7 @@ from pipelines.progress import note
 _TEST_WORKFLOW = "Bot test"
 _LISTED_PINS = 5
 _OLDEST_PYTHON = "3.11"
+_SECRET_NAME = re.compile(r"(?!GITHUB_)[A-Za-z_]\w*", re.ASCII)
 _GIT_SOURCE = re.compile(
     r"git\+https?://(?P<host>[^/]+)/(?P<repository>[\w.-]+/[\w.-]+?)(?:\.git)?/?@(?P<ref>[\w./-]+)"
 )
@@ -90,7 +92,8 @@ def scaffold(
         watched=list(map(_literal, setup.watched)),
         pins=result.pins[:_LISTED_PINS],
         pins_in_workflows=setup.pins_in_workflows,
-        passed_secrets=sorted({name for job in config.job.values() for name in _secrets_of(job)}),
+        job_secrets=_secrets(getattr(job, "pass_env", []) for job in config.job.values()),
+        repair_secrets=_secrets(repair.pass_env for repair in config.repair.values()),
         jobs=found.jobs,
     )
     _write(root, files, result)
@@ -133,10 +136,9 @@ def _pins(checkout: Checkout, config: Config, result: Scaffold) -> list[str]:
     return in_workflows
 
 
-def _secrets_of(job: Job) -> list[str]:
-    """The names in `pass_env` that a repository's secret can have."""
-    names: list[str] = getattr(job, "pass_env", [])
-    return [name for name in names if re.fullmatch(r"(?!GITHUB_)[A-Za-z_]\w*", name, re.ASCII)]
+def _secrets(lists: Iterable[list[str]]) -> list[str]:
+    """Of these lists of `pass_env`, the names that a repository's secret can have."""
+    return sorted({name for names in lists for name in names if _SECRET_NAME.fullmatch(name)})
 
 
 def _home_of(source: str, checkout: Checkout) -> dict[str, str] | None:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 
+from bot.ci.merge_group import QUEUE_PREFIX, MergeGroup
 from bot.ci.services import STATUS_CONTEXT
 from bot.events import follow_up
 from bot.events.context import Repository
@@ -53,6 +54,19 @@ def pulls_to_judge(repository: Repository) -> dict[Pull, str]:
             undecided.append(pull)
     chosen = _this_turn(outdated, _MOST_OUTDATED) + _this_turn(undecided, _MOST_UNDECIDED)
     return {pull: changed[pull] for pull in chosen}
+
+
+def groups_in_queue(repository: Repository) -> list[MergeGroup]:
+    """The merge groups that have had a run and no verdict. Git lists them for no request."""
+    pattern, github = f"refs/heads/{QUEUE_PREFIX}*", repository.github
+    groups = (MergeGroup.on(*ref) for ref in repository.on_origin(pattern).items())
+    waiting = []
+    for group in filter(None, groups):
+        status = github.commits.statuses(group.commit).get(STATUS_CONTEXT)
+        is_due = status is None or status.state == "pending"
+        if is_due and any(github.actions.runs(head_sha=group.commit, event="merge_group")):
+            waiting.append(group)
+    return waiting[:_MOST_OUTDATED]
 
 
 def _this_turn(pulls: Sequence[Pull], count: int) -> list[Pull]:

@@ -59,6 +59,12 @@ class Api:
             raise GitHubError(f"GitHub refused: {one_line(errors[0]['message'], 400)}", 422)
         return answer["data"]
 
+    def about_repository(self, query: str, **variables: object) -> Any:
+        """The `repository` in the answer to a GraphQL query that takes $owner and $name."""
+        owner, name = self.location.repository.split("/")
+        data = self.retried(lambda: self.graphql(query, owner=owner, name=name, **variables))
+        return data["repository"]
+
     def listing(self, kind: type[T], path: str, key: str, **query: object) -> Iterable[T]:
         """A listing for which PyGithub's own method would cost a request more, or not page."""
         from github.PaginatedList import PaginatedList

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from bot.github.api import Api
 from bot.github.errors import GitHubError, ignoring
@@ -33,10 +33,6 @@ class Sticky:
     def text(self) -> str | None:
         mark = self.comment and read_mark(self.comment.body, self._name)
         return mark.text if mark else None
-
-    @property
-    def state(self) -> Any:
-        return self.read(object)
 
     def read(self, kind: type[T]) -> T | None:
         """The state that the comment carries. None if it has none that is a `kind`."""

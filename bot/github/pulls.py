@@ -15,6 +15,12 @@ from pipelines.progress import note
 if TYPE_CHECKING:
     from github.File import File
 
+_IN_QUEUE = """query($owner: String!, $name: String!, $number: Int!) {
+  repository(owner: $owner, name: $name) { pullRequest(number: $number) { id isInMergeQueue } }
+}"""
+_ENQUEUE = """mutation($id: ID!, $head: GitObjectID!) {
+  enqueuePullRequest(input: {pullRequestId: $id, expectedHeadOid: $head}) { mergeQueueEntry { id } }
+}"""
 State = Literal["open", "closed", "all"]
 
 
@@ -124,6 +130,21 @@ class Pulls:
         return self._api.retried(
             lambda: target.merge(sha=sha, merge_method=method, **extra).sha, merged
         )
+
+    def is_queued(self, number: int) -> bool:
+        return self._queue_facts(number)["isInMergeQueue"]
+
+    def enqueue(self, number: int, sha: str) -> None:
+        """Add it to its base's merge queue if its head is still `sha`. A refusal has status 422."""
+        facts = self._queue_facts(number)
+        if not facts["isInMergeQueue"]:
+            self._api.retried(
+                lambda: self._api.graphql(_ENQUEUE, id=facts["id"], head=sha),
+                done=lambda: self.is_queued(number),
+            )
+
+    def _queue_facts(self, number: int) -> dict[str, Any]:
+        return self._api.about_repository(_IN_QUEUE, number=number)["pullRequest"]
 
     def _edit(self, pull: Pull, **fields: Any) -> Pull:
         target = self._api.repo.get_pull(pull.number)

@@ -21,7 +21,6 @@ _PROTECTION = """query($owner: String!, $name: String!, $branch: String!) {
 class Rules:
     #: The kinds of rule as rulesets name them, such as "merge_queue".
     kinds: frozenset[str]
-    required_checks: frozenset[str]
 
     @property
     def signed_commits(self) -> bool:
@@ -35,25 +34,17 @@ class Rules:
 def read_rules(api: Api, branch: str) -> Rules:
     """Read both kinds of rule: rulesets, and branch protection."""
     kinds: set[str] = set()
-    checks: set[str] = set()
     with ignoring(403, 404):  # a plan or a server without rulesets
-        for rule in api.request("GET", f"rules/branches/{quote(branch, safe='')}?per_page=100"):
-            kinds.add(rule["type"])
-            required = rule.get("parameters", {}).get("required_status_checks", [])
-            checks.update(check["context"] for check in required)
+        listed = api.request("GET", f"rules/branches/{quote(branch, safe='')}?per_page=100")
+        kinds.update(rule["type"] for rule in listed)
     with ignoring(403, 404, 422):
-        found = api.repo.get_branch(branch)
-        if found.protected:
-            required = found.raw_data["protection"].get("required_status_checks", {})
-            checks.update(required.get("contexts", []))
+        if api.repo.get_branch(branch).protected:
             kinds.update(_protection(api, branch))
-    return Rules(frozenset(kinds), frozenset(checks))
+    return Rules(frozenset(kinds))
 
 
 def _protection(api: Api, branch: str) -> list[str]:
-    owner, name = api.location.repository.split("/")
-    data = api.retried(lambda: api.graphql(_PROTECTION, owner=owner, name=name, branch=branch))
-    repository = data["repository"]
+    repository = api.about_repository(_PROTECTION, branch=branch)
     rule = repository["ref"]["refUpdateRule"] or {}
     found = {
         "merge_queue": repository["mergeQueue"],

@@ -113,6 +113,15 @@ def test_a_range_is_enough(tmp_path):
     assert answer["pins"][0].startswith("pyproject.toml:3") and "onnx==" not in str(answer["to_do"])
 
 
+def test_only_the_secrets_that_the_settings_name_are_passed(repo):
+    repo.write(
+        {".github/bot.toml": '[repair.ask]\nrun = "x"\npass_env = ["KEY", "GITHUB_TOKEN"]\n'}
+    )
+    init(repo)
+    chores, tests = (yaml.safe_load(read(repo, path))["jobs"]["bot"] for path in (BOT, TEST))
+    assert chores["secrets"]["env"] == "KEY=${{ secrets.KEY }}\n" and "secrets" not in tests
+
+
 def test_the_config_is_valid_with_every_example_turned_on(repo):
     assert init(repo)["pins"] == ["requirements.txt:1: 1.18.0"]
     text = read(repo, ".github/bot.toml")

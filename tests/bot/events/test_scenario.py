@@ -7,7 +7,7 @@ import pytest
 from tests.support import events
 from tests.support.act import HOME, Act, tool
 from tests.support.forked import fork_bot
-from tests.support.projects import PACKAGE, PYTEST, TESTS
+from tests.support.projects import PACKAGE, PYTEST
 from tests.support.repos import Repo
 
 CONFIG = f"""
@@ -23,7 +23,9 @@ label = "ciflow/cuda"
 MODEL = b"the weights"
 MODEL_ID = hashlib.sha256(MODEL).hexdigest()
 FILES = {
-    "tests/test_it.py": TESTS.replace("1 + 1 == 3", "1 + 1 == 2"),
+    "tests/test_table.py": "def test_table():\n    from onnx.table import SIZES\n    assert SIZES\n",
+    "tests/test_tool.py": "import onnx.tool\n\ndef test_tool():\n    assert onnx.tool.x == 2\n",
+    "tests/test_it.py": None,
     "tests/test_files.py": """
 def test_lfs_and_nested_submodules():
     assert open("outer/inner/deep.txt").read() == "deep"
@@ -93,6 +95,11 @@ def project(world, github):
     outer.pin_submodule("inner", str(inner.path), inner.git("rev-parse", "HEAD"))
     repo = world.submodule_project(PACKAGE | FILES, config=CONFIG)
     repo.pin_submodule("outer", str(outer.path), outer.git("rev-parse", "HEAD"))
+    upstream = world.upstream
+    pin = upstream.commit("Add a table", {"onnx/table.py": "SIZES = {1: 4}\n"})
+    repo.pin_submodule("third_party/onnx", str(upstream.path), pin)
+    world.repairable = upstream.commit("Drop the table", {"onnx/table.py": None})
+    world.culprit = world.new = upstream.commit("Change the tool", {"onnx/tool.py": "x = 3\n"})
     repo.git("tag", "v1.1.0")
     github.bare.write({f"lfs/objects/{MODEL_ID[:2]}/{MODEL_ID[2:4]}/{MODEL_ID}": MODEL})
     return repo
@@ -120,12 +127,12 @@ def test_from_an_upstream_commit_to_a_release(act, world, github):
     (pull,) = github.pulls
     (summary,) = pull.comments
     assert pull.title.endswith(world.new)
+    assert "SIZES" in github.bare.git("diff", "main", pull.head_sha)
     assert "Approve workflows to run" in summary.body
 
     _, ran = actions.test_pull(pull)
     assert sorted(ran.jobs.values()) == ["failure", "success", "success"]
-    assert "1 new failure" in summary.body and "test_types" in summary.body, summary.body
-    assert "confirmed" not in summary.body.lower()
+    assert "1 new failure" in summary.body and "test_tool" in summary.body, summary.body
 
     payload = actions.dispatched("bot.yml")
     actions.succeed("bot.yml", "workflow_dispatch", payload, "bisect", "publish the bisect")
@@ -136,13 +143,14 @@ def test_from_an_upstream_commit_to_a_release(act, world, github):
 
     actions.command(pull, "/bot retreat")
     actions.bump("workflow_dispatch", actions.dispatched("bot.yml"))
-    assert pull.title.endswith(world.harmless) and world.culprit[:10] in pull.body
+    assert pull.title.endswith(world.repairable) and world.culprit[:10] in pull.body
     assert not pull.merged
 
     run, _ = actions.test_pull(pull)
     actions.command(pull, "/bot merge")
     assert run.overall == "success" and pull.merged
-    assert github.bare.git("rev-parse", "main:third_party/onnx") == world.harmless
+    assert github.bare.git("rev-parse", "main:third_party/onnx") == world.repairable
+    assert "onnx.table" not in github.bare.git("show", "main:tests/test_table.py")
     assert f"merged in {github.head()}" in pull.comments[-1].body
 
     actions.test_main_and_release()

@@ -2,7 +2,9 @@
 
 import pytest
 
-from tests.support.github import Protection
+from tests.support.ci import our_results
+from tests.support.github import Job, Protection
+from tests.support.results import PASS, fail
 
 
 @pytest.fixture
@@ -74,3 +76,74 @@ def test_the_plan_names_the_updates_that_were_turned_down(hosted, world):
     hosted.configure("max_commits = 3\n")
     (entry,) = hosted.event("schedule", None, "--plan", "--json").json["dependencies"]
     assert entry["options"] == f"--skip={world.new}"
+
+
+def queue(hosted, pull, outcome, *, onto=None):
+    """GitHub's part: a commit on a branch of the queue, and a run of it."""
+    github, onto = hosted.github, onto or hosted.github.head()
+    commit = github.bare.merge(onto, pull.head_sha, "Queued")
+    branch = f"gh-readonly-queue/main/pr-{pull.number}-{onto}"
+    github.bare.git("update-ref", f"refs/heads/{branch}", commit)
+    run = hosted.tested(commit, outcome)
+    run.event, run.branch = "merge_group", branch
+    return run
+
+
+def test_a_merge_group_is_judged_against_main_and_not_the_group_before_it(hosted, github):
+    first, second, third = (hosted.change(None, name) for name in "abc")
+    red = queue(hosted, first, "failure")
+    inherits, green = (
+        queue(hosted, second, "failure", onto=red.sha),
+        queue(hosted, third, "success"),
+    )
+    hosted.finished(inherits)
+    hosted.event("schedule")
+    states = [github.statuses[run.sha][-1].state for run in (red, inherits, green)]
+    assert states == ["failure", "failure", "success"]
+
+
+def test_a_merge_group_waits_for_every_workflow_that_it_starts(hosted, github):
+    lint = "on: merge_group\njobs: {lint: {steps: [run: make lint]}}\n"
+    hosted.tested(hosted.advance({".github/workflows/lint.yml": lint}))
+    run = queue(hosted, hosted.change(None), "success")
+    hosted.finished(run)
+    assert github.statuses[run.sha][-1].state != "success"
+
+
+@pytest.mark.parametrize("ruleset", [True, False])
+def test_with_a_merge_queue_landing_adds_to_it_once(hosted, github, ruleset):
+    hosted.configure("auto_merge = true\n")
+    pull = hosted.bump()
+    github.protection["main"] = Protection(merge_queue=True, ruleset=ruleset)
+    github.inject("502-after", "POST /graphql", at=2 if ruleset else 3)
+    for _ in range(2):
+        (landing,) = hosted.bot("land", "--json").json["pull_requests"]
+        assert (landing["status"], pull.queued, pull.merged) == ("queued", True, False)
+
+    pull.queued = False  # its group failed
+    assert "left the merge queue" in hosted.bot("land").stdout and not pull.queued
+    hosted.say(pull, "/bot merge")
+    assert pull.queued
+
+
+@pytest.mark.parametrize("is_old", [False, True])
+def test_a_base_whose_results_expired_is_run_again(hosted, github, is_old):
+    base = hosted.tested(github.head(), "failure")
+    github.runs[:] = [base]
+    base.artifacts[0].expired = True
+    if is_old:
+        hosted.age(base, 40)
+    pull = hosted.change("failure")
+    run = github.runs[-1]
+    hosted.finished(run)
+    assert hosted.status(pull) != "success" and "running again" in pull.comments[0].body
+    hosted.finished(run)
+    assert (base.attempt, len(github.dispatches)) == ((1, 1) if is_old else (2, 0))
+
+    again = github.runs[-1] if is_old else base
+    results = our_results("unit", {"test_a": PASS, "test_b": fail("KeyError: 'TYPES'")})
+    again.jobs = again.jobs or [Job("bot: prepare", "queued"), Job("unit", "queued")]
+    artifacts = {f"results-unit-attempt-{again.attempt}": results}
+    github.add_attempt(again, {"bot: prepare": "success", "unit": "failure"}, artifacts=artifacts)
+    hosted.event("schedule")
+    assert hosted.status(pull) == "success"

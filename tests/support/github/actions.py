@@ -1,6 +1,7 @@
 """Workflow runs, their jobs and attempts, logs and artifacts."""
 
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 from tests.support.github import views
 from tests.support.github.routing import Refusal, Reply, one, paged, route
@@ -87,7 +88,7 @@ def new_attempt(run, again):
 def _rerun(run, jobs):
     if run.overall in PENDING:
         raise Refusal(403, "This workflow is already running")
-    if not jobs:
+    if not jobs or run.created_at < f"{datetime.now(UTC) - timedelta(days=30):%Y-%m-%d}":
         raise Refusal(403, "This workflow run cannot be retried")
     new_attempt(run, [Job(job.name, "queued", labels=job.labels) for job in jobs])
     return Reply(201, {})

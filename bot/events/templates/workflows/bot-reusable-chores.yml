@@ -10,8 +10,8 @@
 <%- endmacro %>
 # The jobs that bot.yml calls. `bot init` writes this file: change its template instead.
 #
-# A job that runs upstream's or the project's code has no secret. A job with the token checks out
-# only the default branch, runs nobody's code and restores no cache.
+# A job that runs upstream's or the project's code has no token, and only the secrets in `pass_env`.
+# A job with the token checks out only the default branch, runs nobody's code and restores no cache.
 name: Bot chores
 
 on:
@@ -28,6 +28,7 @@ on:
         type: boolean
         default: false
 << parts.app_key() >>
+<< parts.secret_lines() >>
 
 permissions: {}
 
@@ -101,8 +102,11 @@ jobs:
         id: tested
         if: steps.requirements.outcome == 'success'
         run: |
+<< parts.export_secrets() >>
           read -ra options < <(echo "$OPTIONS")
-          bot bump "$NAME" "${options[@]}" --prepare "$RUNNER_TEMP/bump"
+          exec bot bump "$NAME" "${options[@]}" --prepare "$RUNNER_TEMP/bump"
+        env:
+          << parts.given_secrets >>
         timeout-minutes: 240
         continue-on-error: true
       - name: Only move the pin
@@ -159,10 +163,14 @@ jobs:
 << parts.requirements("success()") >>
       - name: Carry on from an earlier bisect
 << parts.cache("restore", this_bisect, [bisect, ""]) >>
-      - run: bot bisect --dependency "$NAME" --commit "$COMMIT" --budget 240 --out "$RUNNER_TEMP/bisect/answer.json"
+      - name: Bisect
+        run: |
+<< parts.export_secrets() >>
+          exec bot bisect --dependency "$NAME" --commit "$COMMIT" --budget 240 --out "$RUNNER_TEMP/bisect/answer.json"
         env:
           NAME: ${{ github.event.inputs.dependency || 'onnx' }}
           COMMIT: ${{ github.event.inputs.commit }}
+          << parts.given_secrets >>
         timeout-minutes: 310
       - if: ${{ !cancelled() }}
 << parts.cache("save", this_bisect) >>

@@ -9,8 +9,7 @@ on:
 << parts.inputs() >>
 << parts.checkout_inputs() >>
     secrets:
-      env:
-        description: Lines of NAME=value, for the jobs that list those names in `pass_env`.
+<< parts.secret_lines() >>
 
 permissions:
   contents: read
@@ -60,15 +59,12 @@ jobs:
 << parts.cache("restore", "pins-${{ needs.prepare.outputs.cache }}", [""]) >>
       - name: Test
         run: |
-          while IFS= read -r line; do
-            if [ -n "${line#*=}" ]; then export "${line?}"; fi
-          done < <(echo "$BOT_JOB_SECRETS")
-          unset BOT_JOB_SECRETS
+<< parts.export_secrets() >>
           exec bot test --job "$JOB" ${SHARD:+--shard "$SHARD"} --out "$RUNNER_TEMP/results"
         env:
           JOB: ${{ matrix.job }}
           SHARD: ${{ matrix.shard }}
-          BOT_JOB_SECRETS: ${{ secrets.env }} # zizmor: ignore[secrets-outside-env]
+          << parts.given_secrets >>
       - name: Upload the results
         if: ${{ !cancelled() }}
         uses: << parts.pinned.upload >>

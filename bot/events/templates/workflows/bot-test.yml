@@ -22,10 +22,7 @@ jobs:
   bot:
     name: bot
 << parts.call("bot-reusable-test.yml", home, source, python) >>
-<% if passed_secrets %>
+<% if job_secrets %>
     secrets:
-      env: |
-<% for name in passed_secrets %>
-        << name >>=${{ secrets.<< name >> }}
-<% endfor %>
+<< parts.pass_secrets(job_secrets) ->>
 <% endif %>

@@ -37,6 +37,7 @@ jobs:
 <% if pins_in_workflows %>
       write-workflows: true # since a pin is in a workflow file
 <% endif %>
-    # Jobs that run upstream's code get none of these, and no secret.
+    # Jobs that run upstream's code get neither these nor the key.
 << parts.permissions(parts.to_answer) >>
 << parts.pass_app_key() >>
+<< parts.pass_secrets((job_secrets + repair_secrets) | unique | list) ->>
