@@ -11,6 +11,7 @@ from pathlib import Path
 from bot.ci.branch import Branch
 from bot.ci.executions import workflow_of
 from bot.ci.gather import Gathered, Gatherer, Scope
+from bot.ci.workflows import TEST
 from bot.github import GitHubError, Pull, Run
 from bot.github.errors import ignoring
 from bot.text import plural
@@ -84,6 +85,10 @@ def gather_base(
         pushed = {workflow_of(run) for run in runs if run.event != "schedule"}
         # A nightly run can have more jobs than a push's, so it serves only as a last resort.
         runs = [r for r in runs if r.event != "schedule" or workflow_of(r) in set(at_head) - pushed]
+        # The bot dispatches its own tests when an earlier run's results have expired.
+        again = [r for r in runs if workflow_of(r) == TEST and r.event == "workflow_dispatch"]
+        newest = max((run.id for run in _finished(again)), default=0)
+        runs = [r for r in runs if workflow_of(r) != TEST or r.id >= newest]
         return [r for r in runs if workflow_of(r) in at_head or may_apply(workflow_of(r), commit)]
 
     runs = relevant(base.tested, branch.runs_of(base.tested))

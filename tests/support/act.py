@@ -163,6 +163,7 @@ class Act:
         done = subprocess.run(
             command, cwd=work, env=self._environment(), capture_output=True, text=True, timeout=600
         )
+        (self.folder / "last-run.log").write_text(done.stdout + done.stderr)
         ran = _read(done.stdout + done.stderr, artifacts)
         assert "failure" in ran.jobs.values() or not done.returncode, done.stdout + done.stderr
         return ran
@@ -205,18 +206,19 @@ def _job_name(shown):
 
 
 def _read(output, artifacts):
-    jobs, logs, failed = {}, defaultdict(str), set()
+    jobs, logs, failed, rows = {}, defaultdict(str), set(), set()
     for entry in (json.loads(line) for line in output.splitlines() if line.startswith("{")):
         if entry["msg"].startswith("unable to get git") or "not located inside" in entry["msg"]:
             continue
         # act numbers the jobs of a matrix.
         name = _job_name(entry.get("job", ""))
         name = re.sub(r"-\d+$", "", name) if entry.get("matrix") else name
+        rows.update([name] if entry.get("matrix") else [])
         logs[name] += entry["msg"].rstrip("\n") + "\n"
         if entry.get("stepResult") == "failure":
             failed.add(name)
         # act's own verdict on a job of a matrix is "failure" once an earlier one has failed.
-        if entry.get("jobResult") == "failure" and not entry.get("matrix"):
+        if entry.get("jobResult") == "failure" and name not in rows:
             failed.add(name)
         if entry.get("jobResult") in ("success", "failure"):
             jobs[name] = "failure" if name in failed else "success"

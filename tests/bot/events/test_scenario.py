@@ -26,8 +26,9 @@ FILES = {
     "tests/test_table.py": "def test_table():\n    from onnx.table import SIZES\n    assert SIZES\n",
     "tests/test_tool.py": "import onnx.tool\n\ndef test_tool():\n    assert onnx.tool.x == 2\n",
     "tests/test_it.py": None,
-    "tests/test_files.py": """
+    "tests/test_files.py": f"""
 def test_lfs_and_nested_submodules():
+    assert open("model.onnx", "rb").read() == {MODEL}
     assert open("outer/inner/deep.txt").read() == "deep"
 """,
     "model.onnx": f"version https://git-lfs.github.com/spec/v1\noid sha256:{MODEL_ID}\nsize 11\n",
@@ -131,7 +132,7 @@ def test_from_an_upstream_commit_to_a_release(act, world, github):
     assert "Approve workflows to run" in summary.body
 
     _, ran = actions.test_pull(pull)
-    assert sorted(ran.jobs.values()) == ["failure", "success", "success"]
+    assert sorted(ran.jobs.values()) == ["failure", "success", "success"], ran.logs
     assert "1 new failure" in summary.body and "test_tool" in summary.body, summary.body
 
     payload = actions.dispatched("bot.yml")
