@@ -92,7 +92,7 @@ def scaffold(
         watched=list(map(_literal, setup.watched)),
         pins=result.pins[:_LISTED_PINS],
         pins_in_workflows=setup.pins_in_workflows,
-        job_secrets=_secrets(getattr(job, "pass_env", []) for job in config.job.values()),
+        job_secrets=_secrets(job.pass_env for job in config.job.values()),
         repair_secrets=_secrets(repair.pass_env for repair in config.repair.values()),
         jobs=found.jobs,
     )

@@ -163,7 +163,7 @@ class Act:
         done = subprocess.run(
             command, cwd=work, env=self._environment(), capture_output=True, text=True, timeout=600
         )
-        (self.folder / "last-run.log").write_text(done.stdout + done.stderr)
+        (self.folder / f"{event}.log").write_text(done.stdout + done.stderr)
         ran = _read(done.stdout + done.stderr, artifacts)
         assert "failure" in ran.jobs.values() or not done.returncode, done.stdout + done.stderr
         return ran

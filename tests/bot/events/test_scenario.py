@@ -23,7 +23,7 @@ label = "ciflow/cuda"
 MODEL = b"the weights"
 MODEL_ID = hashlib.sha256(MODEL).hexdigest()
 FILES = {
-    "tests/test_table.py": "def test_table():\n    from onnx.table import SIZES\n    assert SIZES\n",
+    "tests/test_table.py": "def test_it():\n    from onnx.table import SIZES\n    assert SIZES\n",
     "tests/test_tool.py": "import onnx.tool\n\ndef test_tool():\n    assert onnx.tool.x == 2\n",
     "tests/test_it.py": None,
     "tests/test_files.py": f"""
@@ -132,7 +132,9 @@ def test_from_an_upstream_commit_to_a_release(act, world, github):
     assert "Approve workflows to run" in summary.body
 
     _, ran = actions.test_pull(pull)
-    assert sorted(ran.jobs.values()) == ["failure", "success", "success"], ran.logs
+    assert sorted(ran.jobs.values()) == ["failure", "success", "success"], "\n".join(
+        ran.logs.values()
+    )
     assert "1 new failure" in summary.body and "test_tool" in summary.body, summary.body
 
     payload = actions.dispatched("bot.yml")
