@@ -48,8 +48,8 @@ def run_jobs_on_head(
 ) -> tuple[Report, Path]:
     commit = _commit_to_test(checkout, wanted)
     plan = _plan(checkout, commit, config, wanted)
-    out, results = out or scratch_results(), Results(commit=commit)
     merged = _merged_commits(checkout, commit)
+    out, results = out or scratch_results(), Results(commit=merged[1] if merged else commit)
     for job, tested in plan:
         folder = results_folder(out, job, wanted.shard)
         record = run_job(job, tested.subject, folder, shard=wanted.shard, only=wanted.tests)
