@@ -61,7 +61,11 @@ def _comes_before(version: Version, target: Revision | None) -> bool:
 
 def _last_edit(checkout: Checkout, each: Range) -> datetime:
     options = ("--porcelain", "-w", "--ignore-revs-file=", f"-L{each.line},+1")
-    facts = checkout.git.run("blame", *options, each.source.tree.commit, "--", each.path)
+    where = (each.source.tree.commit, "--", each.path)
+    # A clone that lacks the file's old contents can still date the file.
+    facts = checkout.git.attempt("blame", *options, *where) or checkout.git.run(
+        "log", "-1", "--format=committer-time %ct", *where
+    )
     seconds = re.findall(r"(?m)^committer-time (\d+)$", facts)[0]
     return datetime.fromtimestamp(int(seconds), UTC)
 

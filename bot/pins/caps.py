@@ -26,8 +26,8 @@ def caps_in_the_way(selection: Selection, target: Revision) -> list[Range]:
             continue
         is_main = each.own and not each.marker and not each.group
         is_for_old = places.names_oldest(f"{each.path} {each.group}")
-        is_current = each.admits(old) if old else not places.is_example(each.path)
-        if is_main or (is_current and not is_for_old):
+        is_current = each.admits(old) if old else each.own
+        if is_main or (is_current and not is_for_old and not places.is_vendored(each.path)):
             found.append(each)
     return found
 

@@ -147,9 +147,20 @@ def ref_writer(old: str) -> Writer:
     return write
 
 
+def bare_writer(old: str) -> Writer:
+    """For a version that is put after a package's name elsewhere, so that it keeps its kind."""
+    return _weekly_of if ".dev" in old else release_of
+
+
+def _weekly_of(target: Revision) -> str:
+    if target.kind != "weekly" or target.version is None:
+        raise CannotMove("it holds a weekly's version, and the package's name is written elsewhere")
+    return target.version
+
+
 def plain_writer(old: str) -> Writer:
     """For a value whose use is unknown: a bare version may be given to pip, so it stays one."""
-    return release_of if old == version_in(old) else ref_writer(old)
+    return bare_writer(old) if old == version_in(old) else ref_writer(old)
 
 
 def tag_writer(old: str) -> Writer:

@@ -20,6 +20,9 @@ _EXAMPLE = re.compile(
     r"|(?:^|[/_-])(?:docs?|examples?)(?:[_-]requirements)?\.(?:txt|in)$",
     re.IGNORECASE,
 )
+_VENDORED = re.compile(
+    r"(?:^|/)(?:third[-_]?party|3rd[-_]?party|_?vendor(?:ed)?|node_modules|site-packages)/"
+)
 _CENTRAL = re.compile(
     r"[^/]+$|(?:\.\w[^/]*|[^/]*(?:requirements|docker|pipelines|constraints|script|build)[^/]*"
     r"|ci|qa|tests?|tools|utils|dev|envs?|environments?|conda|recipe|packaging)/",
@@ -45,6 +48,11 @@ _LIST_START = re.compile(r"\s*+(?:- +)?(?:[\w{},!.-]++ *[:=] *)?(?:[\w.\[\]-]++[
 def is_example(path: str) -> bool:
     """Whether the file belongs to documentation or examples, which are often out of date."""
     return bool(_EXAMPLE.search(path))
+
+
+def is_vendored(path: str) -> bool:
+    """Whether the file is in a copy of another project."""
+    return bool(_VENDORED.search(path))
 
 
 def is_central(path: str) -> bool:

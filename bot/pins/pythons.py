@@ -49,6 +49,11 @@ class Support:
     def first_of(self, pythons: Iterable[str]) -> str | None:
         return next(filter(self.has, pythons), None)
 
+    def newest_for(self, python: str) -> str | None:
+        """The package's last version with a wheel for this Python."""
+        is_known = _minor(python) >= _OLDEST_FOR_UV
+        return best_version(self.requirement.partition("==")[0], python) if is_known else None
+
     def dropped(self, pythons: Iterable[str]) -> list[str]:
         """Those that are too old for it. None, if the index does not have the release to say."""
         found: list[str] = []

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from packaging.version import Version
 
 from bot.pins import pythons
 from bot.pins.forms import lock, requirement
-from bot.pins.pin import Change, Pin
+from bot.pins.pin import Cell, Change, Pin, Row
 from bot.pins.rows import separator_before
 from bot.pins.selection import Selection
 from bot.pins.source import Source
@@ -42,7 +42,18 @@ def decide(
     for index, each in enumerate(decisions):
         if each.action == "move" and _series(each.pin) in adding and _pieces(each.pin):
             decisions[index] = Decision(each.pin, "add")
-    return decisions
+    return [_sharing(each) if each.action == "add" else each for each in decisions]
+
+
+def _sharing(added: Decision) -> Decision:
+    """What lies outside a row that is copied now serves the old row too."""
+    row = added.pin.row or Row()
+
+    def is_inside(cell: Cell) -> bool:
+        return any(start <= cell.span[0] <= end for (start, end), _ in row.pieces)
+
+    cells = tuple(cell._replace(is_shared=not is_inside(cell)) for cell in row.cells)
+    return replace(added, pin=replace(added.pin, row=replace(row, cells=cells)))
 
 
 def _series(pin: Pin) -> str:
@@ -71,7 +82,9 @@ def _for_python(pin: Pin, support: pythons.Support, in_ci: pythons.InCi) -> Deci
     if pin.row and pin.row.exclude and pin.row.pieces:
         return Decision(pin, "add", f"{lacking}, which keeps {pin.value}", dropped)
     if pin.row or pin.path.endswith((".py", ".ini", ".yml", ".yaml")):
-        return Decision(pin, "stay", f"{lacking}, on which CI installs this pin")
+        newest = support.newest_for(dropped[0])
+        hint = f"; {newest} is the newest that has" if newest else ""
+        return Decision(pin, "stay", f"{lacking}, on which CI installs this pin{hint}")
     if pin.form != requirement.NAME or any(slot.downloads for slot in pin.slots):
         return Decision(pin, "move", f"{lacking}, on which CI installs this pin")
     return Decision(

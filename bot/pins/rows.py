@@ -120,6 +120,9 @@ def _list_row(source: Source, row: Row, item: Node, matrix: Node) -> Row:
     key = item.path[-1]
     others = [entry for entry in matrix.children if entry.name != key]
     cells = [cell for entry in others for cell in _shared_cells(source, entry)]
+    versioned = [matrix.get(key), *(entry for entry in others if _cells(source, entry))]
+    if all(len(entry.values) == 1 for entry in versioned):  # there are no older rows
+        cells = [cell._replace(is_shared=False) for cell in cells]
     excluded = [each for each in matrix.get("exclude").children if each.get(key).text == item.text]
     gone = {python for each in excluded if len(each.children) == 2 for python in _pythons(each)}
     pythons = tuple(python for python in _job_pythons(matrix) if python not in gone)
@@ -147,7 +150,9 @@ def _exclusion(
 
 def _pieces(source: Source, value: Node, item: Node, matrix: Node) -> tuple[Piece, ...]:
     listing, is_listed = item.parent, bool(matrix.get(value.path[-1]).values)
-    if listing is None or listing.kind != "list" or (not is_listed and _extends(item, matrix)):
+    if listing is None or listing.kind != "list":
+        return ()
+    if listing.name == "include" and not is_listed and _extends(item, matrix):
         return ()
     separator = separator_before(source, item.outer[0], "," if listing.inline else "")
     return (Piece(item.outer, separator),)

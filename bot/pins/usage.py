@@ -11,7 +11,7 @@ from typing import Literal
 from bot.config import Dependency
 from bot.git.checkout import Tree
 from bot.pins import manifests, places
-from bot.pins.finding import no_pin, scan
+from bot.pins.finding import Found, no_pin, scan
 from bot.pins.pin import Pin
 from bot.pins.ranges import Range
 from bot.pins.subject import Subject
@@ -19,6 +19,7 @@ from bot.pins.subject import Subject
 Track = Literal["release", "weekly"]
 
 _MAIN_FILES = re.compile(rf"{manifests.TOML_FILES}|setup\.(?:py|cfg)|requirements\.(?:txt|in)")
+_PROJECTS_FILE = re.compile(r"(?:requirements/)?[^/]+|.*/(?:pyproject\.toml|setup\.(?:py|cfg))")
 #: The forms that install a published package, as opposed to fetching its source.
 _INSTALLING_FORMS = ("requirement", "conda", "constant", "toml table", "lock")
 
@@ -102,21 +103,35 @@ def find_usage(tree: Tree, dependency: Dependency) -> Usage:
     found = scan(tree, dependency)
     if not found.pins and not found.ranges:
         raise no_pin(tree, dependency, found)
-    package = Subject(dependency).package
-    candidates = [each for each in found.ranges if each.name == package and _may_be_own(each)]
-    nearest = min(map(_distance, candidates), default=None)
-    own = {each for each in candidates if _distance(each) == nearest}
+    own = _own(found, Subject(dependency).package)
     ranges = [replace(each, own=each in own) for each in found.ranges]
     return Usage(tree, dependency, tuple(found.pins), tuple(ranges), tuple(found.unread))
 
 
-def _may_be_own(each: Range) -> bool:
-    is_aside = places.is_example(each.path) or places.names_oldest(f"{each.path} {each.group}")
-    return bool(re.fullmatch(manifests.FILES, each.source.name)) and not is_aside
+def _own(found: Found, package: str) -> set[Range]:
+    """The ranges nearest to the root, unless a manifest that is nearer still has a pin."""
+    named = [each for each in found.ranges if each.name == package and _may_speak(each.path)]
+    candidates = [each for each in named if not places.names_oldest(each.group)]
+    if found.pins:
+        # Beside pins, a stray requirements file is more likely a tool's than the project's.
+        candidates = [each for each in candidates if _PROJECTS_FILE.fullmatch(each.path.lower())]
+    rivals = [(_distance(pin.path), True) for pin in found.pins if _is_rival(pin)]
+    distances = {each: (_distance(each.path), bool(each.group)) for each in candidates}
+    nearest = min([*distances.values(), *rivals], default=None)
+    return {each for each in candidates if distances[each] == nearest}
 
 
-def _distance(each: Range) -> tuple[bool, int, bool, bool]:
-    """How far it is from being the main requirement of the project at the root."""
-    is_main_file = bool(_MAIN_FILES.fullmatch(each.source.name))
-    is_for_tests = bool(re.match(r"tests?/", each.path))
-    return is_for_tests, each.path.count("/"), not is_main_file, bool(each.group)
+def _is_rival(pin: Pin) -> bool:
+    return pin.form in _INSTALLING_FORMS and pin.kind == "release" and _may_speak(pin.path)
+
+
+def _may_speak(path: str) -> bool:
+    is_manifest = re.fullmatch(manifests.FILES, posixpath.basename(path).lower())
+    is_aside = places.is_example(path) or places.names_oldest(path) or places.is_vendored(path)
+    return bool(is_manifest) and not is_aside
+
+
+def _distance(path: str) -> tuple[bool, int, bool]:
+    """How far a file is from being the main manifest of the project at the root."""
+    is_main_file = bool(_MAIN_FILES.fullmatch(posixpath.basename(path).lower()))
+    return bool(re.match(r"tests?/", path)), path.count("/"), not is_main_file

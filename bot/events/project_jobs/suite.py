@@ -8,10 +8,10 @@ from fnmatch import fnmatchcase
 
 from bot.events.project_jobs.recipe import PytestCommand
 from bot.git.checkout import Tree
+from bot.pins import places
 from bot.pins.reading import files_with, read_sources
 
 _COLLECTED = re.compile(r"(?:.*/)?(?:test_[^/]*|[^/]*_test)\.py")
-_NOT_OURS = re.compile(r"(?:^|/)(?:third[-_]?party|vendor|node_modules|site-packages)/")
 _TESTPATHS = re.compile(r"^ *testpaths *=\s*(\[[^]]*\]|.*(?:\n[ \t]+\S.*)*)", re.MULTILINE)
 _CONFIGS = ("pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 
@@ -21,7 +21,7 @@ class Suite:
         self._tree = tree
         named = [p for p in tree.entries if p.endswith(".py") and "test" in posixpath.basename(p)]
         with_tests = files_with(tree, ["def test"], "*test*.py") if named else set()
-        self.all = {path for path in named if path in with_tests and not _NOT_OURS.search(path)}
+        self.all = {path for path in named if path in with_tests and not places.is_vendored(path)}
         mentioning = files_with(tree, ["onnx"], "*test*.py", any_case=True) if self.all else set()
         #: In a project whose tests never name ONNX, any of them may depend on it.
         self.of_onnx = {p for p in self.all if p in mentioning or "onnx" in p.lower()} or self.all

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 
 from bot.pins.documents import Node
 from bot.pins.forms import constant
-from bot.pins.pin import VERSION, Pin, release_of
+from bot.pins.pin import VERSION, Pin, bare_writer
 from bot.pins.source import Form, Source
 from bot.pins.subject import Subject
 
 NAME = "matrix"
 _VALUE = re.compile(rf" *(?:== *|v)?({VERSION}) *")
-_HOLDERS = ("matrix", "with", "parameters")
+_HOLDERS = ("matrix", "with", "parameters", "inputs")
 
 
 def find(source: Source, subject: Subject) -> Iterator[Pin]:
@@ -23,13 +23,18 @@ def find(source: Source, subject: Subject) -> Iterator[Pin]:
     for entry in source.document.walk():
         if not subject.is_named_with(entry.name, constant.NAME_WORDS | {"versions"}):
             continue
-        values = (_VALUE.fullmatch(source.plain, *node.span) for node in entry.values)
+        values = (_VALUE.fullmatch(source.plain, *node.span) for node in _values(entry))
         for value in filter(None, values) if set(_HOLDERS) & set(entry.path) else ():
             if entry.name not in namesakes:
                 namesakes[entry.name] = _means_a_namesake(source, subject, entry)
             if not namesakes[entry.name] and not _is_for_namesakes_action(subject, entry):
-                slot = source.slot(value.span(1), release_of)
+                slot = source.slot(value.span(1), bare_writer(value[1]))
                 yield source.pin(NAME, value[1], value.start(1), [slot])
+
+
+def _values(entry: Node) -> list[Node]:
+    """An input that is being declared has its value as its default."""
+    return entry.values or entry.get("default").values
 
 
 def _is_for_namesakes_action(subject: Subject, entry: Node) -> bool:

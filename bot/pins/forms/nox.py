@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from bot.pins.forms import constant
-from bot.pins.pin import VERSION, Piece, Pin, Row, Span, release_of
+from bot.pins.pin import VERSION, Piece, Pin, Row, Span, bare_writer
 from bot.pins.python_source import PythonSource
 from bot.pins.rows import cells_in, is_python_key, separator_before
 from bot.pins.source import Form, Source
@@ -53,7 +53,7 @@ def _pins(
             tuple(cell for key, at in values.items() for cell in cells_in(source, key, at)),
             (Piece(whole, separator_before(source, whole[0], ",")),),
         )
-        slot = source.slot(match.span("version"), release_of)
+        slot = source.slot(match.span("version"), bare_writer(match["version"]))
         yield replace(source.pin(NAME, match["version"], slot.span[0], [slot]), row=row)
 
 

@@ -81,6 +81,16 @@ def test_caps_that_are_there_for_old_versions_stay(project):
     assert plan.left == {"tools/requirements.txt:1": "`onnx<1.15` still excludes 1.19.0"}
 
 
+@pytest.mark.parametrize(
+    "stray", ["tools/requirements.txt", "requirements-dev.txt", "vendor/setup.cfg"]
+)
+def test_a_stray_range_does_not_overrule_the_projects_pin(project, stray):
+    text = "[options]\ninstall_requires = onnx<1.15" if stray.endswith("cfg") else "onnx<1.15"
+    plan = project.planned({"requirements.txt": "onnx==1.17.0", stray: text})
+    assert plan.texts == {"requirements.txt": "onnx==1.19.0"}
+    assert list(plan.left.values()) == ["`onnx<1.15` still excludes 1.19.0"]
+
+
 def test_an_excluded_target_is_refused(project):
     with pytest.raises(UserError, match=r"requirements.txt:1 excludes 1.19.0"):
         project.planned({"requirements.txt": "onnx>=1.16,!=1.19.0\n"}, old="1.17.0")

@@ -55,6 +55,8 @@ MOVED = {
         "jobs:\n  t:\n    steps:\n      - uses: ./unit\n        with:\n"
         "          onnx_version:\xa0'«1.17.0|1.19.0»'\n          ort_version: «1.20.1|1.23.2»\n",
     ),
+    "one of each": (CI, matrix("onnx: [«1.17.0|1.19.0»]\nort: [«1.20.1|1.23.2»]")),
+    "default": ("action.yml", "inputs:\n  onnx-version:\n    default: '«1.17.0|1.19.0»'\n"),
     "tox": (
         "tox.ini",
         "[tox]\nenvlist = py311-onnx{116,«117|119»}\n[testenv]\ndeps =\n"
@@ -84,6 +86,7 @@ def test_the_newest_row_moves_with_its_runtime_and_older_rows_get_no_warning(pro
 ADDED = {
     "flow list": (CI, matrix("onnx: ['1.17.0'«|, '1.19.0'»]")),
     "block list": (CI, matrix("onnx:\n  - 1.17.0  # floor«|\n  - 1.19.0»\nos: [a, b]")),
+    "tables": (CI, matrix("os: [a]\nset: [{onnx: 1.17.0}«|, {onnx: 1.19.0}»]")),
     "row": (
         CI,
         matrix("include:\n  - onnx: 1.17.0\n    ort: 1.20.1«|\n  - onnx: 1.19.0\n    ort: 1.23.2»"),
