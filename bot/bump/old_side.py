@@ -41,7 +41,13 @@ def last_known_good(
     wanted = where.specifier
     for each in ranges:
         wanted &= SpecifierSet() if each.marker or each.group else each.specifier
-    if version := _newest_at(upstream, wanted, edited):
+    version = _newest_at(upstream, wanted, edited)
+    if version and target and target.version and Version(version) > Version(target.version):
+        # An older target was asked for, and a bump goes forward.
+        earlier = _newest_at(upstream, wanted & f"<{target.version}", edited)
+        if earlier:
+            return Revision("release", earlier), f"the newest before the target that {named} admits"
+    if version:
         why = f"the newest that {named} admitted when it was last edited, on {edited:%Y-%m-%d}"
         why += " or earlier (this clone is shallow)" if checkout.is_shallow else ""
     elif version := newest_on_index(upstream.package, str(wanted), prereleases=False, oldest=True):

@@ -49,7 +49,7 @@ def _was_capped_by_the_bot(each: Range, version: str) -> bool:
     name = f"{last.split()[0]}^:{each.path}"
     before = Source(tree, each.path, tree.git.read_objects([name]).get(name, b""))
     same = [old for old in manifests.declared_in(before) if old.name == each.name]
-    return bool(same) and not any(old.caps_below("9999") or old.exact for old in same)
+    return bool(same) and not any(old.is_capped for old in same)
 
 
 def cap_edits(usage: Usage, below: str) -> dict[str, bytes]:

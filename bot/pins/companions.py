@@ -53,7 +53,7 @@ def fit(install: Install, old: str, new: str, python: str) -> Fit:
         others = _checkable(others, new, python)
     elif not before and solve([old], python):
         return Fit(caveat=f"these requirements conflict with {old} already, and still do")
-    movable = [r for r in others if r.name in needed and r not in install.shared and _is_capped(r)]
+    movable = [r for r in others if r.name in needed and r not in install.shared and r.is_capped]
     fixed = [each for each in others if each not in movable]
     relaxed = [*map(_without_cap, movable), new]
     highest = solve([*relaxed, *_lines(fixed)], python)
@@ -74,11 +74,7 @@ def _checkable(others: Sequence[Range], new: str, python: str) -> list[Range]:
 
 
 def _lines(ranges: Sequence[Range]) -> list[str]:
-    return [each.requirement for each in ranges]
-
-
-def _is_capped(each: Range) -> bool:
-    return bool(each.exact or each.caps_below("9999"))
+    return list(dict.fromkeys(each.requirement for each in ranges))
 
 
 def _without_cap(each: Range) -> str:
@@ -91,7 +87,7 @@ def _in_the_way(
 ) -> str:
     """Names the requirement without which the rest would resolve."""
     said = set(re.findall(r"[a-z0-9][a-z0-9-]*", failed.conflict))
-    named = sorted((r for r in others if r.name in said), key=lambda r: not _is_capped(r))
+    named = sorted((r for r in others if r.name in said), key=lambda r: not r.is_capped)
     without = (
         suspect
         for suspect in named[:_SUSPECTS_TRIED]

@@ -5,8 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from packaging.version import Version
-
 from bot.pins import manifests, places
 from bot.pins.mentions import ties
 from bot.pins.pin import same_version
@@ -34,11 +32,9 @@ def _unsatisfiable(source: Source, subject: Subject, new: Revision) -> Iterator[
     package, version = subject.package_for(new), new.version
     ours = [each for each in manifests.declared_in(source) if each.name == package]
     moved = [r for r in ours if version and r.exact and same_version(r.exact, version)]
+    where = {(group, marker) for r in moved for group in ("", r.group) for marker in ("", r.marker)}
     for each in ours:
-        together = [
-            r for r in moved if each.group in ("", r.group) and each.marker in ("", r.marker)
-        ]
-        if version and together and not each.admits(str(Version(version))):
+        if version and (each.group, each.marker) in where and not each.admits(version):
             yield each.span[0]
 
 

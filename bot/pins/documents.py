@@ -6,6 +6,7 @@ import re
 import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from bot.pins.pin import Span
@@ -69,7 +70,7 @@ class Node:
         """The keys that lead to it."""
         return tuple(reversed([node.name for node in self.lineage() if node.name]))
 
-    @property
+    @cached_property
     def values(self) -> list[Node]:
         """The scalar itself, or a list's scalars."""
         nodes = self.children if self.kind == "list" else [self]

@@ -6,7 +6,7 @@ import posixpath
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from bot.pins import manifests, places
 from bot.pins.forms import inline_script
@@ -40,6 +40,7 @@ class Installs:
         self._usage, self._tree = usage, usage.tree
         self._subject = Subject(usage.dependency)
         self._sources: dict[str, Source | None] = {}
+        self._installs: dict[tuple[str, str | Span], Install] = {}
         self._declared: dict[str, list[Range]] = {}
 
     def source(self, path: str) -> Source | None:
@@ -54,7 +55,8 @@ class Installs:
         self._sources |= {source.path: source for source in read_sources(self._tree, unread)}
         found = [self._of_pin(pin) for pin in installed]
         found += [self._at(each.source, each.span[0], each.place) for each in ranges]
-        distinct = {(each.others, each.pythons): each for each in reversed(found) if each}
+        once = list({id(each): each for each in found}.values())
+        distinct = {(each.others, each.pythons): each for each in reversed(once) if each}
         return [each for each in reversed(distinct.values()) if each.others]
 
     def _of_pin(self, pin: Pin) -> Install | None:
@@ -70,16 +72,32 @@ class Installs:
     def _at(self, source: Source, offset: int, place: str) -> Install | None:
         if source.name == "pixi.toml":  # its names are conda's, and pixi resolves them
             return None
+        key = (source.path, self._scope(source, offset))
+        if key not in self._installs:
+            self._installs[key] = Install(place, self._beside(source, key[1]))
+        return self._installs[key]
+
+    def _scope(self, source: Source, offset: int) -> str | Span:
+        """The group of a manifest, or the part of a script, that is installed together."""
+        if _is_listing(source) or inline_script.OPENING in source.text:
+            return ""
+        if declared := self._declared_in(source.path):
+            return next((r.group for r in declared if r.span[0] <= offset <= r.span[1]), "")
+        node = source.node_at(offset)
+        jobs = (each.span for each in node.lineage() if each.get("steps").children) if node else ()
+        whole = next(iter(jobs), (0, len(source.code)))
+        return source.statement_at(offset) if _names_one_twice(source, whole) else whole
+
+    def _beside(self, source: Source, scope: str | Span) -> tuple[Range, ...]:
         if script := inline_script.metadata_of(source):
-            return Install(place, self._without_ours(manifests.declared_in(script)))
-        if source.name.endswith((".txt", ".in", ".pip")):
+            return self._without_ours(manifests.declared_in(script))
+        if _is_listing(source):
             others = self._listed_with(source.path)
-        elif declared := self._declared_in(source.path):
-            group = next((r.group for r in declared if r.span[0] <= offset <= r.span[1]), "")
-            others = in_groups(source, declared, group)
+        elif isinstance(scope, str):
+            others = in_groups(source, self._declared_in(source.path), scope)
         else:
-            others = _in_script(source, offset)
-        return Install(place, self._with_main(source, others))
+            others = _installed_in(source, scope)
+        return self._with_main(source, others)
 
     def _declared_in(self, path: str) -> list[Range]:
         if path not in self._declared:
@@ -133,14 +151,15 @@ def in_groups(source: Source, declared: list[Range], group: str) -> list[Range]:
     return [each for each in declared if each.group in groups and each.name != project]
 
 
-def _in_script(source: Source, offset: int) -> list[Range]:
-    """What the file or CI job installs, or just one command if that names a package twice."""
-    node = source.node_at(offset)
-    jobs = (each.span for each in node.lineage() if each.get("steps").children) if node else ()
-    found = _installed_in(source, next(iter(jobs), (0, len(source.code))))
-    if len({each.name for each in found}) < len({each.requirement for each in found}):
-        return _installed_in(source, source.statement_at(offset))
-    return found
+def _is_listing(source: Source) -> bool:
+    return source.name.endswith((".txt", ".in", ".pip")) and source.name != "cmakelists.txt"
+
+
+@lru_cache(maxsize=8)
+def _names_one_twice(source: Source, span: Span) -> bool:
+    """Whether it asks for one package in two ways, and so sets up more than one environment."""
+    found = _installed_in(source, span)
+    return len({each.name for each in found}) < len({each.requirement for each in found})
 
 
 def _installed_in(source: Source, span: Span) -> list[Range]:

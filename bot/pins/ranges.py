@@ -13,6 +13,8 @@ from bot.pins.pin import Change, Span
 from bot.pins.source import Source
 from bot.pins.subject import normalised
 
+#: A version that is later than any real one.
+ANY_LATER = "9999"
 _NUMBER = r"v?\d[\w.*+!]*+"
 CLAUSES = rf"(?:===|[<>=!~]=|[<>])[ \t]*+{_NUMBER}(?: *+, *+(?:[<>=!~]=|[<>]) *+{_NUMBER})*+"
 _CLAUSE = re.compile(rf"(?P<operator>===|[<>=!~]=|[<>^~=]|)[ \t]*(?P<version>{_NUMBER})")
@@ -88,6 +90,11 @@ class Range:
     def floor(self) -> Version | None:
         floors = (clause.number for clause in self.clauses if clause.operator not in _NO_FLOOR)
         return max(filter(None, floors), default=None)
+
+    @property
+    def is_capped(self) -> bool:
+        """Whether it keeps out some future version, by a cap or by being exact."""
+        return bool(self.exact or self.caps_below(ANY_LATER))
 
     def admits(self, version: str) -> bool:
         return self.specifier.contains(version, prereleases=True)

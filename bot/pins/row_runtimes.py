@@ -57,7 +57,7 @@ def _step(each: Range, formats: Formats, python: str, *, is_shared: bool) -> Ste
 
 def _limits(each: Range) -> Formats | None:
     """What the newest runtime that the range allows reads. None if it has no cap."""
-    if not each.exact and not each.caps_below("9999"):
+    if not each.is_capped:
         return None
     version = each.exact or best_version(f"{each.name}{each.specifier}")
     return runtimes.limits_of(version) if version else None

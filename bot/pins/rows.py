@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 
 from packaging.version import Version
 
 from bot.pins.documents import Node
 from bot.pins.pin import VERSION, Cell, Change, Piece, Pin, Row, Slot, Span, release_of
-from bot.pins.ranges import CLAUSES, Range
+from bot.pins.ranges import ANY_LATER, CLAUSES, Range
 from bot.pins.source import Source
 from bot.pins.subject import Subject, normalised, words
 
@@ -71,7 +71,9 @@ def in_yaml_row(source: Source, subject: Subject, pin: Pin) -> Pin:
     elif "exclude" not in table.path:
         cells = [cell for each in table.children for cell in _cells(source, each)]
         row = replace(row, pythons=_pythons(table) or _job_pythons(holder), cells=tuple(cells))
-    is_older = pin.keeps_old or _has_open_row(source, subject, pin, node, holder)
+    open_from = _open_from(source, subject, node.path[-1], holder)
+    is_passed = pin.kind == "release" and open_from and open_from >= Version(pin.version or "0")
+    is_older = pin.keeps_old or bool(is_passed)
     names = _name_slots(source, subject, pin, table) if whole is table else ()
     return replace(pin, row=row, slots=(*pin.slots, *names), keeps_old=is_older)
 
@@ -165,20 +167,18 @@ def _extends(row: Node, matrix: Node) -> bool:
     return any(lists.values()) and all(entry.text in lists[entry.name] for entry in shared)
 
 
-def _has_open_row(source: Source, subject: Subject, pin: Pin, node: Node, matrix: Node) -> bool:
-    """Whether a newer row follows the latest release by itself, as `onnx>=1.18` does."""
-    if pin.kind != "release" or not pin.version:
-        return False
-    for other in matrix.walk():
-        if not other.text or other.path[-1] != node.path[-1]:
-            continue
-        if other.text.lower() in ("latest", subject.package):
-            return True
-        is_clauses = re.fullmatch(CLAUSES, other.text)
-        found = Range(source, "", other.span) if is_clauses else Range.at(source, other.span)
-        if found and found.floor and found.admits("9999") and found.floor >= Version(pin.version):
-            return True
-    return False
+@lru_cache(maxsize=8)
+def _open_from(source: Source, subject: Subject, key: str, matrix: Node) -> Version | None:
+    """The highest floor of the rows that follow the latest release, as `onnx>=1.18` does."""
+    floors = []
+    for node in (each for each in matrix.walk() if each.text and each.path[-1] == key):
+        if node.text.lower() in ("latest", subject.package):
+            return Version(ANY_LATER)
+        is_clauses = re.fullmatch(CLAUSES, node.text)
+        found = Range(source, "", node.span) if is_clauses else Range.at(source, node.span)
+        if found and found.floor and found.admits(ANY_LATER):
+            floors.append(found.floor)
+    return max(floors, default=None)
 
 
 def _name_slots(source: Source, subject: Subject, pin: Pin, row: Node) -> Iterator[Slot]:

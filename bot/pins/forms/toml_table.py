@@ -14,6 +14,7 @@ from bot.pins.subject import Subject, normalised
 from bot.pins.variables import Text, git_pin
 
 NAME = "toml table"
+_KEY_WITHIN = 4000
 _EXACT = re.compile(rf" *(?:===? *)?({VERSION}) *")
 
 
@@ -30,7 +31,8 @@ def _version_pin(source: Source, subject: Subject, name: str, variant: Node) -> 
     exact = _EXACT.fullmatch(source.plain, *manifests.version_of(variant).span)
     # tomllib says nothing of where keys are: this one is the last before its value.
     key = re.compile(rf"""(?<![\w/-])({re.escape(name)})["']? *[=.\]]""")
-    if exact and (keys := list(key.finditer(source.code, 0, exact.start()))):
+    near = (max(exact.start() - _KEY_WITHIN, 0), exact.start()) if exact else (0, 0)
+    if exact and (keys := list(key.finditer(source.code, *near))):
         slots = package_slots(source, subject, keys[-1].span(1), exact.span(1))
         yield source.pin(NAME, exact[1], exact.start(1), slots)
 
