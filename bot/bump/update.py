@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -31,6 +31,8 @@ class Update:
     plan: Plan
     #: The newest of its commits. It is on no branch until the bump ends.
     commit: str
+    #: Releases of other packages that a repair moved to, as requirements. The jobs get these.
+    installs: tuple[str, ...] = ()
 
     @property
     def files(self) -> list[str]:
@@ -46,7 +48,9 @@ class Update:
 
     def subject(self) -> Subject:
         """What jobs run on, to test the new pin."""
-        return self.plan.base.subject(self.plan.changes.new, self.commit)
+        subject = self.plan.base.subject(self.plan.changes.new, self.commit)
+        pins = subject.project_pins
+        return replace(subject, project_pins=replace(pins, moved=[*pins.moved, *self.installs]))
 
     def with_commit(self, edits: Edits, message: str) -> Update:
         """The same update with one more commit, such as a repair.
@@ -54,7 +58,7 @@ class Update:
         It is dated like its parent, so the same edit gives the same commit and cached results.
         """
         commit = self.plan.base.checkout.commit(self.commit, edits, message, same_date=True)
-        return Update(self.plan, commit)
+        return replace(self, commit=commit)
 
 
 def commit_update(plan: Plan) -> Update:

@@ -9,6 +9,7 @@ from bot.bump.trial import Trial, run_trial
 from bot.bump.update import Update
 from bot.config import Config
 from bot.repair import api, backend, command, companions, constants, runtime
+from bot.repair.api import members
 from bot.repair.draft import Draft, Files, Situation, listed
 from bot.repair.formatting import formatted
 from bot.repair.guards import harm, lost_tests, weakened_test
@@ -24,6 +25,7 @@ from pipelines.progress import note
 #: Surest first. Tests are excluded only when nothing else mends them.
 REPAIRS: tuple[Callable[[Situation], Iterator[Draft]], ...] = (
     api.propose,
+    members.propose,
     companions.propose,
     runtime.propose,
     constants.propose,

@@ -7,7 +7,6 @@ import os
 import subprocess
 import tempfile
 from collections.abc import Collection
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,7 @@ from bot.repair.outcomes import Outcomes, Test
 from pipelines.environments import host as hosts
 from pipelines.errors import UserError
 from pipelines.jobs.remembered import run_or_recall
-from pipelines.jobs.runner import Subject, results_folder, run_job
+from pipelines.jobs.runner import Subject, results_folder
 from pipelines.secrets import environment_without_secrets
 
 _PROBE_SECONDS = 600
@@ -33,8 +32,7 @@ def run_tests(
         others = any(test.job == job.name and test not in tests for test in known.passed)
         # A whole run that costs no more can serve as the final one.
         only = names if others and "" not in names else ()
-        run = partial(run_job, only=only) if only else run_or_recall
-        run(job, subject, results_folder(out, job))
+        run_or_recall(job, subject, results_folder(out, job), only=only)
     return Outcomes.read(out)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from bot.bump.update import Update
@@ -69,4 +69,7 @@ def _with_commit(update: Update, group: list[Step]) -> Update:
     shas = dict.fromkeys(sha for step in group for sha in step.draft.causes)
     trailers = [f"Bot-Repair: {draft.kind}", *(f"Bot-Cause: {sha}" for sha in shas)]
     message = "\n\n".join([one_line(draft.title), body, "\n".join(trailers)]) + "\n"
-    return update.with_commit(all_files(group), message)
+    # A package that moves twice is installed in the later release.
+    wanted = [*update.installs, *filter(None, (step.draft.installs for step in group))]
+    installs = {requirement.partition("==")[0]: requirement for requirement in wanted}
+    return replace(update.with_commit(all_files(group), message), installs=(*installs.values(),))

@@ -31,7 +31,9 @@ class Imports:
         """Where that binding is made, so that an import within a function stays as lazy."""
         if beside is None or beside.statement is None:
             raise CannotEdit("the file does not import the package itself")
-        added = self._added[self.editor.last_import_from(beside.statement)]
+        is_own = not re.match(rf"\w+ {self.editor.file.package}\b", statement)
+        after = self.editor.last_import_from(beside.statement) if is_own else beside.statement
+        added = self._added[after]
         added += [statement] * (statement not in added)
 
     def apply(self) -> None:

@@ -57,12 +57,8 @@ class Remedies:
     def _same_as(self, origin: Origin) -> str | None:
         if self.diff.is_removed(origin.dotted):
             return self._twin(origin)
-        # What went is only a second way to this name, or else a part of it.
-        if origin.is_private:
-            return None
-        if origin.name and (member := self.diff.old.members(origin.module).get(origin.name)):
-            return member.alias_of or origin.dotted
-        return origin.dotted
+        # What went is only a second way to this name.
+        return None if origin.is_private else origin.dotted
 
     def _twin(self, origin: Origin) -> str | None:
         member = self.diff.old.members(origin.module).get(origin.name)

@@ -34,6 +34,11 @@ class Log:
         self.refused.setdefault((name, str(why)), []).append(f"{path}:{line}")
 
 
+def _spelt(use: Use, origin: Origin) -> str:
+    """The definition's name as the project has it, which may be through a re-export."""
+    return use.dotted.rsplit(".", origin.further)[0]
+
+
 class RemovedNames:
     def __init__(
         self, path: str, editor: Editor, remedies: Remedies, homes: Homes, log: Log
@@ -64,9 +69,7 @@ class RemovedNames:
             refuse_members(origin, use.dotted, self.diff)
             mend(use, origin)
         except CannotEdit as why:
-            self.log.refuse(
-                use.dotted if origin.further else origin.dotted, why, self.path, use.line
-            )
+            self.log.refuse(use.dotted, why, self.path, use.line)
 
     @cached_property
     def _compat(self) -> Compat:
@@ -80,7 +83,7 @@ class RemovedNames:
         if node and self._call_instead_of_table(use, origin, node):
             return
         if self._is_gone(use.binding):  # its import is mended, which gives the name a new meaning
-            if use.binding and use.binding.dotted != origin.dotted:
+            if use.binding and not self.diff.old.origin(use.binding.dotted).name:
                 self._mend_in_removed_module(use, origin, node)
             return
         assert node
@@ -182,15 +185,15 @@ class RemovedNames:
 
     def _carry(self, use: Use, origin: Origin) -> None:
         """A whole module that is passed on may be asked for any of its public names."""
-        spelt = use.dotted.rsplit(".", origin.further)[0]
+        spelt = _spelt(use, origin)
         for wanted in [origin] if origin.name else self.remedies.public_names(origin.module):
             full = spelt if origin.name else f"{spelt}.{wanted.name}"
             self._compat.add(wanted, full, self.remedies.cargo(wanted))
-        self.log.did(origin.dotted, f"{self._compat.path} now stands in")
+        self.log.did(spelt, f"{self._compat.path} now stands in")
 
     def _spelled(self, dotted: str, use: Use, origin: Origin) -> str:
         """An expression for a public name, through an import that the file has if it can."""
-        self.log.did(origin.dotted, f"{dotted} takes its place")
+        self.log.did(_spelt(use, origin), f"{dotted} takes its place")
         module, _, name = dotted.rpartition(".")
         for bindings in use.visible.values():
             if len({binding.dotted for binding in bindings}) != 1 or bindings[0].name == "*":

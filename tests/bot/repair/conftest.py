@@ -1,5 +1,4 @@
 import os
-import shutil
 import sysconfig
 import venv
 
@@ -29,12 +28,15 @@ class Releases:
         own = {"requirements.txt": f"{requirement}\n", ".github/bot.toml": table + config}
         return Repo.create(self.folder / "project", own | files)
 
-    def install_beside_ours(self, site, monkeypatch):
-        """Put a Python on PATH that has the packages in `site` as well as this one's."""
+    def install_beside_ours(self, name, version, code, monkeypatch):
+        """Put a Python on PATH that has a one-file package that needs ONNX, and then ours."""
         prefix = self.folder / "python"
         venv.create(prefix, symlinks=True)
         packages = next(prefix.glob("lib/*/site-packages"))
-        shutil.copytree(site, packages, dirs_exist_ok=True)
+        info = f"{name}-{version}.dist-info"
+        metadata = f"Name: {name}\nVersion: {version}\nRequires-Dist: onnx\n"
+        files = {f"{info}/METADATA": metadata, f"{info}/RECORD": f"{name}.py,,\n"}
+        Repo(packages).write({f"{name}.py": code, **files})
         (packages / "ours.pth").write_text(sysconfig.get_path("purelib"))
         monkeypatch.setenv("PATH", str(prefix / "bin"), prepend=os.pathsep)
 

@@ -141,6 +141,10 @@ CASES = {
         "from app._onnx_compat import to_int4\nresult = 0\n",
     ),
     "importer": ("from .exported import to_int4\nresult = to_int4(2.5)\n",) * 2,
+    "reexport": (
+        "from onnx.mapping import FLOAT\nresult = FLOAT.upper()\n",
+        "from app._onnx_compat import FLOAT\nresult = FLOAT.upper()\n",
+    ),
     "relay": ("from onnx import helper\nresult = 0\n",) * 2,
     "relayed": (
         "from .relay import helper\nresult = helper.retry_excute(1)\n",

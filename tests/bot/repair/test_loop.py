@@ -88,20 +88,52 @@ def test_a_package_that_uses_a_removed_name_is_moved(releases, monkeypatch):
     releases.make({}, GONE)
     for version, code in (("1.0", "import onnx.mapping"), ("1.1", "import onnx"), ("1.2", "")):
         releases.index.add("surgeon", version, {"surgeon.py": code}, requires=["onnx"])
-    site = releases.folder / "site"
-    Repo(site).write(
-        {
-            "surgeon.py": "import onnx.mapping",
-            "surgeon-1.0.dist-info/METADATA": "Name: surgeon\nVersion: 1.0\nRequires-Dist: onnx\n",
-            "surgeon-1.0.dist-info/RECORD": "surgeon.py,,\n",
-        }
-    )
-    releases.install_beside_ours(site, monkeypatch)
+    releases.install_beside_ours("surgeon", "1.0", "import onnx.mapping", monkeypatch)
     test = "def test_it():\n    import surgeon\n"
-    repo = releases.project({"tests/test_it.py": test}, requirement="onnx==1.1.0\nsurgeon==1.0")
+    repo = releases.project({"tests/test_it.py": test}, requirement="onnx==1.1.0\nsurgeon")
     answer = bump(repo)
     (impact,) = answer["changes"]["impact"]
     assert (impact["what"], impact["detail"]) == ("surgeon 1.0", "onnx.mapping; 1.1 does not")
+    assert answer["triage"]["verdict"] == "pass"
+    assert "surgeon>=1.1" in repo.git("show", f"{answer['branch']}:requirements.txt")
+
+
+def test_a_pinned_runtime_moves_before_any_model_is_capped(releases, monkeypatch):
+    releases.make(MAKES_MODELS, {}, ir_version=6)
+    for version, limit in (("1.15.0", 5), ("1.16.3", 9), ("1.17.0", 9)):
+        releases.index.add("onnxruntime", version, {"onnxruntime.py": RUNTIME.format(limit)})
+    releases.install_beside_ours("onnxruntime", "1.15.0", RUNTIME.format(5), monkeypatch)
+    test = "import onnx, onnxruntime\n\n"
+    test += "def test_it():\n    onnxruntime.load(onnx.helper.make_model(1))\n"
+    files = {"tests/test_it.py": test, "requirements-dev.txt": "onnxruntime==1.15.0\n"}
+    repo = releases.project(files)
+    answer = bump(repo)
+    assert answer["triage"]["verdict"] == "pass"
+    assert answer["files"] == ["requirements-dev.txt", "requirements.txt"]
+    assert repo.git("show", f"{answer['branch']}:requirements-dev.txt") == "onnxruntime==1.16.3"
+
+
+def test_a_respelt_attribute_and_a_table_of_versions(releases):
+    helper = "VERSION_TABLE = [('1.0.0', 4, 9), ('1.1.0', 5, 10){}]\nclass Formal:\n    {} = 'T'\n"
+    helper = (
+        HELPER + helper + "Formal.__name__ = 'onnx.helper.Formal'  # as a compiled class has it\n"
+    )
+    old, new = helper.replace("{}", "", 1), helper.replace("{}", ", ('1.2.0', 6, 11)", 1)
+    sides = (
+        {"onnx/helper.py": s.replace("{}", n)} for s, n in ((old, "typeStr"), (new, "type_str"))
+    )
+    app = "OPSET_TO_IR = {\n    9: 4,\n    10: 5,  # newest\n}\n"
+    app += "kind = lambda formal: formal.typeStr\n"
+    test = (
+        "import app, onnx\n\ndef test_kind():\n    assert app.kind(onnx.helper.Formal())\n\n"
+        "def test_table():\n    assert app.OPSET_TO_IR[onnx.defs.onnx_opset_version()]\n"
+    )
+    repo = releases.make(*sides, opset=11, ir_version=6).project(
+        {"app.py": app, "tests/test_a.py": test}
+    )
+    assert run_bot("fix", "--json", cwd=repo).json["triage"]["verdict"] == "pass"
+    expected = app.replace("typeStr", "type_str").replace("newest\n", "newest\n    11: 6,\n")
+    assert (repo.path / "app.py").read_text() == expected
 
 
 COMMANDS = """
@@ -114,6 +146,8 @@ run = "echo $AGENT_KEY > notes.txt"
 pass_env = ["AGENT_KEY"]
 [repair.harm]
 run = "sed -i 's/run(a, b)/a \\\\/\\\\/ b/; s/NAME = 1/NAME = 2/' app.py"
+[repair.hasty]
+run = "sed -i 's/run(a, b)/run(a, b).is_integer() or 1/' app.py"
 [repair.agent]
 run = '''
 test -z "$AGENT_KEY"
@@ -131,8 +165,8 @@ def test_a_command_faces_the_same_checks(releases):
         "def test_name():\n    assert app.NAME == 1\n",
     }
     releases.make({}, {"onnx/reference/ops/op_div.py": "def run(a, b):\n    return a / b\n"})
-    repo = releases.project(files, config=UNIT_JOB + COMMANDS)
-    answer = bump(repo, env={"AGENT_KEY": "a-made-up-key-0123456789"})
+    repo = releases.project(files, config=UNIT_JOB + COMMANDS, requirement="onnx>=1.0")
+    answer = bump(repo, "--from", "1.1.0", env={"AGENT_KEY": "a-made-up-key-0123456789"})
     report = answer["triage"]
     assert report["verdict"] == "pass"
     assert [(r["kind"], r["files"]) for r in report["repairs"]] == [("command", ["app.py"])]
@@ -140,6 +174,7 @@ def test_a_command_faces_the_same_checks(releases):
     said = json.dumps(report["advice"] + report["notes"])
     for reason in ("is a test", "is under .github", "would hold a secret", "test_name would fail"):
         assert reason in said
+    assert "test_div would fail or stop running with 1.1.0, which you support" in said
 
 
 @pytest.mark.parametrize(
