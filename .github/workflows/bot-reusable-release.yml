@@ -12,6 +12,14 @@ on:
         description: Where pip finds the bot. Empty is the commit that .github/workflows/bot.yml calls.
         type: string
         default: ""
+      submodules:
+        description: As for actions/checkout. With "false" the bot still fetches public ones for jobs.
+        type: string
+        default: recursive
+      lfs:
+        description: Fetch Git LFS files.
+        type: boolean
+        default: true
     secrets:
       app-private-key:
         description: The key of the App whose id is in the variable BOT_APP_CLIENT_ID.
@@ -95,6 +103,8 @@ jobs:
         with:
           persist-credentials: false
           fetch-depth: 0
+          submodules: ${{ inputs.submodules }}
+          lfs: ${{ inputs.lfs }}
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with:
           python-version: ${{ inputs.python }}

@@ -177,7 +177,8 @@ def test_no_secret_reaches_a_job_that_runs_other_peoples_code():
             runs_code = re.search(r"--setup|cache/|bot test|--prepare|--budget", job)
             assert not (runs_code and re.search(r'private-key|token|"write"', job))
             assert '"ref":' not in job and '"persist-credentials": false' in job
-            assert bool(runs_code) == ("inputs.submodules" in job) == ("inputs.lfs" in job)
+            builds = bool(runs_code) or "bot release" in job
+            assert builds == ("inputs.submodules" in job) == ("inputs.lfs" in job)
             assert bool(runs_code) == ("cache/restore" in job) == ("ccache" in job)
 
 

@@ -6,6 +6,7 @@ on:
   workflow_call:
     inputs:
 << parts.inputs() >>
+<< parts.checkout_inputs() >>
 << parts.app_key() >>
     outputs:
       files:
@@ -35,7 +36,7 @@ jobs:
     outputs:
       files: ${{ steps.files.outputs.artifact-id }}
     steps:
-<< parts.start(depth=0) >>
+<< parts.start(depth=0, whole=true) >>
 << parts.app_token(parts.to_release, "write") >>
       - run: bot release ${VERSION:+--version "$VERSION"} --out "$RUNNER_TEMP/dist"
         env:
