@@ -20,6 +20,7 @@ import platformdirs
 from pipelines.errors import UserError
 
 _DEFAULT_LIMIT_MB = 10_000
+_COMPILER_SHARE = 4
 _TRIM_INTERVAL_SECONDS = 3600
 #: Only such names are ever deleted, in case the cache shares its folder with other files.
 _ENTRY = re.compile(r"[0-9a-f]{24}(\.partial)?")
@@ -144,6 +145,11 @@ def size_limit_mb() -> int:
     return int(text or _DEFAULT_LIMIT_MB)
 
 
+def compiler_limit_mb() -> int:
+    """The part of the limit that ccache may fill. It trims its folder by itself."""
+    return max(1, size_limit_mb() // _COMPILER_SHARE)
+
+
 def trim(limit_mb: int) -> None:
     """Delete the least recently used entries over the limit, but none that this run used."""
     if not _used:
@@ -156,7 +162,7 @@ def trim(limit_mb: int) -> None:
             return
         fcntl.flock(_hold(root), fcntl.LOCK_EX | fcntl.LOCK_NB)
         entries = [path for path in root.glob("*/*") if _ENTRY.fullmatch(path.name)]
-        total = 0.0
+        total = _megabytes(root / "compiler") if (root / "compiler").is_dir() else 0.0
         for path in sorted(entries, key=lambda path: (path not in _used, -path.lstat().st_mtime)):
             total += _megabytes(path)
             if path not in _used and (total > limit_mb or path.suffix):

@@ -16,7 +16,7 @@ from bot.ci.store import Store
 from bot.github import Run, Unavailable
 from bot.github.errors import ignoring
 from pipelines.errors import UserError
-from pipelines.results.folder import check_finished
+from pipelines.results.completion import check_finished
 from pipelines.results.from_logs import add_causes, read_causes
 from pipelines.results.logs import merged_commits
 from pipelines.results.model import (

@@ -7,7 +7,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from pipelines.cache import cache_root, cached_folder, digest
+from pipelines.cache import cache_root, cached_folder, compiler_limit_mb, digest
 from pipelines.environments.host import Host
 from pipelines.environments.wheels import install_into
 from pipelines.errors import UserError
@@ -19,6 +19,7 @@ from pipelines.uv import uv_command
 _TIMEOUT_SECONDS = 3 * 3600
 #: With these at hand, ONNX's CMake clones no binding library and accepts the CMake it is given.
 _CMAKE_TOOLS = ("cmake>=3.26,<4", "ninja", "nanobind>=2.8,<3", "pybind11>=2.12,<3")
+_QUICK_BUILD = Path(__file__).with_name("quick_build.cmake")
 _SETTING_PREFIXES = ("CMAKE_ARGS", "CFLAGS", "CXXFLAGS", "LDFLAGS", "ONNX_", "DEBUG")
 
 
@@ -35,14 +36,15 @@ def build_settings() -> dict[str, str]:
     return {name: text for name, text in os.environ.items() if name.startswith(_SETTING_PREFIXES)}
 
 
-def build_into(folder: Path, source: Path, host: Host) -> None:
+def build_into(folder: Path, source: Path, host: Host, *, quick: bool) -> None:
+    """A `quick` build changes how ONNX is compiled, so its failure may be our own doing."""
     if not any((source / name).exists() for name in ("pyproject.toml", "setup.py")):
         raise BuildError("it has neither a pyproject.toml nor a setup.py")
     with tempfile.TemporaryDirectory(prefix="bot-wheel-") as scratch:
         log = Path(scratch, "build.log")
         command, env = uv_command("build", "--wheel", "-p", host.executable, "-o", scratch, source)
         if (source / "CMakeLists.txt").exists():
-            env |= _cmake_environment(source, host)
+            env |= _cmake_environment(source, host, quick)
         with working("Compiling", LogProgress(log)):
             status = run_logged(
                 command, cwd=source, env=env, log=log, timeout_seconds=_TIMEOUT_SECONDS
@@ -60,7 +62,7 @@ def first_cause(log: Path) -> str:
     return causes[0].text.strip() if causes else "its log shows no error"
 
 
-def _cmake_environment(source: Path, host: Host) -> dict[str, str]:
+def _cmake_environment(source: Path, host: Host, quick: bool) -> dict[str, str]:
     compilers = (*os.environ.get("CXX", "").split()[:1], "c++", "g++", "clang++")
     if not any(map(shutil.which, compilers)):
         raise UserError(
@@ -69,12 +71,18 @@ def _cmake_environment(source: Path, host: Host) -> dict[str, str]:
         )
     tools = cached_folder(
         "wheels",
-        digest(_CMAKE_TOOLS, host.abi),
+        digest(_CMAKE_TOOLS, host.platform),
         lambda folder: install_into(folder, *_CMAKE_TOOLS, python=host.executable),
     )
     # Unoptimised code compiles in half the time, and tests spend little of theirs in it.
     options = ["-DCMAKE_CXX_FLAGS_RELEASE=-DNDEBUG"]
-    if _has_shared_protobuf():  # distributions' static one cannot be linked into a module
+    launcher = shutil.which("ccache") or shutil.which("sccache")
+    if quick:
+        shutil.copyfile(_QUICK_BUILD, source / _QUICK_BUILD.name)
+        options.append(f"-DCMAKE_PROJECT_onnx_INCLUDE={_QUICK_BUILD.name}")
+        # sccache keeps nothing that is compiled with a precompiled header.
+        options.append(f"-DBOT_PRECOMPILE={Path(launcher or '').name != 'sccache'}")
+    if shared_protobuf():  # distributions' static one cannot be linked into a module
         options.append("-DONNX_USE_PROTOBUF_SHARED_LIBS=ON")
     env = {
         "PATH": _prepend("PATH", tools / "cmake/data/bin", tools / "bin"),
@@ -82,15 +90,15 @@ def _cmake_environment(source: Path, host: Host) -> dict[str, str]:
         "CMAKE_GENERATOR": os.environ.get("CMAKE_GENERATOR", "Ninja"),
         "CMAKE_ARGS": " ".join([*options, os.environ.get("CMAKE_ARGS", "")]).strip(),
     }
-    if launcher := shutil.which("ccache") or shutil.which("sccache"):
+    if launcher:
         env |= {
             "CMAKE_CXX_COMPILER_LAUNCHER": launcher,
             "CCACHE_DIR": os.environ.get("CCACHE_DIR", str(cache_root() / "compiler/ccache")),
-            **({} if "CCACHE_DIR" in os.environ else {"CCACHE_MAXSIZE": "2G"}),
+            **({} if "CCACHE_DIR" in os.environ else {"CCACHE_MAXSIZE": f"{compiler_limit_mb()}M"}),
             "CCACHE_BASEDIR": str(source),
             "CCACHE_NOHASHDIR": "1",
             # Every file of a fresh export is new, which ccache would take as "still being written".
-            "CCACHE_SLOPPINESS": "include_file_mtime,include_file_ctime",
+            "CCACHE_SLOPPINESS": "include_file_mtime,include_file_ctime,pch_defines,time_macros",
         }
     return env
 
@@ -99,9 +107,13 @@ def _prepend(variable: str, *folders: Path) -> str:
     return os.pathsep.join(filter(None, [*map(str, folders), os.environ.get(variable)]))
 
 
-def _has_shared_protobuf() -> bool:
+def shared_protobuf() -> str | None:
+    """The name, with its version, of the installed library that a build will need at run time."""
     protoc = shutil.which("protoc")
     if protoc is None:
-        return False
+        return None
     patterns = ("lib*/libprotobuf.so", "lib/*/libprotobuf.so", "lib/libprotobuf.dylib")
-    return any(any(Path(protoc).resolve().parents[1].glob(pattern)) for pattern in patterns)
+    found = (
+        path for pattern in patterns for path in Path(protoc).resolve().parents[1].glob(pattern)
+    )
+    return next((path.resolve().name for path in found), None)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Protocol
 
 from pipelines.cache import cached_folder, digest
-from pipelines.environments.build import build_into, build_settings
+from pipelines.environments.build import BuildError, build_into, build_settings, shared_protobuf
 from pipelines.environments.content import files_with_role, import_name, installed_path, role_of
 from pipelines.environments.host import Host
 from pipelines.environments.wheels import install_release
@@ -37,7 +37,9 @@ def install_commit(package: str, revision: Revision, source: Source, host: Host)
     native_files = files_with_role(listing, "native", package)
     # A build may read any of these, so without them the commit is not the same to build.
     present = sorted(path for path in listing if "/" not in path and path.endswith((".md", ".rst")))
-    native_key = digest(package, native_files, present, host.abi, build_settings())
+    native_key = digest(
+        package, native_files, present, host.platform, shared_protobuf(), build_settings()
+    )
 
     def build(folder: Path) -> None:
         (folder / "python-files.json").write_text(json.dumps(python_files))
@@ -45,8 +47,8 @@ def install_commit(package: str, revision: Revision, source: Source, host: Host)
             _link_tree(published, folder / "site")
             return
         message = f"Building {package} at {revision.short_name} (minutes, the first time)"
-        with working(message), _exported(source, revision.name) as tree:
-            build_into(folder / "site", tree, host)
+        with working(message):
+            _build(folder / "site", source, revision.name, host)
 
     built = cached_folder("builds", native_key, build)
     built_files = json.loads((built / "python-files.json").read_text())
@@ -65,6 +67,17 @@ def install_commit(package: str, revision: Revision, source: Source, host: Host)
                 shutil.copyfile(tree / path, target, follow_symlinks=False)
 
     return cached_folder("packages", digest(native_key, python_files), lay_python_over_build)
+
+
+def _build(site: Path, source: Source, commit: str, host: Host) -> None:
+    with _exported(source, commit) as tree:
+        try:
+            return build_into(site, tree, host, quick=True)
+        except BuildError:
+            if not (tree / "CMakeLists.txt").exists():
+                raise
+    with _exported(source, commit) as tree:  # only a plain build can show that upstream is at fault
+        return build_into(site, tree, host, quick=False)
 
 
 @contextmanager

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import functools
 import json
+import platform
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +29,11 @@ class Host:
     versions: dict[str, str]
     scripts: dict[str, str]
 
+    @property
+    def platform(self) -> list[str]:
+        """All that compiled code depends on. A cache can travel between machines."""
+        return [self.abi, *operating_system()]
+
     def version_of(self, name: str) -> str | None:
         return self.versions.get(canonicalize_name(name))
 
@@ -39,6 +46,15 @@ class Host:
     def satisfies(self, requirement: Requirement) -> bool:
         version = self.version_of(requirement.name)
         return version is not None and requirement.specifier.contains(version, prereleases=True)
+
+
+@functools.cache
+def operating_system() -> list[str]:
+    """Its kind, its processor, its release and its C library."""
+    release = [platform.mac_ver()[0]]
+    with suppress(OSError):
+        release = [platform.freedesktop_os_release().get(key, "") for key in ("ID", "VERSION_ID")]
+    return [sys.platform, platform.machine(), *release, *platform.libc_ver()]
 
 
 def python_on_path() -> str:

@@ -117,7 +117,7 @@ def _install_needs(
 
     satisfied = all(map(host.satisfies, requirements))
     limits = () if satisfied else sorted(pins.limits)
-    key = digest(sorted(map(str, requirements)), limits, host.abi, host.versions)
+    key = digest(sorted(map(str, requirements)), limits, host.platform, host.versions)
     return cached_folder("needs", key, (lambda folder: None) if satisfied else install)
 
 

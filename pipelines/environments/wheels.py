@@ -7,7 +7,7 @@ import sysconfig
 from pathlib import Path
 
 from pipelines.cache import cached_folder, digest
-from pipelines.environments.host import Host
+from pipelines.environments.host import Host, operating_system
 from pipelines.progress import working
 from pipelines.uv import run_uv
 
@@ -21,7 +21,7 @@ def install_into(folder: Path, *args: str | Path, python: str | Path = sys.execu
 
 def install_alone(requirement: str) -> Path:
     """A folder with the package and what it needs, for this Python's `PYTHONPATH`."""
-    key = digest(requirement, sysconfig.get_config_var("SOABI"))
+    key = digest(requirement, sysconfig.get_config_var("SOABI"), operating_system())
     return cached_folder("wheels", key, lambda folder: install_into(folder, requirement))
 
 
@@ -32,4 +32,4 @@ def install_release(requirement: str, host: Host) -> Path:
         with working(f"Installing {requirement}"):
             install_into(folder, "--no-deps", requirement, python=host.executable)
 
-    return cached_folder("wheels", digest(requirement, host.abi, "no dependencies"), install)
+    return cached_folder("wheels", digest(requirement, host.platform, "no dependencies"), install)
