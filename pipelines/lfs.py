@@ -87,11 +87,15 @@ def _download(source: Git, tree: Path, remote: str, storage: Path) -> None:
         return
     access = source.attempt("config", "--local", "-z", "--get-regexp", r"^(lfs|http|credential)\.")
     rows = (row.partition("\n") for row in (access or "").split("\0") if row)
-    settings = [(key, value) for key, _, value in rows]
-    settings += [("remote.origin.url", remote), ("lfs.storage", str(storage))]
-    config = tree / ".git/config"
+    settings = [(key, value) for key, _, value in rows if key != "lfs.storage"]
+    settings.append(("remote.origin.url", remote))
+    config, link = tree / ".git/config", tree / ".git/lfs"
+    storage.mkdir(exist_ok=True)
+    shutil.rmtree(link, ignore_errors=True)
+    link.symlink_to(storage)
     untouched = config.read_bytes()
     # What fails to come is named by the caller.
     with working("Fetching Git LFS files"), suppress(GitError):
         Git(tree).run("lfs", "fetch", "origin", "HEAD", env=settings_environment(settings))
+    link.unlink()
     config.write_bytes(untouched)  # it notes the server's address, with any password in it

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from pipelines.errors import UserError
+from pipelines.secrets import masked
 
 FORMAT_VERSION = 1
 Record = TypeVar("Record")
@@ -35,9 +36,18 @@ def check_version(data: Any, name: str) -> None:
 def write_record(path: Path, record: object) -> None:
     """Write a dataclass or struct, with the format's version, whole or not at all."""
     partial = path.with_name(f"{path.name}.partial")
-    fields = msgspec.to_builtins(record)
+    fields = _with_secrets_masked(msgspec.to_builtins(record))
     partial.write_text(json.dumps({"version": FORMAT_VERSION, **fields}, indent=1))
     partial.replace(path)
+
+
+def _with_secrets_masked(data: Any) -> Any:
+    """Records get uploaded. A lone word is left as it is, since it names a job or a branch."""
+    if isinstance(data, dict):
+        return {key: _with_secrets_masked(value) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [_with_secrets_masked(item) for item in data]
+    return masked(data) if isinstance(data, str) and (" " in data or "://" in data) else data
 
 
 def read_record(path: Path, kind: type[Record], *, max_mib: int = 1) -> Record:

@@ -15,6 +15,7 @@ from bot.render.terminal import report_rows
 from bot.triage.report import Report
 from pipelines.errors import UserError
 from pipelines.progress import note
+from pipelines.secrets import masked
 
 _RESULTS = click.Path(path_type=Path)
 
@@ -70,7 +71,7 @@ def triage(
         from bot.render.html import render_html
 
         html.parent.mkdir(parents=True, exist_ok=True)
-        html.write_text(render_html(report), encoding="utf-8", errors="replace")
+        html.write_text(masked(render_html(report)), encoding="utf-8", errors="replace")
         note(f"Wrote {html}")
     write_job_summary(report)
     emit(lambda: report_to_json(report), lambda: report_rows(report, verbose=is_verbose()))

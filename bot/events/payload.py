@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pipelines.errors import UserError
+from pipelines.secrets import masked
 
 T = TypeVar("T")
 #: GitHub's own limit on a payload.
@@ -54,7 +55,7 @@ def set_outputs(outputs: Mapping[str, object]) -> None:
 
 
 def add_to_summary(markdown: str) -> None:
-    _append("GITHUB_STEP_SUMMARY", f"{markdown}\n")
+    _append("GITHUB_STEP_SUMMARY", f"{masked(markdown)}\n")
 
 
 def _append(variable: str, text: str) -> None:

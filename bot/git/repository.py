@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from pipelines.errors import UserError
 from pipelines.git import Git
-from pipelines.secrets import TOKEN_VARIABLES
+from pipelines.secrets import withheld_variables
 
 if TYPE_CHECKING:
     import git
@@ -29,7 +29,10 @@ class Repository(Git):
         import git
 
         repo = git.Repo(self.path, expand_vars=False)
-        repo.git.update_environment(GIT_TERMINAL_PROMPT="0", **dict.fromkeys(TOKEN_VARIABLES, ""))
+        # Its process lives on while jobs run, and they could read its variables.
+        repo.git.update_environment(
+            GIT_TERMINAL_PROMPT="0", **dict.fromkeys(withheld_variables(), "")
+        )
         return repo
 
     def commit_of(self, ref: str) -> str | None:

@@ -15,6 +15,7 @@ from bot.render.excerpt import broken_up, clipped, excerpt, outline, readable_re
 from bot.render.summary import name_of, short
 from bot.text import BODY_LIMIT, code, details, escape, fenced, link, plural, prose
 from bot.triage.report import Repair, Report, Suspect
+from pipelines.secrets import masked
 
 #: Leaves room for the marker and the footer that publishing adds.
 COMMENT_LIMIT = BODY_LIMIT - 1_536
@@ -76,7 +77,7 @@ def write_job_summary(report: Report) -> None:
     """Inside GitHub Actions, add the report to the job's page."""
     if path := os.environ.get("GITHUB_STEP_SUMMARY"):
         with Path(path).open("a", encoding="utf-8") as file:
-            file.write(render_markdown(report, _SUMMARY_LIMIT) + "\n")
+            file.write(masked(render_markdown(report, _SUMMARY_LIMIT) + "\n"))
 
 
 def _blocks(report: Report, found: list[Section], room: _Room) -> Iterator[str]:

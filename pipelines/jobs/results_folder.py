@@ -8,7 +8,7 @@ from pathlib import Path
 from pipelines.errors import UserError
 from pipelines.results.folder import is_result_file
 from pipelines.results.record import FILE_NAME, JobRecord
-from pipelines.secrets import mask_files, masked
+from pipelines.secrets import mask_files
 from pipelines.stored import read_plain_file, read_record
 
 #: Lists the files that the job left, so that no others are ever deleted.
@@ -37,10 +37,6 @@ def seal(folder: Path, record: JobRecord) -> None:
     """Mask the secrets in the results, and write the record."""
     (folder / FILE_NAME).unlink(missing_ok=True)
     mask_files(folder)
-    for name in ("problem", "shortfall", "command"):
-        setattr(record, name, (text := getattr(record, name)) and masked(text))
-    record.notes = list(map(masked, record.notes))
-    record.failed_commands = list(map(masked, record.failed_commands))
     record.write(folder)
     (folder / _MANIFEST).write_text(json.dumps(sorted(_files(folder))))
 

@@ -10,6 +10,7 @@ from xml.sax.saxutils import quoteattr
 
 import pytest
 
+from pipelines.results.record import JobRecord
 from pipelines.secrets import environment_without_secrets, mask_files, masked
 from pipelines.shell import run_logged
 
@@ -106,3 +107,10 @@ def test_a_killed_bot_leaves_no_job_running(tmp_path):
         soon((tmp_path / "pid").exists)
         bot.kill()
     soon(lambda: not Path("/proc", (tmp_path / "pid").read_text().strip()).exists())
+
+
+def test_a_stored_record_holds_no_secret_and_keeps_its_names(monkeypatch, tmp_path):
+    monkeypatch.setenv("PGPASSWORD", "postgres")
+    JobRecord("postgres", notes=["Tried postgres"]).write(tmp_path)
+    record = json.loads((tmp_path / "job.json").read_text())
+    assert (record["name"], record["notes"]) == ("postgres", ["Tried ***"])

@@ -9,6 +9,7 @@ from pipelines.environments.content import role_of
 from pipelines.environments.host import describe
 from pipelines.environments.overlay import ProjectPins, overlay_for
 from pipelines.errors import UserError
+from pipelines.revision import Revision
 
 
 @pytest.fixture
@@ -73,3 +74,24 @@ def test_a_missing_compiler_is_named(world, install, monkeypatch, tmp_path):
 )
 def test_roles(path, role):
     assert role_of(path, "onnx") == role
+
+
+def test_a_build_is_not_reused_on_another_system(world, install, monkeypatch):
+    assert [install(world.old)[1], install(world.old)[1]] == [True, False]
+    monkeypatch.setattr("pipelines.environments.host.operating_system", lambda: ["glibc", "2.17"])
+    assert install(world.old)[1]
+
+
+def test_nothing_that_the_project_rules_out_is_laid_over_its_packages(world):
+    for name, version in (("extra", "1"), ("extra", "2"), ("extra", "3"), ("runtime", "2")):
+        world.index.add(name, version, {f"{name}.py": ""})
+    world.index.add("onnx", "2.0", {"onnx/__init__.py": ""}, requires=["extra>=2"])
+
+    def laid(*limits, moved=()):
+        host, pins = describe(sys.executable), ProjectPins(limits, moved)
+        needs = overlay_for("onnx", Revision("release", "2.0"), None, host, pins).needs
+        return sorted(path.stem for path in needs.glob("*.dist-info"))
+
+    assert laid("extra<3", moved=["runtime==2"]) == ["extra-2", "runtime-2"]
+    with pytest.raises(UserError, match="cannot be installed beside extra==1"):
+        laid("extra==1")

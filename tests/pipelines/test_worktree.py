@@ -1,0 +1,77 @@
+import hashlib
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from pipelines.git import Git
+from pipelines.worktree import fill_in, worktree
+from tests.support.jobs import FINE, run_jobs
+from tests.support.repos import Repo
+
+
+def head(repo):
+    return repo.git("rev-parse", "HEAD")
+
+
+def test_submodules_are_fetched_and_a_missing_one_is_named(tmp_path):
+    inner = Repo.create(tmp_path / "inner", {"model.txt": "model"})
+    outer = Repo.create(tmp_path / "outer", {"a": "a"})
+    outer.pin_submodule("deep", "../inner", head(inner))
+    outer.pin_submodule("gone", "../absent", "1" * 40)
+    inner.commit("Later", {"model.txt": "later"})
+    repo = Repo.create(tmp_path / "project", {"a": "a"})
+    repo.pin_submodule("data", "../outer", head(outer))
+    repo.git("config", "-f", ".gitmodules", "submodule.private.update", "none")
+    repo.pin_submodule("private", "../absent", "2" * 40)
+    with worktree(repo.path, head(repo)) as tree:
+        assert fill_in(repo.path, tree) == ["the submodule data/gone"]
+        assert (tree / "data/deep/model.txt").read_text() == "model"
+    assert not any((repo.path / "data").iterdir())
+
+
+def test_the_pinned_submodule_is_a_repository_with_its_own_submodules(world, tmp_path):
+    inner = Repo.create(tmp_path / "inner", {"binding.h": "//"})
+    world.upstream.pin_submodule("docs/binding", "../inner", head(inner))
+    run = (
+        "git submodule update --init --recursive\\ntest -f third_party/onnx/docs/binding/binding.h"
+        "\\npython -m unittest test_fine"
+    )
+    tests = "import unittest\nclass Tests(unittest.TestCase):\n    def test_fine(self): pass\n"
+    repo = world.submodule_project({"test_fine.py": tests}, config=f'[job.unit]\nrun = "{run}"\n')
+    assert run_jobs(repo, "--onnx", head(world.upstream))["verdict"] == "pass"
+
+
+def test_failed_tests_are_not_excused_while_a_submodule_is_missing(world):
+    repo = world.project({"tests/test_it.py": f"{FINE}def test_data(): open('data/a')\n"})
+    repo.pin_submodule("data", "../absent", "1" * 40)
+    assert "ran without the submodule data" in run_jobs(repo)["problems"][0]["what"]
+
+
+def pointer_to(content, git_folder=None):
+    oid = hashlib.sha256(content.encode()).hexdigest()
+    if git_folder:
+        folder = git_folder / "lfs/objects" / oid[:2] / oid[2:4]
+        folder.mkdir(parents=True)
+        (folder / oid).write_text(content)
+    return f"version https://git-lfs.github.com/spec/v1\noid sha256:{oid}\nsize {len(content)}\n"
+
+
+@pytest.mark.skipif(not shutil.which("git-lfs"), reason="needs git-lfs")
+def test_large_files_come_from_the_checkout_or_its_server(tmp_path, monkeypatch):
+    files = {".gitattributes": "*.onnx filter=lfs -text\n", "lost.onnx": pointer_to("lost")}
+    files |= {".lfsconfig": "[lfs]\nfetchexclude = big\n", "big/a.onnx": pointer_to("big")}
+    server = Repo.create(tmp_path / "server", files)
+    server.commit("Add", {"far.onnx": pointer_to("far", server.path / ".git")})
+    subprocess.run(["git", "clone", "-q", server.path.as_uri(), tmp_path / "clone"], check=True)
+    repo = Repo(tmp_path / "clone")
+    repo.commit("Add", {"near.onnx": pointer_to("near", repo.path / ".git")})
+    config = (repo.path / ".git/config").read_text()
+    (tmp_path / "system").write_text('[filter "lfs"]\nprocess = git-lfs filter-process\nrequired\n')
+    monkeypatch.setitem(os.environ, "GIT_CONFIG_GLOBAL", str(tmp_path / "system"))
+    with worktree(repo.path, head(repo)) as tree:
+        assert fill_in(repo.path, tree) == ["the Git LFS file lost.onnx"]
+        assert [(tree / f"{name}.onnx").read_text() for name in ("near", "far")] == ["near", "far"]
+        assert not Git(tree).run("status", "--porcelain")
+    assert (repo.path / ".git/config").read_text() == config
