@@ -13,6 +13,7 @@ if len(sys.argv) != 2 or not Path(sys.argv[1]).is_dir():
 failed = []
 for name, *arguments in (
     ("bump", sys.argv[1]),
+    ("pins", sys.argv[1]),
     ("changes", sys.argv[1]),
     ("spec", sys.argv[1]),
     ("repair", sys.argv[1]),

@@ -15,18 +15,22 @@ from bot.pins.subject import Subject
 from bot.pins.usage import Usage
 from pipelines.revision import Revision
 
+_FOR_TESTS = re.compile(r"(?<![a-z])(?:tests?|dev)(?![a-z])")
+
 
 def caps_in_the_way(selection: Selection, target: Revision) -> list[Range]:
     """The ranges that exclude the target for being too new, but for those that are meant to."""
     package = Subject(selection.dependency).package_for(target)
     old = selection.current.version if selection.current.kind == target.kind else None
-    found = []
+    found, is_guessed = [], not selection.usage.anchors
     for each in selection.usage.ranges:
         if each.name != package or not target.version or not each.caps_below(target.version):
             continue
         is_main = each.own and not each.marker and not each.group
         is_for_old = places.names_oldest(f"{each.path} {each.group}")
         is_current = each.admits(old) if old else each.own
+        # With no pin, the old side is a guess, and the tests' own cap says what they run on.
+        is_current |= is_guessed and not each.marker and bool(_FOR_TESTS.search(each.path))
         if is_main or (is_current and not is_for_old and not places.is_vendored(each.path)):
             found.append(each)
     return found

@@ -20,7 +20,8 @@ CLAUSES = rf"(?:===|[<>=!~]=|[<>])[ \t]*+{_NUMBER}(?: *+, *+(?:[<>=!~]=|[<>]) *+
 _CLAUSE = re.compile(rf"(?P<operator>===|[<>=!~]=|[<>^~=]|)[ \t]*(?P<version>{_NUMBER})")
 _REQUIREMENT = re.compile(
     r"\s*+(?P<name>[A-Za-z0-9][\w.-]*+)(?P<extras> *\[[\w, .-]*+\])?"
-    rf"(?:[ \t]*+\(? *+(?P<clauses>{CLAUSES}) *+\)?)?\s*+(?:;(?P<marker>[^\n]*))?"
+    rf"(?:[ \t]*+\(? *+(?P<clauses>{CLAUSES}) *+\)?)?\s*+"
+    r"""(?:;(?P<marker>[ (]*+(?:[a-z_.]++ *+(?:[<>=!~]|in\b|not\b)|["'\\])[^\n]*))?"""
 )
 
 

@@ -63,7 +63,8 @@ class Source:
                 # A BOM must not count as an indent.
                 return read_yaml(self.plain, has_bom=self.text.startswith("\ufeff"))
         except Unreadable as error:
-            self.problem = str(error)
+            is_json = self.name.endswith(".json")
+            self.problem = str(error).replace("YAML", "JSON") if is_json else str(error)
         return Node("scalar")
 
     @cached_property

@@ -75,7 +75,7 @@ def test_caps_that_are_there_for_old_versions_stay(project):
         "tools/requirements.txt": "onnx<1.15\n",
         "tests/requirements.txt": "onnx<1.18  # 1.18 drops symlinks\n",
     }
-    plan = project.planned(files, old="1.17.0")
+    plan = project.planned(files, old="1.18.0")
     assert list(plan.texts) == ["tests/requirements.txt"]
     assert "1.18 drops symlinks" in plan.notes["tests/requirements.txt:1"]
     assert plan.left == {"tools/requirements.txt:1": "`onnx<1.15` still excludes 1.19.0"}
@@ -89,6 +89,11 @@ def test_a_stray_range_does_not_overrule_the_projects_pin(project, stray):
     plan = project.planned({"requirements.txt": "onnx==1.17.0", stray: text})
     assert plan.texts == {"requirements.txt": "onnx==1.19.0"}
     assert list(plan.left.values()) == ["`onnx<1.15` still excludes 1.19.0"]
+
+
+def test_a_row_of_archives_is_no_bare_requirement(project):
+    project.commit("Pin", {"deps.txt": "onnx;https://example.com/onnx/archive/v1.17.0.zip;00"})
+    assert project.usage().ranges == ()
 
 
 def test_an_excluded_target_is_refused(project):
