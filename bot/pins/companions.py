@@ -42,7 +42,7 @@ class Fit:
 
 def fit(install: Install, old: str, new: str, python: str) -> Fit:
     """Resolve one install on both sides. `old` and `new` are the dependency's requirements."""
-    others = list(install.others)
+    others = [each for each in install.others if pythons.selects(each.marker, python)]
     if solve([new, *_lines(others)], python):
         return Fit()
     needed, caveat = solve([new], python).versions, ""

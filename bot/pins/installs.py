@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from bot.pins import manifests, places
-from bot.pins.forms import inline_script
+from bot.pins.forms import inline_script, lock
 from bot.pins.pin import Pin, Span
 from bot.pins.ranges import Range
 from bot.pins.reading import read_sources
@@ -102,7 +102,10 @@ class Installs:
     def _declared_in(self, path: str) -> list[Range]:
         if path not in self._declared:
             source = self.source(path)
-            self._declared[path] = manifests.declared_in(source, conda=False) if source else []
+            # What a tool compiled is that tool's to resolve again.
+            is_written = source is not None and not lock.is_lock(source)
+            found = manifests.declared_in(source, conda=False) if source and is_written else []
+            self._declared[path] = found
         return self._declared[path]
 
     def _with_main(self, source: Source, others: list[Range]) -> tuple[Range, ...]:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 
+from packaging.markers import InvalidMarker, Marker, UndefinedComparison
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from bot.git.checkout import Tree
@@ -20,6 +22,7 @@ from pipelines.uv import UvError
 
 _KNOWN = [f"3.{minor}" for minor in range(6, 20)]
 _OLDEST_FOR_UV = 8
+_SYSTEMS = {"linux": "Linux", "win32": "Windows", "darwin": "Darwin"}
 #: The commands that read each of these files.
 _USED_BY = {
     "noxfile.py": r"\bnox +-",
@@ -72,20 +75,18 @@ def of_marker(marker: str) -> list[str]:
     """The Pythons that a marker selects on some platform, if it leaves the newest ones out."""
     if "python" not in marker:
         return []
-    from packaging.markers import InvalidMarker, Marker, UndefinedComparison
-
-    systems = [("linux", "Linux"), ("win32", "Windows"), ("darwin", "Darwin")]
-    try:
-        parsed = Marker(marker)
-        chosen = [p for p in _KNOWN if any(parsed.evaluate(_facts(p, *each)) for each in systems)]
-    except (InvalidMarker, UndefinedComparison):
-        return []
+    chosen = [p for p in _KNOWN if any(selects(marker, p, platform) for platform in _SYSTEMS)]
     return [] if _KNOWN[-1] in chosen else chosen
 
 
-def _facts(python: str, platform: str, system: str) -> dict[str, str]:
-    versions = {"python_version": python, "python_full_version": f"{python}.5"}
-    return {**versions, "sys_platform": platform, "platform_system": system, "extra": ""}
+def selects(marker: str, python: str, platform: str = sys.platform) -> bool:
+    """Whether a requirement applies there. One whose marker cannot be read is taken to."""
+    facts = {"python_version": python, "python_full_version": f"{python}.5", "extra": ""}
+    facts |= {"sys_platform": platform, "platform_system": _SYSTEMS.get(platform, "")}
+    try:
+        return not marker or Marker(marker).evaluate(facts)
+    except (InvalidMarker, UndefinedComparison):
+        return True
 
 
 class InCi:
