@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from bot.ci.executions import Execution, workflow_of
 from bot.ci.gather import Gathered
-from bot.ci.occasions import Occasion, all_hold, any_holds
+from bot.ci.occasions import Occasion, all_hold, any_holds, push_to
 from bot.ci.workflows import FOLDER, TEST, Workflow, WorkflowJob
 from bot.ci.yardstick import Yardstick
 from pipelines.results.model import Gap, JobResult
@@ -121,7 +121,7 @@ class Expectation:
         if not same or not all(other.skipped for other in same):
             return False
         # That run's skip says nothing if it was only for being a push.
-        there = Occasion(same[0].run.event, same[0].run.head_branch)
+        there = push_to(same[0].run.head_repository, same[0].run.head_branch)
         jobs = self.workflow.jobs_called(execution.job.name)
         return all(there.runs(self.workflow, job) is not False for job in jobs)
 
