@@ -80,7 +80,8 @@ def scan(tree: Tree, dependency: Dependency) -> Found:
             found.unread += more.unread
         return found
     usual = set(candidates(tree.entries, subject))
-    scripts = files_with(tree, [inline_script.OPENING], "*.py") - usual
+    has_python = any(path.endswith(".py") for path in tree.entries)
+    scripts = files_with(tree, [inline_script.OPENING], "*.py") if has_python else set()
     for source in read_sources(tree, sorted(usual | scripts | _for_patterns(tree, subject))):
         if source.path in usual:
             found.look_at(source, subject)

@@ -13,15 +13,18 @@ from bot.pins.subject import Subject
 
 NAME = "matrix"
 _VALUE = re.compile(rf" *(?:== *|v)?({VERSION}) *")
+_KEY_WORDS = constant.NAME_WORDS | {"versions"}
 _HOLDERS = ("matrix", "with", "parameters", "inputs")
 
 
 def find(source: Source, subject: Subject) -> Iterator[Pin]:
-    if not any(word in source.code for word in _HOLDERS):
+    # Most YAML files are not worth parsing.
+    keys = re.findall(r"""(?<![\w.-])([\w.-]++)["']? *+:""", source.code)
+    if not any(subject.is_named_with(key, _KEY_WORDS) for key in set(keys)):
         return
     namesakes: dict[str, bool] = {}
     for entry in source.document.walk():
-        if not subject.is_named_with(entry.name, constant.NAME_WORDS | {"versions"}):
+        if not subject.is_named_with(entry.name, _KEY_WORDS):
             continue
         values = (_VALUE.fullmatch(source.plain, *node.span) for node in _values(entry))
         for value in filter(None, values) if set(_HOLDERS) & set(entry.path) else ():

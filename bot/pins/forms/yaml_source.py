@@ -20,7 +20,7 @@ _Mapping = dict[str, Node]
 
 def find(source: Source, subject: Subject) -> Iterator[Pin]:
     # Most YAML files are not worth parsing.
-    if not any(key in source.code for key in ("url", "repository", "git:")):
+    if not any(f"{key}:" in source.code.replace('"', "") for key in ("url", *_REMOTE_KEYS)):
         return
     for table in source.document.walk():
         for mapping in _variants(table):
