@@ -98,7 +98,7 @@ class _Mender:
         return Site(path, min(node.lineno, use.line), last or use.line)
 
     def _edit(self, is_chosen: Callable[[str, Break], bool], log: Log) -> Files:
-        homes, files = Homes(self.tree, self.diff.package), {}
+        homes, files = Homes(self.tree, self.diff.package), dict(self.contents)
         for path, breaks in self.breaks.items():
             chosen = [found for found in breaks if is_chosen(path, found)]
             try:
@@ -108,7 +108,8 @@ class _Mender:
                     log.refuse(found.what, why, path, found.use.line)
         version, keeps_old = self.situation.changes.old.short_name, self.situation.keeps_old
         for compat in homes.by_folder.values():
-            if compat.wanted:
+            if compat.wanted and files != self.contents:
+                compat.existing = files.get(compat.path, compat.existing)  # it may need repair too
                 files[compat.path] = render(compat, self.diff, version, keeps_old=keeps_old)
         return {path: text for path, text in files.items() if text != self.contents.get(path)}
 

@@ -8,13 +8,14 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import PurePosixPath
 
 from bot.git.checkout import Tree
 from bot.repair.api.carry import Cargo, Piece, import_statement
 from bot.repair.editor import CannotEdit
 from bot.repair.guards import is_test
-from bot.upstream.api import Origin, parse
+from bot.upstream.api import Origin, parse, read_module
 from bot.upstream.impact.python_api import ApiDiff
 from bot.upstream.impact.python_use import PythonFile
 from bot.upstream.impact.search import paths_holding
@@ -35,6 +36,7 @@ class Compat:
     cargo: Cargo = field(default_factory=Cargo)
     #: The names that the project uses, as opposed to their helpers, each as the project spelt it.
     wanted: dict[str, str] = field(default_factory=dict)
+    is_used: bool = False
 
     @property
     def path(self) -> str:
@@ -48,8 +50,20 @@ class Compat:
             is_taken = re.search(rf"(?m)^ *(def |class )?{name}\b *[(:=]".encode(), self.existing)
             if name in cargo.meanings and is_taken and _squeezed(piece.text) not in earlier:
                 raise CannotEdit(f"{self.path} already has another {name}")
-        self.cargo.absorb(cargo)
-        self.wanted.setdefault(origin.name, spelt)
+        self.is_used = True
+        if not (
+            origin.name in self._offered and all(_squeezed(p.text) in earlier for p in cargo.pieces)
+        ):
+            self.cargo.absorb(cargo)
+            self.wanted.setdefault(origin.name, spelt)
+
+    @cached_property
+    def _offered(self) -> set[str]:
+        """What the module already has with every version, which a fallback's helpers are not."""
+        tree = parse(self.existing)
+        parts = (n.body if isinstance(n, ast.Try) else [n] for n in (tree.body if tree else []))
+        source = "\n".join(ast.unparse(statement) for part in parts for statement in part)
+        return set(read_module(source.encode(), "", is_package=False).members or ())
 
     def module_for(self, path: str, file: PythonFile) -> str:
         """How this file spells the package that holds the module."""
@@ -77,7 +91,7 @@ class Homes:
         if folder not in self.by_folder:
             for other in self.by_folder.values():
                 imports_it = rf"(?m)^(from|import) {re.escape(other.package)}\b"
-                if other.package and other.wanted and re.search(imports_it, file.text):
+                if other.package and other.is_used and re.search(imports_it, file.text):
                     return other
             home = str(folder / f"{self.name}.py")
             existing = self.tree.read([home]).get(home, b"")

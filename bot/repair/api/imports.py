@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from bot.git.checkout import Tree
-from bot.repair.editor import CannotEdit, Editor, without_items
+from bot.repair.editor import Editor, without_items
 from bot.upstream.impact.python_use import Binding, is_within
 from bot.upstream.impact.search import sources_holding
 
@@ -29,8 +29,7 @@ class Imports:
 
     def add(self, beside: Binding | None, statement: str) -> None:
         """Where that binding is made, so that an import within a function stays as lazy."""
-        if beside is None or beside.statement is None:
-            raise CannotEdit("the file does not import the package itself")
+        assert beside and beside.statement
         is_own = not re.match(rf"\w+ {self.editor.file.package}\b", statement)
         after = self.editor.last_import_from(beside.statement) if is_own else beside.statement
         added = self._added[after]

@@ -87,6 +87,8 @@ class RemovedNames:
                 self._mend_in_removed_module(use, origin, node)
             return
         assert node
+        if not (use.binding and use.binding.statement):
+            raise CannotEdit("the import that it goes through is not in sight")
         if same := self.remedies.equivalent(origin):
             self.editor.replace(node, self._spelled(same, use, origin))
         else:
@@ -170,7 +172,7 @@ class RemovedNames:
             return import_statement(same, binding.name)
         if origin.name or is_exported(binding, self.path, self.editor, self.homes.tree):
             self._carry(use, origin)
-        if not self._compat.wanted:
+        if not self._compat.is_used:
             raise CannotEdit("nothing that is used of it can be copied")
         if not origin.name and binding.name != "*":
             return self._compat_import(binding.name)
@@ -237,10 +239,11 @@ class RemovedNames:
 
     def _drop_if_dead(self, binding: Binding) -> None:
         assert binding.alias
-        is_mended_already = isinstance(binding.statement, ast.Import) and self.diff.is_removed(
-            binding.alias.name
-        )
-        if not (is_mended_already or self._is_used(binding)) and not is_exported(
-            binding, self.path, self.editor, self.homes.tree
-        ):
+        statement = binding.statement
+        assert statement
+        # `import onnx.mapping` is mended as an import; one that is tried tells if ONNX is there.
+        is_mended = isinstance(statement, ast.Import) and self.diff.is_removed(binding.alias.name)
+        if is_mended or isinstance(self.file.parents[statement], ast.Try) or self._is_used(binding):
+            return
+        if not is_exported(binding, self.path, self.editor, self.homes.tree):
             self.imports.drop(binding)

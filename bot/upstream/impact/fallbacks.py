@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from bot.upstream.api import Api
 from bot.upstream.impact.python_use import PythonFile, Use
 
-_CAUGHT = re.compile(r"ImportError|ModuleNotFoundError|AttributeError|^(Base)?Exception$")
+_CAUGHT = re.compile(r"ImportError|ModuleNotFoundError|AttributeError")
 
 
 def is_needed(use: Use, file: PythonFile, old: Api, new: Api) -> bool:
@@ -18,13 +18,14 @@ def is_needed(use: Use, file: PythonFile, old: Api, new: Api) -> bool:
         for parent, child in file.ancestors(node):
             if isinstance(parent, ast.Try) and _gets_by(parent, child, file, old, new):
                 return False
-            if isinstance(parent, ast.If | ast.IfExp) and _asks_first(parent.test, file):
+            if isinstance(parent, ast.If | ast.IfExp) and _is_avoided(parent, child, file, new):
                 return False
     return True
 
 
 def _gets_by(statement: ast.Try, child: ast.AST, file: PythonFile, old: Api, new: Api) -> bool:
-    handlers = [handler for handler in statement.handlers if _falls_back(handler)]
+    only_imports = all(isinstance(node, ast.Import | ast.ImportFrom) for node in statement.body)
+    handlers = [handler for handler in statement.handlers if _falls_back(handler, only_imports)]
     if child in handlers:
         tried = list(_names_in(statement.body, file))
         return bool(tried) and all(map(new.has, tried))
@@ -34,9 +35,10 @@ def _gets_by(statement: ast.Try, child: ast.AST, file: PythonFile, old: Api, new
     return all(old.has(name) or new.has(name) for name in _names_in(handlers, file))
 
 
-def _falls_back(handler: ast.ExceptHandler) -> bool:
+def _falls_back(handler: ast.ExceptHandler, only_imports: bool) -> bool:
     """Only another import or definition shows that the file gets by; `onnx = None` does not."""
-    if handler.type and not _CAUGHT.search(ast.unparse(handler.type)):
+    caught = ast.unparse(handler.type) if handler.type else "Exception"
+    if not (_CAUGHT.search(caught) or (only_imports and caught == "Exception")):
         return False
     return any(
         isinstance(node, ast.Import | ast.ImportFrom | ast.FunctionDef | ast.ClassDef | ast.Try)
@@ -45,10 +47,22 @@ def _falls_back(handler: ast.ExceptHandler) -> bool:
     )
 
 
-def _asks_first(test: ast.expr, file: PythonFile) -> bool:
-    calls = (node for node in ast.walk(test) if isinstance(node, ast.Call))
-    asked = [call for call in calls if ast.unparse(call.func) == "hasattr"]
-    return any(_names_in(asked, file))
+def _is_avoided(choice: ast.If | ast.IfExp, child: ast.AST, file: PythonFile, new: Api) -> bool:
+    """Whether a `hasattr` steers the new version away from this branch, or may."""
+    calls = (node for node in ast.walk(choice.test) if isinstance(node, ast.Call))
+    asked = [call for call in calls if ast.unparse(call.func) == "hasattr" and call.args[1:]]
+    owners = list(_names_in([call.args[0] for call in asked], file))
+    if not owners or child is choice.test:
+        return False
+    match choice.test:
+        case ast.Call(_, [_, ast.Constant(name)]):
+            holds = new.has(f"{owners[0]}.{name!s}")
+        case ast.UnaryOp(ast.Not(), ast.Call(_, [_, ast.Constant(name)])):
+            holds = not new.has(f"{owners[0]}.{name!s}")
+        case _:
+            return True
+    is_in_body = child in choice.body if isinstance(choice, ast.If) else child is choice.body
+    return is_in_body != holds
 
 
 def _names_in(roots: Sequence[ast.AST], file: PythonFile) -> Iterator[str]:

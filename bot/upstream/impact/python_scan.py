@@ -20,10 +20,10 @@ def rough_uses(text: str, package: str) -> list[Use]:
                 found.append((match.start(), item.dotted))
                 aliases[item.name] = item.target
     for name, target in aliases.items():
-        for match in re.finditer(rf"{re.escape(name)}((?:\.\w+)+)", text):
+        for match in re.finditer(rf"{re.escape(name)}((?:\s*\.\w+)+)", text):
             before = text[match.start() - 1 : match.start()]
             if not (before.isalnum() or before in ("_", ".")):
-                found.append((match.start(), target + match[1]))
+                found.append((match.start(), target + "".join(match[1].split())))
     line, counted, uses = 1, 0, []
     for offset, dotted in sorted(found):
         line, counted = line + text.count("\n", counted, offset), offset

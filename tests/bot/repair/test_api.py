@@ -195,7 +195,8 @@ def test_every_kind_of_use_gives_the_same_results(releases):
     (repair,) = answer["repairs"]
     assert "onnx.helper.size_of for SIZES, but for 16 it gives 2 and not 4" in repair["what"]
     assert repair["causes"][0]["sha"] == releases.cause
-    assert run_bot("fix", "--json", cwd=repo).json["files"] == []
+    repo.write({"app/later.py": CASES["exported"][0] + "to_int4(1)\n"})
+    assert run_bot("fix", "--json", cwd=repo).json["files"] == ["app/later.py"]
 
 
 def test_a_range_that_admits_the_old_version_keeps_working_there(releases):

@@ -179,8 +179,15 @@ def test_scopes_aliases_and_fallbacks_decide_what_is_a_use(onnx, changes_of):
         "assigned.py": "import onnx\nh = onnx.helper\nh.split_complex([])\n",
         "star.py": "from onnx.helper import *\nsplit_complex([])\n",
         "by_name.py": "from onnx import helper\ngetattr(helper, 'split_complex')\n",
+        "else.py": "import onnx\nx = 1 if hasattr(onnx, 'absent') else onnx.helper.split_complex\n",
         "unreached.py": attempt.format("make_node", "helper import split_complex"),
         "no_way_out.py": attempt.format("split_complex", "helper import long_gone"),
     }
     (impact,) = changes_of(project=project).impact
-    assert impact.used_at == ["assigned.py:3", "by_name.py:2", "no_way_out.py:2", "star.py:2"]
+    assert impact.used_at == [
+        "assigned.py:3",
+        "by_name.py:2",
+        "else.py:2",
+        "no_way_out.py:2",
+        "star.py:2",
+    ]
