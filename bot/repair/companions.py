@@ -26,7 +26,13 @@ def propose(situation: Situation) -> Iterator[Draft]:
         why = f"{impact.what} uses the removed {impact.detail}."
         if release and (files := moved(situation, name, release, raise_floor=True)):
             title = f"Move {name} to {release}"
-            yield Draft("companion", title, why, files, installs=f"{name}=={release}")
+            yield Draft(
+                "companion",
+                title,
+                f"{why} The project now asks for that.",
+                files,
+                installs=f"{name}=={release}",
+            )
         if situation.broken and any(name.replace("-", "_") in e for e in situation.broken.values()):
             step = f"Install {name} {release} or later." if release else "Ask its makers to adapt."
             yield Draft(advice=[f"{why} {step}"])

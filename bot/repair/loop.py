@@ -166,38 +166,47 @@ class _Loop:
 
     def told_in(self, report: Report, final: Outcomes) -> Report:
         drafts = [*(step.draft for step in self.steps), *self.remarks]
-        steps = [self._with_reach(index, final) for index in range(len(self.steps))]
+        reach = [self._with_reach(index, final) for index in range(len(self.steps))]
         dropped = list(self.dropped.values())
         is_red = bool(final.broken_since(self.start.old))
         advice = [text for draft in drafts for text in draft.advice] + dropped * is_red
         notes = [text for draft in drafts for text in draft.notes] + dropped * (not is_red)
-        untested = [text for text in steps if text]
+        untested = [remark for _, remark in reach if remark]
         return replace(
             report,
-            repairs=list(records(self.start.update, self.steps, final.passed)),
+            repairs=list(records(self.start.update, [step for step, _ in reach], final.passed)),
             alerts=_once(report.alerts, [text for draft in drafts for text in draft.alerts]),
             advice=_once(report.advice, advice + untested),
             notes=_once(report.notes, notes),
         )
 
-    def _with_reach(self, index: int, final: Outcomes) -> str | None:
-        """A remark on the edits of one step that no test bears out."""
-        step = self.steps[index]
+    def _with_reach(self, index: int, final: Outcomes) -> tuple[Step, str]:
+        """The step with all the tests that need it, and a remark on the edits that none needs."""
+        step, later = self.steps[index], self.steps[index + 1 :]
         if not step.draft.sites:
-            return None
-        tests = step.advanced
+            return step, ""
+        # What a later repair mended may have hidden this one's error all along.
+        is_hidden = bool(later) and not step.advanced
+        tests = self.start.broken.keys() if is_hidden else step.advanced
+        others, expected = (later, final) if is_hidden or not later else ([], later[0].before)
 
-        def errors_with(files: Files) -> list[str]:
+        def broken_with(files: Files) -> dict[Test, str]:
             partial = replace(step, draft=replace(step.draft, files=files))
-            after = self._run(self._on_new([*self.steps[:index], partial]), tests)
-            whole = self.steps[index + 1].before if self.steps[index + 1 :] else final
-            return [text for text in after.broken_since(whole).values() if text]
+            after = self._run(self._on_new([*self.steps[:index], partial, *others]), tests)
+            broken = after.broken_since(expected)
+            # Tests that were not asked for are missing, but not broken.
+            return {test: error for test, error in broken.items() if error or test in tests}
 
-        errors = [step.before.failed[test].text for test in tests & step.before.failed.keys()]
-        sites, is_proven = untested_sites(step.draft, errors, errors_with)
+        broken = broken_with({}) if is_hidden else {}
+        errors = [step.before.failed[t].text for t in step.advanced & step.before.failed.keys()]
+        sites, is_proven = untested_sites(
+            step.draft, [*errors, *broken.values()], lambda files: broken_with(files).values()
+        )
         is_proven &= bool(final.passed) and not any(map(stands_for_others, final.failed))
+        is_proven &= not {site.path for site in sites} & all_files(others).keys()
         why = "no test reaches them" if is_proven else "no test was seen to reach them"
-        return f"Review the untested edits at {listed(sites, 20)}: {why}." if sites else None
+        remark = f"Review the untested edits at {listed(sites, 20)}: {why}." if sites else ""
+        return replace(step, advanced=step.advanced | broken.keys()), remark
 
 
 def _once(*lists: list[str]) -> list[str]:

@@ -89,12 +89,16 @@ def test_a_package_that_uses_a_removed_name_is_moved(releases, monkeypatch):
     for version, code in (("1.0", "import onnx.mapping"), ("1.1", "import onnx"), ("1.2", "")):
         releases.index.add("surgeon", version, {"surgeon.py": code}, requires=["onnx"])
     releases.install_beside_ours("surgeon", "1.0", "import onnx.mapping", monkeypatch)
-    test = "def test_it():\n    import surgeon\n"
+    test = (
+        "def test_it():\n    import surgeon\n    from onnx.mapping import TYPES\n    print(TYPES)\n"
+    )
     repo = releases.project({"tests/test_it.py": test}, requirement="onnx==1.1.0\nsurgeon")
     answer = bump(repo)
-    (impact,) = answer["changes"]["impact"]
+    impact = answer["changes"]["impact"][-1]
     assert (impact["what"], impact["detail"]) == ("surgeon 1.0", "onnx.mapping; 1.1 does not")
     assert answer["triage"]["verdict"] == "pass"
+    assert [len(repair["fixes"]) for repair in answer["triage"]["repairs"]] == [1, 1]
+    assert answer["triage"]["advice"] == []
     assert "surgeon>=1.1" in repo.git("show", f"{answer['branch']}:requirements.txt")
 
 
