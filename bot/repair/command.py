@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
@@ -97,7 +98,8 @@ def _changed_files(folder: Path, tree: Tree, scratch: Path) -> Files | str:
 def _objection(files: Files, situation: Situation) -> str | None:
     scripts = " ".join(f"{job.setup} {job.run}" for job in situation.config.job.values())
     named = {word.strip("\"';").removeprefix("./").partition("::")[0] for word in scripts.split()}
-    pins = {pin.path for pin in situation.update.plan.base.selection.usage.pins}
+    usage = situation.update.plan.base.selection.usage
+    pins = {pin.path for pin in usage.pins} | {each.path for each in usage.ranges}
     before = situation.tree.read(files)
     for path, content in files.items():
         old, new = (
@@ -129,5 +131,7 @@ def _pytest_settings(text: str) -> list[str]:
 
 
 def _moves_pin(old: str, new: str, situation: Situation) -> bool:
-    pin = situation.changes.new.name
-    return not {line for line in old.splitlines() if pin in line} <= set(new.splitlines())
+    """Whether a line that requires the package, or names its new version, came or went."""
+    package, version = map(re.escape, (situation.changes.name, situation.changes.new.name))
+    naming = re.compile(rf"""(?im)^.*(?:(?<![\w-]){package} *(?:[<>=~!"'].*)?|{version}.*)$""")
+    return naming.findall(old) != naming.findall(new)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from bot.bump.update import Update
@@ -50,11 +51,11 @@ class Situation:
     def changes(self) -> Changes:
         return self.update.plan.changes
 
-    @property
+    @cached_property
     def tree(self) -> Tree:
         return self.update.plan.base.checkout.tree(self.update.commit)
 
-    @property
+    @cached_property
     def broken(self) -> dict[Test, str]:
         """The tests that the bump still breaks, each with its error."""
         return self.new.broken_since(self.old)

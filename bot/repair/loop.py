@@ -33,6 +33,7 @@ REPAIRS: tuple[Callable[[Situation], Iterator[Draft]], ...] = (
     command.propose,
 )
 _MOST_STEPS = 20
+_USELESS = "it mended no test"
 
 
 def repair(config: Config, trial: Trial) -> Trial:
@@ -111,7 +112,7 @@ class _Loop:
         elif after.failed.keys() & set(draft.excludes):
             self._drop(draft, "the tests that it excludes still ran")
         elif draft.needs_proof and not (step.advanced or draft.excludes):
-            self._drop(draft, "it mended no test")
+            self._drop(draft, _USELESS)
         else:
             excluded = now.excluded.union(draft.excludes)
             self.situation = replace(now, update=update, new=after, excluded=excluded)
@@ -167,10 +168,12 @@ class _Loop:
     def told_in(self, report: Report, final: Outcomes) -> Report:
         drafts = [*(step.draft for step in self.steps), *self.remarks]
         reach = [self._with_reach(index, final) for index in range(len(self.steps))]
-        dropped = list(self.dropped.values())
+        # A repair that would have helped, but for some harm, is a lead for the person who goes on.
         is_red = bool(final.broken_since(self.start.old))
-        advice = [text for draft in drafts for text in draft.advice] + dropped * is_red
-        notes = [text for draft in drafts for text in draft.notes] + dropped * (not is_red)
+        leads = [text for text in self.dropped.values() if is_red and _USELESS not in text]
+        others = [text for text in self.dropped.values() if text not in leads]
+        advice = [text for draft in drafts for text in draft.advice] + leads
+        notes = [text for draft in drafts for text in draft.notes] + others
         untested = [remark for _, remark in reach if remark]
         return replace(
             report,
