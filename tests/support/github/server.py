@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 import subprocess
 import time
 import traceback
@@ -28,7 +29,9 @@ class Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def _serve(self):
-        hub, url = self.server.hub, urlsplit(self.path)
+        hub = self.server.hub
+        # actions/checkout leaves ".git" out of the address.
+        url = urlsplit(re.sub(rf"^/{hub.repository}/", f"/{hub.repository}.git/", self.path))
         kind = "git" if url.path.startswith(f"/{hub.repository}.git/") else "api"
         kind = "download" if url.path.startswith("/_downloads/") else kind
         request = Request(self.command, url.path, dict(parse_qsl(url.query)), kind)
