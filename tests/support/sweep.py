@@ -23,7 +23,7 @@ FAULTS += ("kill-before", "kill-after")
 _STATE = ("issues", "runs", "releases", "dispatches", "statuses")
 #: With fixed dates, the same work gives the same commit ids.
 _SETTINGS = {
-    "BOT_GITHUB_TIMEOUT": "1",
+    "BOT_GITHUB_TIMEOUT": "10",
     "GIT_AUTHOR_DATE": "2027-01-01T00:00:00Z",
     "GIT_COMMITTER_DATE": "2027-01-01T00:00:00Z",
 }
@@ -71,7 +71,9 @@ def sweep(github, repo, *args, env=None, sample=5, statuses=(0,), state=end_stat
         expected, cases = copy.deepcopy(state(github)), _cases(github.requests, sample)
         for position, request, kind in cases:
             restore()
-            command, killing = Forked(*args, cwd=repo, env=env), kind.startswith("kill")
+            # Only this run is impatient: on a busy machine, a sound answer can take a second.
+            impatient = {**env, "BOT_GITHUB_TIMEOUT": "1"}
+            command, killing = Forked(*args, cwd=repo, env=impatient), kind.startswith("kill")
             call = command.kill if killing else None
             fault = github.inject(kind.replace("kill", "drop"), at=position, call=call)
             try:
