@@ -20,7 +20,7 @@ _SHORTEST_MASKED = 6
 _SECRET_NAME = re.compile(
     r"PASSW(OR)?D|PASSPHRASE|SECRET|CREDENTIAL|TOKEN(?![A-Z])|WEBHOOK|CONNECTION_?STRING"
     r"|(API|PRIVATE|ACCESS|DEPLOY|SSH|GPG|SIGNING|LICENSE)_?KEY|AUTHORIZATION"
-    r"|(^|_)(PAT|AUTH|CREDS|COOKIE|JWT|BEARER)(_|$)|_(KEY|PASS|PWD|PW|DSN)$",
+    r"|(^|_)(PAT|AUTH|CREDS|COOKIE|JWT|BEARER)(_|$)|_(PASS|PWD|PW|DSN)$|(?<!CACHE)(?<!PUBLIC)_KEY$",
     re.IGNORECASE,
 )
 #: Not secrets themselves, but ways to one. Whoever writes GitHub's files steers a workflow.
@@ -32,9 +32,11 @@ _ACCESS_NAME = re.compile(
 _INDEX_OR_PROXY = re.compile(r"(PIP|UV)_\w*(INDEX|INDEX_URL|FIND_LINKS)|\w+_PROXY", re.IGNORECASE)
 #: Keys whose issuers give them a fixed shape.
 _ISSUED_KEY = re.compile(
-    r"\b(?:(?:gh[pousr]|github_pat|hf|npm)_\w{30,}|(?:pypi|glpat|sk|xox[abps])-[\w-]{20,}"
+    r"\b(?:(?:gh[pousr]_|hf_|npm_|sk-)[^\W_]{30,}"
+    r"|(?:github_pat_|pypi-AgE|glpat-|sk-ant-|sk-proj-|xox[abps]-)[\w-]{20,}"
     r"|(?:AKIA|ASIA)[A-Z0-9]{16}\b|eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{10,})"
 )
+_SWITCHES = ("0", "1", "true", "false")
 _PRIVATE_KEY = "PRIVATE KEY-----"
 _URL_CREDENTIALS = re.compile(r"(?<=://)(?!(?<=ssh://)[^/\s:]*@)[^/\s]*@")
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]{0,200}:)([^/\s\"'<>]{1,2000})(?=@)")
@@ -72,12 +74,15 @@ def environment_without_secrets(passed: Collection[str] = ()) -> dict[str, str]:
 
 
 def _is_withheld(name: str, value: str, secrets: Collection[str]) -> bool:
-    if _SECRET_NAME.search(name) or _ACCESS_NAME.fullmatch(name):
+    if _ACCESS_NAME.fullmatch(name):
         return True
+    if _SECRET_NAME.search(name):
+        return value.lower() not in _SWITCHES
     if _INDEX_OR_PROXY.fullmatch(name):
         return False
     has_key = _PRIVATE_KEY in value or any(_secrets_within(value))
-    return has_key or any(secret in value for secret in secrets)
+    is_path = value.startswith("/")  # such as PATH, without which nothing runs
+    return has_key or (not is_path and any(secret in value for secret in secrets))
 
 
 def withheld_variables(passed: Collection[str] = ()) -> list[str]:

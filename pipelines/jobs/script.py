@@ -17,7 +17,10 @@ _AFTER_STATEMENT = '\n{ __bot_ended "$?" "$_" && : "$_"; } 2>/dev/null\n'
 _FIELDS = 9
 #: Before `&&`, these ask a question, and "no" is an answer like any other.
 _QUESTION = re.compile(r"\[|\(\(|(test|command -v|which|type|hash|grep) ")
-_RETRY = re.compile(r"[^;&|(){}\n]+\|\|[^;&|(){}]+ --(lf|last-failed|rerun-failed)\b[^;&|(){}]*")
+_RETRY = re.compile(
+    r"(python|pytest|ctest)[^;&|(){}\n]*\|\|"
+    r"[^;&|(){}]+ --(lf|last-failed|rerun-failed)\b[^;&|(){}]*"
+)
 _COMMENTS = re.compile(r"(\s*#[^\n]*(\n|$))*\s*")
 
 

@@ -39,9 +39,10 @@ def test_a_secret_is_withheld_by_name_or_value_unless_it_is_passed(monkeypatch, 
 def test_ordinary_variables_and_the_package_index_are_kept(monkeypatch):
     names = ("PWD", "TOKENIZERS_PARALLELISM", "MAX_TOKENS", "GIT_AUTHOR_NAME", "PASS_PIPELINE")
     for name in names:
-        monkeypatch.setenv(name, "1")
+        monkeypatch.setenv(name, "/opt/pypi-mirror-of-the-company/hf_models_for_all_the_slow_tests")
+    monkeypatch.setenv("SKIP_AUTH_TESTS", "true")
     monkeypatch.setenv("PIP_INDEX_URL", "https://user:made-up@example.com/simple")
-    assert environment_without_secrets().keys() >= {*names, "PIP_INDEX_URL"}
+    assert environment_without_secrets().keys() >= {*names, "SKIP_AUTH_TESTS", "PIP_INDEX_URL"}
     assert masked("the password is made-up") == "the password is ***"
 
 

@@ -151,7 +151,7 @@ class _Recorder:
         if status == _NO_TESTS and (self._failed or is_selecting()):
             status = os.EX_OK
         real = status or int(bool(self._failed))
-        self._run.end(real, self._report, finished=self._finished and status in (0, 1))
+        self._run.end(real, self._report, finished=self._finished and status in (0, 1, _NO_TESTS))
         if self._run.excused and selection()["only"] and status == 1:
             return os.EX_OK  # a few chosen tests cannot meet a coverage gate
         return status or int(self._run.stops)

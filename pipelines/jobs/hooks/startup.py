@@ -66,7 +66,8 @@ def _pass_hooks_on(subprocess: Any) -> None:
         env = options.get("env")
         if env is not None and OUTERMOST in os.environ and all(isinstance(n, str) for n in env):
             kept = {name: os.environ[name] for name in settings["variables"] if name in os.environ}
-            path = [str(FOLDER), *filter(None, str(env.get("PYTHONPATH", "")).split(os.pathsep))]
+            # Last, since pip isolates a build through a `sitecustomize` of its own.
+            path = [*filter(None, str(env.get("PYTHONPATH", "")).split(os.pathsep)), str(FOLDER)]
             options["env"] = {**kept, **env, "PYTHONPATH": os.pathsep.join(dict.fromkeys(path))}
         start(self, *args, **options)
 
