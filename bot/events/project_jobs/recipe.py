@@ -64,7 +64,9 @@ class Recipe:
     doubts: list[str] = field(default_factory=list)
 
     def install(self, arguments: Sequence[str]) -> None:
-        kept = tuple(_without(arguments, _PIP_DROPPED, _PIP_DROPPED_WITH_VALUE))
+        # No bump moves this copy of a row's runtime, and it has to read the next ONNX too.
+        words = [re.sub(r"^(onnxruntime(?:-gpu)?)==(?=[\d.]+$)", r"\1>=", w) for w in arguments]
+        kept = tuple(_without(words, _PIP_DROPPED, _PIP_DROPPED_WITH_VALUE))
         if any(UNKNOWN in word for word in kept):
             self.doubts.append(f"`pip install {_shown(kept)}` has a value that only CI knows")
             kept = tuple(word for word in kept if UNKNOWN not in word or word.startswith(".["))

@@ -52,13 +52,13 @@ runs:
     script = """\
 V=$1
 if [ "$V" = weekly ]; then pip install onnx-weekly; else
-  pip install -U pip "onnx==$V" \\
+  pip install -U pip "onnx==$V" onnxruntime==1.20.1 \\
     -e ".[$2]"
 fi
 """
     files = {CI: workflow, ".github/actions/set-up/action.yml": action, "ci/install.sh": script}
     installs, runs, found = found_in(tmp_path, files)
-    assert installs == ["onnx==1.17.0 '.[test]'", "pytest onnxruntime"]
+    assert installs == ["onnx==1.17.0 'onnxruntime>=1.20.1' '.[test]'", "pytest"]
     assert runs == ["MODE=fast python -m pytest -m 'not slow' tests"]
     assert found.jobs[0].setup == "python -m pip install --no-deps -e ."
     assert found.doubts == [
@@ -104,7 +104,7 @@ def test_only_commands_that_reach_onnx_tests_become_jobs_and_the_rest_is_said(tm
         "slow/test_c.py": TEST,
     }
     installs, runs, found = found_in(tmp_path, files)
-    assert (installs[0], runs) == ("'.[ort]'", ["python -m pytest tests"])
+    assert (installs, runs) == (["'.[ort]'", "pytest onnxruntime"], ["python -m pytest tests"])
     assert found.doubts == ["No job runs 1 test file that names ONNX, such as slow/test_c.py."]
 
 
