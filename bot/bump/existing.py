@@ -9,12 +9,14 @@ from bot.bump.baseline import doubts_about_base, doubts_about_head, excused
 from bot.bump.plan import Plan
 from bot.bump.project import Project
 from bot.bump.state import BumpState
+from bot.bump.trailers import latest_bump
 from bot.bump.update import NoBump, read_update
 from bot.bump.users import users_alert, with_alert
-from bot.config import Config
+from bot.ci.installed import versions_tested
+from bot.config import Config, Dependency
 from bot.git.branches import BRANCH_PREFIX
 from bot.git.checkout import Checkout
-from bot.github import Pull
+from bot.github import Pull, connect
 from bot.triage.report import Problem, Report
 from pipelines.errors import UserError
 
@@ -37,7 +39,8 @@ def name_suspects(config: Config, report: Report, pull: Pull, plan: Plan | None 
     if name is None:
         return report
     if report.verdict == "pass" and not report.head.pin:
-        report = replace(report, problems=[*report.problems, *_untested(config, name, pull)])
+        doubts = _untested(config.dependency_named(name), pull)
+        report = replace(report, problems=[*report.problems, *doubts])
     if not (blame.new_failures(report) or excused(report)):
         return report
     try:
@@ -56,14 +59,20 @@ def name_suspects(config: Config, report: Report, pull: Pull, plan: Plan | None 
     return _with_bisect(report, pull, plan) if blame.new_failures(report) else report
 
 
-def _untested(config: Config, name: str, pull: Pull) -> list[Problem]:
+def _untested(dependency: Dependency, pull: Pull) -> list[Problem]:
+    """Why the project's own green workflows may not speak for the new pin."""
     try:
         checkout = Checkout.here()
         checkout.fetch(pull.head_sha)
-        project = Project.read(checkout, pull.head_sha, config.dependency_named(name))
-    except UserError:  # with no clone or no pin to read, green jobs stand as they are
-        return []
-    return doubts_about_head(project.usage)
+        past = latest_bump(checkout, pull.head_sha, dependency.name)
+        if past is None:  # someone else's branch of that name
+            return []
+        usage = Project.read(checkout, pull.head_sha, dependency).usage
+        logged = versions_tested(connect(checkout), pull.head_sha, dependency.package)
+        return doubts_about_head(usage, past.new, logged)
+    except UserError as error:
+        what = f"It could not be checked that the jobs had the new pin. {error}"
+        return [Problem("", what, remedy=_AGAIN)]
 
 
 def _with_bisect(report: Report, pull: Pull, plan: Plan) -> Report:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -20,6 +21,7 @@ def snapshot(checkout: Checkout) -> str:
     bump's branch, and taking that would test the old pin as if it were the new.
     """
     git, head = checkout.git, checkout.tree().commit
+    _refuse_edited_submodules(checkout)
     with tempfile.TemporaryDirectory() as scratch:
         index = Path(git.repo.git_dir, "index")
         env = {"GIT_INDEX_FILE": f"{scratch}/index"}
@@ -32,6 +34,19 @@ def snapshot(checkout: Checkout) -> str:
     if tree == git.read_commit(head).tree.hexsha:
         return head
     return checkout.commit_tree(tree, head, "Uncommitted changes\n", same_date=True)
+
+
+def _refuse_edited_submodules(checkout: Checkout) -> None:
+    """Their edits cannot be part of the commit, so a pass would not be about the user's files."""
+    if not (checkout.root / ".gitmodules").is_file():
+        return
+    options = ("--porcelain=v2", "-z", "--untracked-files=no", "--ignore-submodules=untracked")
+    for row in checkout.git.run("--no-optional-locks", "status", *options).split("\0"):
+        if edited := re.match(r"1 .. S.M. (?:\S+ ){5}(.*)", row):
+            raise UserError(
+                f"The submodule {edited[1]} has edits that cannot be tested. Commit them there and "
+                "`git add` it, or stash them."
+            )
 
 
 def _untracked(checkout: Checkout) -> bytes:

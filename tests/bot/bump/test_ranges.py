@@ -130,6 +130,23 @@ def test_green_ci_that_still_installs_the_old_pin_proves_nothing(library, github
     assert "No job is shown to have run with onnx 1.2.0" in report["problems"][0]["what"]
 
 
+@pytest.mark.parametrize(
+    ("said", "verdict"),
+    [
+        ("Successfully installed numpy-2.0.0 onnx-1.2.0 onnx-ir-0.1.0", "pass"),
+        (" + onnx==1.2.0", "pass"),
+        (" + onnx==1.2.0\nSuccessfully installed onnx-1.1.0", "incomplete"),
+        (" + onnxruntime==1.2.0", "incomplete"),
+    ],
+)
+def test_with_a_range_only_a_log_shows_what_ci_installed(github, library, said, verdict):
+    repo = github.publish(library("onnx>=1.0", PASSING))
+    bump(repo, "--no-test", "--from", "1.1.0")
+    for on in (github.head(), github.pulls[0]):
+        github.add_run(on, {"test": "success"}, logs={"test": f"{said}\n=== 1 passed in 1s ==="})
+    assert fork_bot("triage", "--pr", 1, "--json", cwd=repo, status=None).json["verdict"] == verdict
+
+
 def test_bot_test_takes_what_the_range_admits(library):
     done = fork_bot("test", "--json", cwd=library("onnx<1.2", PASSING))
     assert done.json["head"]["pin"] == "1.1.0"

@@ -59,3 +59,11 @@ def test_a_trunk_with_another_name_has_to_be_named(world):
     assert "--against" in triage(repo, status=2).stderr
     repo.commit("Break it", {"table.py": "TYPES = []\n"})
     assert triage(repo, "--against", "trunk", status=1).json["verdict"] == "fail"
+
+
+def test_edits_inside_a_submodule_are_not_passed_over(world):
+    repo = world.submodule_project()
+    repo.git("submodule", "update", "--init", "-q")
+    next(repo.path.glob("*/*/VERSION_NUMBER")).write_text("edited")
+    refusal = fork_bot("test", "--uncommitted", cwd=repo, status=2).stderr
+    assert "has edits that cannot be tested" in refusal
