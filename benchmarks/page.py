@@ -7,10 +7,11 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from benchmarks.measure import BOT, measure, show
-from tests.support.browser import CHROMIUM, browser
+from tests.support.browser import CHROMIUM, Page, browser
 from tests.support.results import PASS, fail, write_job
 
 FAILURES = 5_000
@@ -22,29 +23,37 @@ def _write_page(folder: Path, reason: Callable[[], str]) -> Path:
     write_job(folder / "base/unit", dict.fromkeys(tests, PASS))
     write_job(folder / "head/unit", {test: fail(reason(), TRACEBACK) for test in tests})
     command = [BOT, "triage", "--head", "head", "--base", "base", "--html", "report.html"]
-    show("  writing it", measure(command, cwd=folder).cpu_seconds, "CPU s")
+    show("  writing it", measure(command, cwd=folder, statuses=[1]).cpu_seconds, "CPU s")
     return folder / "report.html"
 
 
-def _seconds(action: Callable[[], object]) -> float:
-    start = time.perf_counter()
+def _cost(page: Page, action: Callable[[], object]) -> tuple[float, float]:
+    """Seconds from a real input event until the page is painted, and the page's own CPU seconds."""
+
+    def busy() -> float:
+        metrics = page.call("Performance.getMetrics")["metrics"]
+        return next(metric["value"] for metric in metrics if metric["name"] == "ThreadTime")
+
+    cpu, start = busy(), time.perf_counter()
     action()
-    return time.perf_counter() - start
+    return time.perf_counter() - start, busy() - cpu
+
+
+def _show(name: str, cost: tuple[float, float]) -> None:
+    show(f"  {name}", cost[0], "s", at_most=0.2, beside=f"{cost[1]:.3f} CPU s in the page")
 
 
 def _time(name: str, reason: Callable[[], str]) -> None:
-    """Each time runs from the real input event until the page has been painted again."""
     print(f"HTML report, {FAILURES:,} failures {name}")
     with tempfile.TemporaryDirectory() as folder, browser() as page:
-        path = _write_page(Path(folder), reason)
-        show("  opening it", _seconds(lambda: page.open(path)), "s")
+        page.open(_write_page(Path(folder), reason))
+        page.call("Performance.enable")
         page.click("#search")
-        show("  first Tab", _seconds(lambda: page.press("Tab")), "s", at_most=0.2)
-        page.open(path)
+        _show("first Tab", _cost(page, partial(page.press, "Tab")))
         page.click("#search")
-        keys = [_seconds(lambda key=key: page.press(key)) for key in "e check_model 49"]
-        show("  first key in the search box", keys[0], "s", at_most=0.2)
-        show("  slowest later key", max(keys[1:]), "s", at_most=0.2)
+        first, *later = [_cost(page, partial(page.press, key)) for key in "e check_model 49"]
+        _show("first key in the search box", first)
+        _show("slowest later key", max(later))
 
 
 def main() -> None:

@@ -16,6 +16,8 @@ from bot.triage.report import Failure, Problem, Report
 from pipelines.progress import without_controls
 
 Data = dict[str, Any]
+#: A longer traceback gets an excerpt above it.
+_SHORT = 10
 
 
 def web_address(url: str | None) -> str:
@@ -69,6 +71,7 @@ def _item(failure: Failure) -> Data:
         jobs=", ".join(failure.jobs) if failure.test else "",
         says=failure.evidence,
         text=failure.details or failure.reason,
+        gist="\n".join(excerpt(failure, _SHORT)) if failure.details.count("\n") > _SHORT else "",
         command=failure.reproduce,
         url=web_address(failure.url),
         link=f"Log, line {failure.log_line:,}" if failure.log_line else "",

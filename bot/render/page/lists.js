@@ -16,6 +16,7 @@ function drawItem(item, open) {
   if (!item.text && !item.url) return element("div", "item", heading);
   const body = () => [
     element("p", "", marked(item.says), " ", item.url && link(item.link ?? "Job log", item.url)),
+    item.gist && element("pre", "", marked(item.gist)),
     item.command && command(item.command),
     item.text && element("pre", "", marked(item.text)),
   ];
@@ -52,7 +53,7 @@ const sizeOf = (groups) => groups.reduce((sum, group) => sum + group.items.lengt
 function drawList(list, hits) {
   const total = number(sizeOf(list.groups));
   const count = words.length ? `${number(sizeOf(hits))} of ${total}` : total;
-  const causes = list.prose ? "" : `, ${plural(hits.length, "cause")}`;
+  const causes = list.prose || sizeOf(list.groups) === 1 ? "" : `, ${plural(hits.length, "cause")}`;
   const title = element("h2", "", list.title, " ", element("span", "quiet count", count + causes));
   const open = hits.length === 1 && (list.blocks || words.length > 0);
   const cards = element("div");
