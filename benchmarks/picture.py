@@ -24,6 +24,8 @@ WIDTH, HEIGHT = 980, 720
 def _bump_example(project: Path, options: list[str]) -> str:
     """The web page for the example's bump, before any repair."""
     shutil.copytree(ROOT / "examples/model-tools", project)
+    config = project / ".github/bot.toml"
+    config.write_text(config.read_text().partition("[job.matrix]")[0])  # it would be out of view
     git = ["git", "-C", project, "-c", "user.name=example", "-c", "user.email=example@example.com"]
     for command in ("init -q -b main", "add .", "commit -q --no-gpg-sign -m Start"):
         subprocess.run([*git, *command.split()], check=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 import sys
 import textwrap
@@ -26,6 +27,9 @@ _STYLES: dict[Role, str] = {
     "quiet": "dim",
     "command": "cyan",
 }
+_QUOTED = re.compile("`[^`]+`")
+#: Stands for a space at which no line may break. `printable` leaves none in any text.
+_GLUE = "\0"
 _Room = TypeVar("_Room")
 
 
@@ -69,7 +73,7 @@ def _height(rows: Iterable[Row]) -> int:
 
 
 def _wrapped(row: Row, width: int) -> list[str]:
-    """Commands and long words stay whole, so that they can be copied."""
+    """Commands, quoted code and long words stay whole, so that they can be copied."""
     text = printable(row.text)
     if row.role == "command" or len(row.margin) + len(text) <= width:
         return [row.margin + text]
@@ -77,7 +81,8 @@ def _wrapped(row: Row, width: int) -> list[str]:
     wrapper = textwrap.TextWrapper(
         width, row.margin, hanging, break_long_words=False, break_on_hyphens=False
     )
-    return wrapper.wrap(text)
+    glued = _QUOTED.sub(lambda quoted: quoted[0].replace(" ", _GLUE), text)
+    return [line.replace(_GLUE, " ") for line in wrapper.wrap(glued)]
 
 
 def show_on_terminal(rows: Iterable[Row]) -> None:

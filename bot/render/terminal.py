@@ -40,6 +40,7 @@ ROOMS = (
     Room(causes=3, lines=8, items=8, background=8, suspects=MAX_SUSPECTS),
     Room(causes=3, lines=8, items=8, background=8),
     Room(causes=3, lines=6, items=8, background=2),
+    Room(causes=3, lines=6, items=8, background=1),
     Room(causes=3, lines=6, items=8),
     Room(causes=3, lines=4, items=4),
     Room(causes=3, lines=4, items=3),

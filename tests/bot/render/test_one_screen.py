@@ -159,12 +159,13 @@ def on_terminal(*arguments, **variables):
 
 
 def test_only_a_terminal_gets_colour_and_wrapping(tmp_path):
-    write_job(tmp_path / "unit", {"a": fail("ValueError: " + "word " * 30)})
+    write_job(tmp_path / "unit", {"a": fail("ValueError: " + "word " * 30 + f"`{'x ' * 20}`")})
     command = ("-m", "bot", "triage", "--head", tmp_path)
     shown = on_terminal(*command)
     lines = re.sub(r"\x1b\[[\d;]*m", "", shown).splitlines()
     assert "\x1b[1;33mNot ready" in shown
     assert max(len(line) for line in lines if "$ " not in line) <= 60
+    assert f"`{'x ' * 20}`" in shown
     in_actions = on_terminal(*command, GITHUB_ACTIONS="true", GITHUB_STEP_SUMMARY="")
     assert "\x1b" not in in_actions and "word " * 29 in in_actions
 
