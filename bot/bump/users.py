@@ -35,5 +35,5 @@ def _cap_advice(plan: Plan) -> str:
     command += ["--from", old, "--to", old, "--blocked-by", new]
     return (
         f"Until this is mended, keep your users on {old} with a cap, which a later bump lifts: "
-        + shlex.join(command)
+        + f"`{shlex.join(command)}`"
     )

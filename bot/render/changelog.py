@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from bot.render.changelog_impact import impact_lines
-from bot.render.changelog_style import CommitMessage, Markdown, Plain
+from bot.render.changelog_style import Brief, CommitMessage, Markdown, Plain
 from bot.text import BODY_LIMIT, plural
 from bot.upstream.changes import Changes
 from bot.upstream.commits import Commit
@@ -65,7 +65,7 @@ def in_brief(changes: Changes) -> list[str]:
 
 
 def impact_in_brief(changes: Changes) -> list[str]:
-    return impact_lines(changes.impact, Plain(changes.web_url))
+    return impact_lines(changes.impact, Brief(changes.web_url))
 
 
 def _render(changes: Changes, style: Plain, limit: int, *, commits: bool = True) -> str:

@@ -63,7 +63,7 @@ def _reach(impact: Impact, style: Plain) -> str:
         parts.append(f"{plural(count, 'lowering emits', 'lowerings emit')} it")
     if impact.places:
         shown = _PLACES_OF_A_NAME if impact.kind == "api" else _PLACES
-        places = _some(list(map(style.code, impact.used_at[:shown])), len(impact.places), shown)
+        places = _some(style.places(impact.used_at[:shown]), len(impact.places), shown)
         parts.append(f"{_VERBS[impact.kind]} at {places}")
     return ", and ".join(parts)
 

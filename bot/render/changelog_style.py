@@ -26,6 +26,9 @@ class Plain:
     def strong(self, text: str) -> str:
         return text
 
+    def places(self, places: Sequence[str]) -> list[str]:
+        return list(map(self.code, places))
+
     def sha(self, sha: str) -> str:
         return sha[:8]
 
@@ -49,6 +52,19 @@ class Plain:
 
     def section(self, heading: str, lines: Sequence[str], *, folded: bool) -> str:
         return "\n".join([heading, *(f"  {line}" for line in lines)])
+
+
+class Brief(Plain):
+    """For the end of a report, where room is short."""
+
+    def places(self, places: Sequence[str]) -> list[str]:
+        """Each file is named once, before its lines."""
+        shown, last = [], ""
+        for place in places:
+            path, _, line = place.rpartition(":")
+            shown.append(line if path == last else self.code(place))
+            last = path
+        return shown
 
 
 class CommitMessage(Plain):

@@ -168,7 +168,7 @@ def _did_not_fail_at_base(
         return failure.judged("new", _elsewhere(base, old_name) or "Passes at the base.")
     if old_name in before.skipped:
         return failure.judged("new", "Is skipped at the base.")
-    if before.gaps:
+    if before.gaps and not before.log_names_every_failure:
         return failure.judged("unknown", f"At the base, this job {before.gaps[0].what}.")
     if failure.test != WHOLE_JOB and WHOLE_JOB in before.faults:
         evidence = "At the base, this job failed before it could report this test."

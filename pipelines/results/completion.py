@@ -39,6 +39,7 @@ def check_finished(part: JobResult, patterns: Sequence[str] = ()) -> None:
     was_watched = bool(part.record and part.record.runs is not None and not part.gaps)
     if part.logs:
         consult_logs(part, patterns)
+        part.log_names_every_failure = not (part.record or part.files) and _runners_finished(part)
     if was_watched:
         part.gaps = []  # a crash in the log was a failed test's own, since its runner finished
     elif not part.gaps and not (part.record and part.record.exit_status == 0 and not part.faults):
@@ -106,6 +107,18 @@ def early_end_of_report(path: Path, report: JobResult) -> list[Gap]:
     if report.faults and report.skipped and _holds(path, _NEVER_STARTED):
         return [Gap("lists tests that never started after a failure", remedy=RUN_EVERY_TEST)]
     return []
+
+
+def _runners_finished(part: JobResult) -> bool:
+    from pipelines.results.tallies import read_steps
+
+    try:
+        steps = [step for log in part.logs for step in read_steps(log)]
+    except UserError:
+        return False
+    sessions = [session for step in steps for session in step.sessions]
+    named = sum(session.failed for session in sessions) == len(part.faults)
+    return bool(sessions) and named and all(session.finished for session in sessions)
 
 
 def _early_ends_of_log(log: Path, part: JobResult) -> Iterator[Gap]:

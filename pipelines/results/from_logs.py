@@ -137,7 +137,7 @@ def consult_logs(part: JobResult, patterns: Sequence[str]) -> None:
     name_subtests(part, causes)
     if known_gaps:
         part.gaps = known_gaps
-        if causes and not known_gaps[0].excerpt:
+        if causes and causes[0].kind != "test" and not known_gaps[0].excerpt:
             known_gaps[0].excerpt = causes[0].fault.text
     # A record says how the job ended. Without one, and without a report, the log is all there is.
     log_is_all = not part.record and not part.files

@@ -108,6 +108,8 @@ class JobResult:
     logged: Counter[Outcome] = field(default_factory=Counter)
     #: For a base: the earlier commit that this result is from, since the base has none.
     from_ancestor: str | None = None
+    #: It left only a log, in which every runner finished and each failed test is named.
+    log_names_every_failure: bool = False
     #: It ran to its end, and nothing failed.
     succeeded: bool = False
     #: Its CI service calls it failed, whatever its reports say.

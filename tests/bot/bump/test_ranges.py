@@ -90,7 +90,7 @@ def test_broken_users_are_named_first_and_a_cap_is_offered_and_lifted(world, lib
     repo = library("onnx>=1.0")
     triage = bump(repo)["triage"]
     assert triage["alerts"][0].startswith("Your users are broken today: onnx>=1.0")
-    offered = shlex.split(triage["advice"][-1].partition(": ")[2])
+    offered = shlex.split(triage["advice"][-1].split("`")[1])
     capped = bump(repo, *offered[2:])
     assert (capped["title"], capped["triage"]["verdict"]) == ("Cap onnx below 1.2.0", "pass")
     repo.git("merge", "-q", BRANCH)

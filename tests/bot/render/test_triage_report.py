@@ -138,3 +138,9 @@ def test_the_report_survives_json_and_its_verdict_cannot_be_forged():
 def test_a_damaged_report_is_refused(change):
     with pytest.raises(UserError):
         report_from_json(report_to_json(report_with("a")) | change)
+
+
+def test_a_command_in_advice_can_be_copied_from_the_page():
+    page = render_html(Report(advice=["Set `<b>`, then run `bot test`"]))
+    assert "Set <code>&lt;b&gt;</code>, then run " in page
+    assert '<pre>bot test</pre><button class="copy">' in page

@@ -4,9 +4,10 @@ import sys
 
 import pytest
 
+from bot.ci.folders import triage_folders
 from pipelines.results.folder import read_results
 from tests.support.ci import pytest_log, step_log
-from tests.support.results import PASS, fail, write_job
+from tests.support.results import PASS, categories, fail, write_job
 
 
 def read(folder):
@@ -142,3 +143,12 @@ def test_lit_s_tests_have_names_and_their_own_reports(tmp_path):
 def test_lit_s_log_does_not_repeat_its_report(tmp_path):
     cases = {"Onnx-Mlir.conv::a.mlir": fail("m")}
     assert list(read(write_job(tmp_path / "unit", cases, lit_log("a.mlir"))).faults) == list(cases)
+
+
+@pytest.mark.parametrize(("totals", "category"), [(True, "new"), (False, "unknown")])
+def test_a_failure_is_new_if_lit_finished_without_it_at_the_base(tmp_path, totals, category):
+    ending = "\nTotal Discovered Tests: 3\n  Passed: 2 (66.67%)\n  Failed: 1 (33.33%)\n"
+    write_job(tmp_path / "base/unit", log=lit_log("old.mlir") + ending * totals)
+    write_job(tmp_path / "head/unit", log=lit_log("old.mlir", "add.mlir"))
+    report = triage_folders(tmp_path / "head", tmp_path / "base")
+    assert categories(report) == {" conv/add.mlir": category, " conv/old.mlir": "broken-at-base"}
