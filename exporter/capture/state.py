@@ -9,6 +9,7 @@ import inspect
 import itertools
 import logging
 import operator
+import sys
 from collections.abc import Iterator
 from types import CellType, CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -132,7 +133,8 @@ class Snapshot:
         self._own = [(x, _contents(x)) for x in self.objects if _is_holder(x)]
         self._globals: list[tuple[Any, list[Any]]] = []
         self._lru_caches: list[tuple[Any, Any]] = []
-        self._codes: set[CodeType] = set()
+        # The walk in `watch` ends at the code that runs the model: what called that is not running.
+        self._codes: set[CodeType] = {sys._getframe(1).f_code}
 
     def watch(self, frame: FrameType | None) -> None:
         """Note the globals of the running code, before it can store anything there."""

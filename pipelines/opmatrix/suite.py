@@ -50,6 +50,7 @@ def child(pytestconfig: pytest.Config) -> Iterator[Child]:
         stages.prepare()
     finally:
         gc.freeze()
+        gc.set_threshold(20_000)
         gc.enable()
     option = pytestconfig.getoption
     running = Child(seconds=option("stage_timeout"), uses_cuda=option("device") == "cuda")
