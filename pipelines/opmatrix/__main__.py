@@ -16,6 +16,10 @@ _PACKAGE = Path(__file__).parent
 _ROOT = _PACKAGE.parent.parent
 #: Each worker spends seconds importing PyTorch, which a short run does not earn back.
 _MAX_WORKERS = {"quick": 4, "full": 16, "cuda": 4}
+#: Cases run in a child process, so these would only add their cost to each of thousands.
+_UNUSED_PLUGINS = (
+    "cacheprovider faulthandler logging threadexception unittest unraisableexception warnings"
+)
 
 
 def _shard(text: str) -> str:
@@ -62,7 +66,7 @@ def _isolate() -> None:
 
 def _pytest_arguments(options: argparse.Namespace) -> list[str]:
     workers = _workers(options)
-    plugins = ["no:cacheprovider", "no:warnings", "no:logging", "pipelines.opmatrix.plugin"]
+    plugins = [*(f"no:{name}" for name in _UNUSED_PLUGINS.split()), "pipelines.opmatrix.plugin"]
     return [
         str(_PACKAGE / "suite.py"),
         *("-c", os.devnull, f"--rootdir={_ROOT}", f"--confcutdir={_PACKAGE}", "--noconftest"),
@@ -70,7 +74,7 @@ def _pytest_arguments(options: argparse.Namespace) -> list[str]:
         "--import-mode=importlib",
         *(argument for plugin in plugins for argument in ("-p", plugin)),
         *(["-p", "xdist.plugin", f"-n{workers}", "--dist=worksteal"] if workers > 1 else []),
-        *("-q", "--assert=plain", "--tb=short", "--capture=sys", "-rN"),
+        *("-q", "--assert=plain", "--tb=short", "--capture=no", "-rN"),
         *("-o", "junit_suite_name=opmatrix", f"--junitxml={options.out / REPORT_FILE}"),
         *(["--full"] if options.full else []),
         *([f"-k={options.k}"] if options.k else []),
