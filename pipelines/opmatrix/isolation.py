@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import multiprocessing
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -20,6 +21,16 @@ def enter_stage(stage: str) -> None:
     """Name what the child does next, and give it the whole time limit for that."""
     if _announce:
         _announce(stage)
+
+
+@contextlib.contextmanager
+def untimed() -> Iterator[None]:
+    """Stop the stage's clock for work that is no part of the case."""
+    seconds_left = signal.alarm(0)
+    try:
+        yield
+    finally:
+        signal.alarm(seconds_left)
 
 
 def _serve(pipe: Connection, parent_end: Connection, stage: Any, seconds: int) -> None:

@@ -16,6 +16,7 @@ from exporter.torch_private import pytree
 from pipelines.opmatrix import tolerances
 from pipelines.opmatrix.cases import Sample
 from pipelines.opmatrix.devices import use_full_precision
+from pipelines.opmatrix.isolation import untimed
 from pipelines.opmatrix.own_cases import OWN_CASES
 from pipelines.opmatrix.program import Program, Tensors
 
@@ -30,7 +31,8 @@ class NoSuchSample(Exception):
 @functools.cache
 def opinfos() -> dict[str, Any]:
     use_full_precision()  # first, because PyTorch's test package freezes these settings
-    from torch.testing._internal import common_methods_invocations as module
+    with untimed():
+        from torch.testing._internal import common_methods_invocations as module
 
     # Reseeding inside the operator belongs to PyTorch's tests, not to the operator.
     module.wrapper_set_seed = lambda op, *args, **kwargs: op(*args, **kwargs)
