@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import pathlib
 from collections.abc import Sequence
 
 import sympy
@@ -10,6 +11,7 @@ import sympy
 from exporter.capture.formulas import Ranges, value_at
 from exporter.capture.merge import Piece, merged
 from exporter.capture.paths import Path
+from exporter.capture.program import Program
 from exporter.errors import ExportError
 from exporter.graph import symbols
 from exporter.graph.builder import Graph
@@ -39,14 +41,24 @@ def _piece(
     path: Path, everywhere: list[sympy.Basic], checks: dict[Path, list[sympy.Basic]]
 ) -> Piece:
     """The graph from this path down. Its last output is a zero that depends on the checks."""
-    g, dimensions = path.program.recorder.g, path.program.dimensions
+    g = path.program.recorder.g
     conditions = dict.fromkeys([*everywhere, *checks[path]])
-    zeros = [g.check(symbols.evaluate(g, x), dimensions.readable(x)) for x in conditions]
+    zeros = [g.check(symbols.evaluate(g, x), _text(x, path.program)) for x in conditions]
     g.main.outputs.append((sum(zeros[1:], zeros[0]) if zeros else g.const([0])).shaped([1]))
     piece = Piece(g, [symbols.evaluate(g, condition) for condition in path.forks])
     for other in reversed(path.forks.values()):
         piece = merged(piece, _piece(other, everywhere, checks))
     return piece
+
+
+def _text(condition: sympy.Basic, program: Program) -> str:
+    """A formula over data has no names that the user knows, so the line that needs it is added."""
+    text = program.dimensions.readable(condition)
+    lines = (x.location for x in program.guards if x.is_about_data and x.condition == condition)
+    location = next(lines, None)
+    if location is None:
+        return text
+    return f"{text} at {pathlib.Path(location.file).name}:{location.line}"
 
 
 def _checks(path: Path, root: Path) -> list[sympy.Basic]:

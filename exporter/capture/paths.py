@@ -65,11 +65,14 @@ class _Explorer:
         pending = collections.deque([root])
         while pending:
             path = pending.popleft()
-            self._fork(path)
+            # Beyond a side that serves only some sizes of its own, there are endless others.
+            if path is root or not _fixed_formulas(path.program) - _fixed_formulas(program):
+                self._fork(path)
             pending += path.forks.values()
         if not root.forks and (error := _fixed_dimension(program, by_branches=True)):
             raise error
-        _warn_of_fixed_formulas(program)
+        for guard in {x for path in root.walk() for x in _fixed_formulas(path.program)}:
+            _warn(program, guard, "Python code needs that as a plain number")
         return root
 
     def _run(self, trial: Trial) -> Program:
@@ -77,6 +80,7 @@ class _Explorer:
         while True:
             self._runs += 1
             program = self._capture(dataclasses.replace(trial, raising=frozenset(self._raising)))
+            self._raising |= program.recorder.sizes.raising
             retry = program.error and self._runs < _MAX_RUNS and self._retry(program)
             if not retry:
                 return program
@@ -141,12 +145,11 @@ def _give_up(program: Program, guard: Guard, error: ExportError) -> None:
         _warn(program, guard, f"otherwise {error}")
 
 
-def _warn_of_fixed_formulas(program: Program) -> None:
-    """A loop such as `for i in range(n // 64)` is unrolled for the example's count."""
+def _fixed_formulas(program: Program) -> set[Guard]:
+    """A loop such as `for i in range(n // 64)` is unrolled for one count."""
     optional = {x.symbol for x in program.dimensions if x.optional and not x.is_counter}
-    for guard in program.guards:
-        if not (guard.is_branch or guard.operator or guard.condition.free_symbols <= optional):
-            _warn(program, guard, "Python code needs that as a plain number")
+    fixed = (x for x in program.guards if not (x.is_branch or x.operator))
+    return {x for x in fixed if not x.condition.free_symbols <= optional}
 
 
 def _warn(program: Program, guard: Guard, why: str) -> None:

@@ -14,7 +14,9 @@ from types import FrameType
 from typing import Any
 
 import sympy
+import torch
 
+from exporter.capture.assertions import raising_answer
 from exporter.capture.call import Call
 from exporter.capture.general_case import LARGE, generalised
 from exporter.errors import ExportError, Location, current_location, user_frame
@@ -26,6 +28,7 @@ from exporter.torch_private import (
     new_unknown_size,
 )
 
+_MESSENGERS = ("sizes.py", "sym_node.py", "symbolic_shapes.py", "python_calls.py", torch.__file__)
 _MOST_QUESTIONS = 256
 _ABOUT_STRIDES = re.compile("contiguous|strides|memory_format|channels_last|overlapping|_perm$")
 _TRUTHS = (sympy.true, sympy.false)
@@ -101,6 +104,7 @@ class Sizes(ShapeEnv):
         self.values: dict[sympy.Symbol, Scope] = {}
         #: Hears of the user's code that needs a symbolic number, and whether only to compare it.
         self.on_question: Callable[[FrameType, bool], None] = lambda *_: None
+        self.raising = set(trial.raising)
         self._trial = trial
         self._noted = 0
         self._general: dict[sympy.Basic, sympy.Basic] = {}
@@ -159,6 +163,8 @@ class Sizes(ShapeEnv):
         is_about_data = not question.free_symbols <= examples.keys()
         if is_about_data and (self.in_body or options.get("fallback_value") is not None):
             return None
+        if (raising := _raising_answer(site)) is not None:
+            self.raising.add((site, raising))
         answer = self._guess(site) if is_about_data else bool(question.xreplace(examples))
         condition = question if answer else negation(question)
         self._decided |= {condition: sympy.true, negation(condition): sympy.false}
@@ -175,7 +181,7 @@ class Sizes(ShapeEnv):
                 DATA_DEPENDENT, "aten::item", current_location()
             )
             raise self.refusal
-        return (site, True) not in self._trial.raising
+        return (site, True) not in self.raising
 
     def _generalised(self, question: Any) -> sympy.Basic:
         if question not in self._general:
@@ -221,6 +227,12 @@ def _site() -> tuple[Any, ...]:
     frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
     inside = itertools.takewhile(lambda frame: frame.f_code is not Call.run.__code__, frames)
     return tuple((frame.f_code, frame.f_lasti) for frame in inside)
+
+
+def _raising_answer(site: tuple[Any, ...]) -> bool | None:
+    """What the code that asked does with the answer. The frames inside it only pass it on."""
+    askers = (x for x in site if not x[0].co_filename.endswith(_MESSENGERS))
+    return raising_answer(*next(askers, site[0]))
 
 
 def holds(condition: Any) -> bool:
