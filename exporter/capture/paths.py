@@ -108,6 +108,8 @@ class _Explorer:
             is_new = guard.is_branch and guard.condition not in path.settled
             if not is_new or (guard.site, not guard.answer) in self._raising:
                 continue
+            if _is_about_huge_tensors(guard):
+                continue
             given = [*path.given, *path.forks, negation(guard.condition)]
             trial = _opposite(path, index, given)
             if trial is not None and (other := self._other_side(path.program, guard, trial)):
@@ -131,6 +133,12 @@ class _Explorer:
                 return other
         _give_up(program, guard, error)
         return None
+
+
+def _is_about_huge_tensors(guard: Guard) -> bool:
+    """Models work round 32-bit indices layer by layer, and each time would double the paths."""
+    limits = guard.condition.atoms(sympy.Number)
+    return not guard.is_about_data and any(abs(limit) >= 2**31 - 1 for limit in limits)
 
 
 def _give_up(program: Program, guard: Guard, error: ExportError) -> None:

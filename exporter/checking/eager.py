@@ -23,6 +23,7 @@ from exporter.capture.transcript import Transcript, digest
 from exporter.torch_private import HigherOrderOperator, is_custom_operator
 
 _PRODUCTS = frozenset([functional.linear, torch.addmm, torch.conv1d, torch.conv2d, torch.conv3d])
+_UNINITIALISED = frozenset([torch.empty, torch.empty_like, torch.Tensor.new_empty])
 #: Below this many elements in its operands, a product costs less than working out its shape.
 _LARGE = 1 << 15
 #: Tensors of up to this many elements are saved even if the capture saw no write to them.
@@ -150,6 +151,8 @@ class _Calls(Transcribing):
             tensors = [x for x in leaves(args) if isinstance(x, torch.Tensor)]
             if sum(x.numel() for x in tensors) > _LARGE and tensors[0].numel():
                 return _zeros_like_result(func, args, kwargs)
+        if func in _UNINITIALISED:  # the graph has zeros there
+            return func(*args, **kwargs).zero_()
         try:
             return func(*args, **kwargs)
         except NotImplementedError:
