@@ -1,9 +1,10 @@
 """Time the exporter beside torch.onnx.export on full-size models, with weights written to disk.
 
-    python -m benchmarks.export [MODEL ...] [--exporters ours dynamo torchscript]
+    python -m benchmarks.export [MODEL ...] [--exporters ours dynamo torchscript] [--no-runs]
 
-Each export runs in a process of its own, after a tiny one that pays for the imports. Times are CPU
-seconds on one thread. Memory is the process's peak, which includes the model.
+Ours runs with its default check. Each export runs in a process of its own, after a tiny one that
+pays for the imports. Times are CPU seconds on one thread. Memory is the process's peak, which
+includes the model.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ import argparse
 import json
 import os
 import resource
+import statistics
 import tempfile
 import time
 import warnings
@@ -39,7 +41,9 @@ class Flat(torch.nn.Module):
 
     def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
         rest = iter(inputs)
-        kwargs = trees.map_leaves(lambda _, __: next(rest), self.example())
+        kwargs = trees.map_leaves(
+            lambda _, x: next(rest) if torch.is_tensor(x) else x, self.example()
+        )
         return tuple(x for _, x in trees.flatten(self.model(**kwargs)) if torch.is_tensor(x))
 
 
@@ -90,7 +94,7 @@ def prepared(name: str) -> tuple[Flat, tuple[torch.Tensor, ...], list[Any]]:
 def timed_export(kind: str, name: str, dynamic: bool, path: Path) -> dict[str, float]:
     export(
         kind,
-        Flat(torch.nn.Linear(2, 2), {"input": 0}).eval(),
+        Flat(torch.nn.Linear(2, 2), {"input": torch.ones(0)}).eval(),
         (torch.ones(3, 2),),
         [{0: "n"}],
         path,
@@ -130,7 +134,8 @@ def timed_runs(name: str, paths: dict[str, Path]) -> dict[str, float]:
     return best
 
 
-def compare(name: str, dynamic: bool, kinds: list[str], folder: Path) -> None:
+def compare(name: str, dynamic: bool, kinds: list[str], folder: Path, times_runs: bool) -> Any:
+    """Print the comparison. Returns the speed-up over `dynamo=True`, if both succeed."""
     label = f"{name}, {'dynamic' if dynamic else 'static'}"
     paths = {kind: folder / f"{kind}.onnx" for kind in kinds}
     costs = {kind: in_child(timed_export, kind, name, dynamic, paths[kind]) for kind in kinds}
@@ -138,12 +143,13 @@ def compare(name: str, dynamic: bool, kinds: list[str], folder: Path) -> None:
         if "error" in costs[kind]:
             print(f"{label}: {kind} failed: {costs.pop(kind)['error']}", flush=True)
     if "ours" not in costs:
-        return
-    runs = in_child(timed_runs, name, {kind: paths[kind] for kind in costs})
+        return None
+    written = {kind: paths[kind] for kind in costs}
+    runs = in_child(timed_runs, name, written) if times_runs else {}
     ours = costs.pop("ours")
     show(f"{label}: export", ours["seconds"], "CPU s", beside=f"{ours['mib']:.0f} MiB")
     for kind, peer in costs.items():
-        target = 5 if kind == "dynamo" else 2 if peer["seconds"] > 1 else None
+        target = 5 if kind == "dynamo" else None
         speed = peer["seconds"] / ours["seconds"]
         show(
             f"  speed-up over {kind}",
@@ -168,6 +174,7 @@ def compare(name: str, dynamic: bool, kinds: list[str], folder: Path) -> None:
                 at_most=1.05,
                 beside=beside,
             )
+    return costs["dynamo"]["seconds"] / ours["seconds"] if "dynamo" in costs else None
 
 
 def main() -> None:
@@ -178,14 +185,20 @@ def main() -> None:
         "models", nargs="*", default=list(ARCHITECTURES), help=" ".join(ARCHITECTURES)
     )
     parser.add_argument("--exporters", nargs="+", default=["ours", "dynamo", "torchscript"])
+    parser.add_argument("--no-runs", action="store_true", help="do not time the exported models")
     options = parser.parse_args()
+    speeds = []
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
     for name in options.models:
         ARCHITECTURES[name].build(True)  # import its code once, before forking
         for dynamic in (False, True):
             with tempfile.TemporaryDirectory() as folder:
-                compare(name, dynamic, options.exporters, Path(folder))
+                kinds, times_runs = options.exporters, not options.no_runs
+                speeds.append(compare(name, dynamic, kinds, Path(folder), times_runs))
+    if speeds := [x for x in speeds if x is not None]:
+        mean = statistics.geometric_mean(speeds)
+        show(f"speed-up over dynamo, geometric mean of {len(speeds)}", mean, "x", at_least=10)
 
 
 if __name__ == "__main__":

@@ -64,7 +64,9 @@ def _text(condition: sympy.Basic, program: Program) -> str:
 def _checks(path: Path, root: Path) -> list[sympy.Basic]:
     """What the path assumes, and no fork makes true."""
     program, dimensions = path.program, path.program.dimensions
-    certain = {*path.given, *path.forks}
+    # With static sizes some data is constant, so a symbol for data may mean another value here.
+    given = dimensions.on_sizes(path.given) if program.trial.fixed else path.given
+    certain = {*given, *path.forks}
     conditions = [x.condition for x in program.guards if x.condition not in certain]
     conditions += program.recorder.sizes.assertions()
     if not root.forks:  # the runtime itself checks the sizes that turned out to be static

@@ -117,8 +117,12 @@ _STAND_INS = _FUNCTIONS | _TYPES
 
 
 @functools.lru_cache(1024)
-def _globals_used(code: CodeType) -> frozenset[str]:
-    return frozenset(x.argval for x in dis.get_instructions(code) if x.opname == "LOAD_GLOBAL")
+def _globals_used(code: CodeType, offset: int) -> frozenset[str]:
+    """The global names on the lines of the instruction at this offset."""
+    first, last, *_ = list(code.co_positions())[offset // 2]
+    lines = range(first or 0, (last or 0) + 1)
+    loads = (x for x in dis.get_instructions(code) if x.opname == "LOAD_GLOBAL")
+    return frozenset(x.argval for x in loads if x.positions and x.positions.lineno in lines)
 
 
 class StandIns:
@@ -146,7 +150,7 @@ class StandIns:
     def learn(self, frame: FrameType, is_comparison: bool) -> None:
         """This code asked for a symbolic number's value. A stand-in may spare the question."""
         names = _COMPARING.keys() if is_comparison else _STAND_INS.keys() - {"isinstance"}
-        self._want(frame.f_globals, names & _globals_used(frame.f_code))
+        self._want(frame.f_globals, names & _globals_used(frame.f_code, frame.f_lasti))
 
     def learn_from(self, error: Exception) -> None:
         """`n > 1 and flag` can be the comparison itself, which PyTorch does not take as a bool."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from exporter.capture import symbolic
+from exporter.capture import detection, symbolic
 from exporter.torch_private import exporting, functions_applied_by, patched
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ def surroundings(recorder: Recorder | None) -> Iterator[None]:
     """`recorder` is None for an eager run."""
     with (
         exporting(),
+        detection.without_loops(),
         functions_applied_by(lambda *call: symbolic.apply_function(recorder, *call)),
         patched(torch.nn.TransformerEncoder, "forward", _encode),
     ):

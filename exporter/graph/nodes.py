@@ -143,6 +143,8 @@ class Nodes:
         domain: str = "",
     ) -> list[Value]:
         """Append a node exactly as given, unless an identical one is in reach."""
+        # An attribute fixes a size, which has to be known before the graph's checks are made.
+        attributes |= {k: int(x) for k, x in attributes.items() if isinstance(x, torch.SymInt)}
         key = None
         if not domain and not op_type.startswith(_NOT_REPEATABLE):
             names = tuple(None if x is None else x.name for x in inputs)
