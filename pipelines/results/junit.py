@@ -6,7 +6,7 @@ import math
 import re
 import sys
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -22,7 +22,7 @@ from pipelines.results.model import (
     Outcome,
 )
 from pipelines.results.retries import Case, settle_retries
-from pipelines.results.xml_text import Text, bounded, legal_chunks, parser_for
+from pipelines.results.xml_text import Text, bounded, chunks, legal_chunks, parser_for
 
 MAX_FILE_BYTES = 2 << 30
 MAX_TAG_BYTES = 16 << 20
@@ -71,9 +71,19 @@ class Usage:
 
 def read_junit(path: Path, usage: Usage | None = None) -> JobResult:
     """The file's tests. A message about it is written to follow its name."""
-    reader = _Reader(usage or Usage())
     try:
-        reader.read(path)
+        return _read(path, chunks(path), usage or Usage())
+    except UnreadableReport as error:
+        if not isinstance(error.__cause__, expat.ExpatError):
+            raise
+    # Few reports hold a forbidden character, and looking for one would slow down all.
+    return _read(path, legal_chunks(path), usage or Usage())
+
+
+def _read(path: Path, content: Iterable[bytes], usage: Usage) -> JobResult:
+    reader = _Reader(usage)
+    try:
+        reader.read(path, content)
     except expat.ExpatError as error:
         problem = "is cut short" if reader.at_end and reader.root else "is not well-formed XML"
         raise UnreadableReport(f"{problem} ({error})", reader.root) from error
@@ -113,7 +123,7 @@ class _Reader:
         self.announced_failures = False
         self.kept = self.fault_count = 0
 
-    def read(self, path: Path) -> None:
+    def read(self, path: Path, content: Iterable[bytes]) -> None:
         size = path.stat().st_size
         if not size:
             raise self._refusal("is empty")
@@ -125,7 +135,7 @@ class _Reader:
         self.parser.EndElementHandler = self.ends.append
         self.parser.EntityDeclHandler = self.parser.AttlistDeclHandler = self._refuse_declaration
         parsed = 0
-        for chunk in legal_chunks(path):
+        for chunk in content:
             self.parser.Parse(chunk, False)
             parsed += len(chunk)
             self._check_limits(parsed)

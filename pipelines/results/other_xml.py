@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from pipelines.results.xml_text import legal_chunks
+from pipelines.results.xml_text import chunks
 
 #: By the file's first element: how CTest, NUnit, xUnit.net, TRX and TestNG mark a failed test.
 _FAILED_TEST = {
@@ -25,7 +25,7 @@ def failed_tests_in(path: Path, root: str) -> int:
         return 0
     mark, count, tail = re.compile(_FAILED_TEST[root]), 0, b""
     try:
-        for chunk in legal_chunks(path):
+        for chunk in chunks(path):
             text = tail + chunk
             count += sum(found.end() > len(tail) for found in mark.finditer(text))
             tail = text[-_LONGEST_TAG:]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import hashlib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from xml.parsers import expat
 
@@ -30,25 +30,27 @@ def _is_utf16(path: Path) -> bool:
 
 
 def parser_for(path: Path) -> expat.XMLParserType:
-    """A parser for what `legal_chunks` gives."""
+    """A parser for what `chunks` and `legal_chunks` give."""
     parser = expat.ParserCreate("utf-8" if _is_utf16(path) else None)
     parser.buffer_text = True
     return parser
 
 
+def chunks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        read = iter(lambda: file.read(_CHUNK_BYTES), b"")
+        yield from map(str.encode, codecs.iterdecode(read, "utf-16")) if _is_utf16(path) else read
+
+
 def legal_chunks(path: Path) -> Iterator[bytes]:
     """The file, with each forbidden character spelt out as pytest does it: `#x1B`."""
-    with path.open("rb") as file:
-        chunks: Iterable[bytes] = iter(lambda: file.read(_CHUNK_BYTES), b"")
-        if _is_utf16(path):
-            chunks = map(str.encode, codecs.iterdecode(chunks, "utf-16"))
-        held = b""
-        for read in chunks:
-            chunk, held = held + read, b""
-            if (cut := chunk.rfind(b"&", -_LONGEST_REFERENCE)) >= 0:
-                chunk, held = chunk[:cut], chunk[cut:]
-            yield _legal(chunk)
-        yield _legal(held)
+    held = b""
+    for read in chunks(path):
+        chunk, held = held + read, b""
+        if (cut := chunk.rfind(b"&", -_LONGEST_REFERENCE)) >= 0:
+            chunk, held = chunk[:cut], chunk[cut:]
+        yield _legal(chunk)
+    yield _legal(held)
 
 
 def _legal(chunk: bytes) -> bytes:
