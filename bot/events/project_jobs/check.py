@@ -57,6 +57,6 @@ def _read(name: str, log: Path) -> Collection:
             f"The job {name} collects {tests} here, where {', '.join(missing[:8])} cannot be "
             f"imported. Install the requirements, then try `bot test --job {name}`.",
         )
-    causes = re.findall(r"(?m)^(?:E  |ERROR:|.*: error:) *(\S.*)", text)
+    causes = re.findall(r"(?m)^(?:E  |ERROR:?|.*: error:) *(\S.*)", text)
     cause = one_line([*causes, *text.strip().splitlines()[-1:], "it ran out of time"][0])[:200]
     return Collection(False, f"The job {name} collects {tests}, and pytest says: {cause}")
