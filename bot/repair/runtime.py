@@ -24,6 +24,12 @@ _REFUSALS = {
     ),
 }
 _NOT_RUN = re.compile(r"(^|/)(docs?|examples?|tutorials?|benchmarks?|third_party)/")
+#: What is done with a version, or where it is put, if that is not a model.
+_NO_MODEL = re.compile(r"^min$|assert|skip|range|check|context|ctx")
+_TAKES_A_VALUE = (
+    *(ast.Assign, ast.AnnAssign, ast.Return, ast.IfExp, ast.BoolOp),
+    *(ast.Call, ast.keyword, ast.arguments),
+)
 _MAKERS = ("onnx.helper.make_model", "onnx.helper.make_model_gen_version")
 
 
@@ -135,21 +141,11 @@ def _cap(quantity: str, value: int, keeps_old: bool, editor: Editor) -> None:
 def _goes_into_a_model(node: ast.expr, editor: Editor) -> bool:
     """A comparison asks what ONNX can do, and a test's check must stay as it is."""
     owners = [owner for owner, _ in editor.file.ancestors(node)]
-    calls = (owner for owner in owners if isinstance(owner, ast.Call))
-    is_checked = any(re.search(r"^min$|assert|skip|range", ast.unparse(c.func)) for c in calls)
-    is_value = isinstance(
-        owners[0],
-        ast.Assign
-        | ast.AnnAssign
-        | ast.keyword
-        | ast.Call
-        | ast.Return
-        | ast.IfExp
-        | ast.BoolOp
-        | ast.arguments,
-    )
+    receivers = [owner.func for owner in owners if isinstance(owner, ast.Call)]
+    receivers += [owner.targets[0] for owner in owners if isinstance(owner, ast.Assign)]
+    is_checked = any(_NO_MODEL.search(ast.unparse(receiver)) for receiver in receivers)
     is_asked = any(isinstance(owner, ast.Compare | ast.Assert | ast.JoinedStr) for owner in owners)
-    return is_value and not (is_checked or is_asked)
+    return isinstance(owners[0], _TAKES_A_VALUE) and not (is_checked or is_asked)
 
 
 def _set_in_call(
