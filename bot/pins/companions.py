@@ -40,19 +40,16 @@ class Fit:
     conflict: str = ""
 
 
-def fit(install: Install, old: str, new: str, python: str) -> Fit:
-    """Resolve one install on both sides. `old` and `new` are the dependency's requirements."""
+def fit(install: Install, new: str, python: str) -> Fit:
+    """Resolve one install with `new`, the dependency's requirement, and without it."""
     others = [each for each in install.others if pythons.selects(each.marker, python)]
     if solve([new, *_lines(others)], python):
         return Fit()
     needed, caveat = solve([new], python).versions, ""
-    before = solve([old, *_lines(others)], python)
-    if not before and not solve(_lines(others), python):
+    if not solve(_lines(others), python):
         caveat = f"these requirements do not resolve from wheels for Python {python}, even "
         caveat += f"without {new}, so only what that needs itself was checked"
         others = _checkable(others, new, python)
-    elif not before and solve([old], python):
-        return Fit(caveat=f"these requirements conflict with {old} already, and still do")
     movable = [r for r in others if r.name in needed and r not in install.shared and r.is_capped]
     fixed = [each for each in others if each not in movable]
     relaxed = [*map(_without_cap, movable), new]
@@ -152,8 +149,12 @@ def conflict_in(usage: Usage, revision: Revision) -> str | None:
             if python and (conflict := _conflict(install, new, python)):
                 return conflict
         except UvError as error:
-            return f"It is not known whether {new} installs beside {install.place}. {error}"
+            return not_known(new, install, error)
     return None
+
+
+def not_known(new: str, install: Install, error: UvError) -> str:
+    return f"It is not known whether {new} installs beside {install.place}. {error}"
 
 
 def _conflict(install: Install, new: str, python: str) -> str | None:

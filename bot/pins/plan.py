@@ -11,7 +11,7 @@ from packaging.version import Version
 
 from bot.pins import places, pythons, row_plan
 from bot.pins.caps import caps_in_the_way, raised
-from bot.pins.companions import Fit, fit, moved_to
+from bot.pins.companions import Fit, fit, moved_to, not_known
 from bot.pins.contradictions import refuse_contradictions
 from bot.pins.installs import Install, Installs
 from bot.pins.mentions import MAX_MENTIONS, mentions
@@ -139,8 +139,6 @@ def _companion_steps(
 ) -> Iterator[Step]:
     """Moves each pin of the target's own dependencies by the least that works everywhere."""
     replaced = {each for step in earlier for each in step.replaced}
-    old = f"{Subject(selection.dependency).package_for(selection.current)}"
-    old += f"=={selection.current.version}" if selection.current.version else ""
     project = pythons.of_project(selection.usage.tree) if installs else []
 
     def fitted(install: Install) -> Fit:
@@ -150,9 +148,9 @@ def _companion_steps(
             python = support.first_of(pythons.likeliest(install.pythons or project))
             if python is None:
                 return Fit(caveat=f"the index has no wheel of {support.requirement} to resolve")
-            return fit(install, old, support.requirement, python)
+            return fit(install, support.requirement, python)
         except UvError as error:
-            return Fit(caveat=f"these requirements could not be resolved. {error}")
+            return Fit(conflict=not_known(support.requirement, install, error))
 
     forced: dict[Range, str] = {}
     with working("Resolving the requirements"), ThreadPoolExecutor(_AT_ONCE) as pool:
