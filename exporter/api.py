@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +27,8 @@ from exporter.graph import proto, weights
 from exporter.graph.builder import Graph
 from exporter.graph.dialect import Dialect
 from exporter.options import WITHOUT_EFFECT, File, Options, check_file
+
+_NEVER = 2**30
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,7 @@ def trace(
     lifted = _named_weights(call.model) if is_lifted else {}
     folds = fold_constants and options.do_constant_folding
     capture = Capturer(call, axes, options.opset, folds, lifted)
-    with options.mode_of(call.model):
+    with options.mode_of(call.model), _without_full_collections():
         root = paths.explore(capture)
         for path in root.walk():
             memory.refuse_updated_buffers(call.model, path.program)
@@ -71,6 +75,18 @@ def trace(
     stored = constants | parameters if options.export_params else constants
     weights.attach(result, stored, f, options.external_data)
     return Trace(result, _lowerings(g, root), g.dialect)
+
+
+@contextlib.contextmanager
+def _without_full_collections() -> Iterator[None]:
+    """Each would walk all of PyTorch's objects, and together they take a fifth of the time."""
+    young, middle, old = gc.get_threshold()
+    gc.set_threshold(young, middle, _NEVER)
+    try:
+        yield
+    finally:
+        if old != _NEVER:  # or else an export in another thread puts it back
+            gc.set_threshold(young, middle, old)
 
 
 def _call(model: Any, args: Any, options: Options) -> tuple[Call, Mapping[trees.Path, Axes]]:

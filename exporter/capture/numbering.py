@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import torch
 
-from exporter.capture.transcript import digest
 from exporter.graph.builder import Graph
 from exporter.graph.nodes import FOLD_LIMIT
 from exporter.graph.values import Node, Scope, Value, scopes
@@ -80,6 +79,10 @@ def memory_key(tensor: torch.Tensor) -> Hashable:
     return tensor.device, tensor.data_ptr(), tensor.dtype, layout
 
 
+def _contents(small: torch.Tensor) -> Hashable:
+    return small.dtype, small.shape, repr(small.resolve_conj().tolist())
+
+
 def nested(node: Node) -> list[Node]:
     """The node, and all the nodes in its bodies."""
     return [node, *(x for body in node.bodies for scope in scopes(body) for x in scope.nodes)]
@@ -128,7 +131,7 @@ class Numbering:
         for name in names & g.constants.keys():
             tensor = g.constants[name]
             is_small = tensor.numel() <= FOLD_LIMIT
-            number = self._number(digest(tensor) if is_small else memory_key(tensor))
+            number = self._number(_contents(tensor) if is_small else memory_key(tensor))
             self.constants.setdefault(number, tensor)
             known[name] = number, None, is_small
 
@@ -177,7 +180,7 @@ def _spelling(node: Node, names: dict[str, int]) -> Hashable:
 
 def _setting(setting: Any, names: dict[str, int]) -> Hashable:
     if isinstance(setting, torch.Tensor):
-        return digest(setting)
+        return _contents(setting)
     if not isinstance(setting, Scope):
         return repr(setting)
 

@@ -110,6 +110,10 @@ class Session:
         self._call, self._identify, self.snapshot, self._budget = call, identify, snapshot, budget
         self._saved: list[tuple[torch.Tensor, torch.Tensor]] = []
 
+    def undone(self) -> Snapshot:
+        """A context at whose end the model's attributes are as they are now."""
+        return Snapshot(self._call.model)
+
     def save(self, tensors: list[Any]) -> None:
         self._saved = [(x, x.detach().clone()) for x in tensors]
 

@@ -43,6 +43,8 @@ def refuse_remembering(session: Session, first: Run, probes: Probes) -> None:
     if not (session.snapshot.has_changed() or session.changed_tensors()):
         return
     numbers = [(x, key, x[key]) for x, key, _ in session.snapshot.changed_numbers()]
+    if not (numbers or session.changed_tensors()) and _repeats_its_calls(session, first, probes):
+        return
     earlier = {0: first}
     with contextlib.suppress(Exception):  # the model may reject these values
         earlier[1] = session.run(probes.arguments(probes.example, variation=1))
@@ -55,6 +57,14 @@ def refuse_remembering(session: Session, first: Run, probes: Probes) -> None:
             reason = f"the model fails when it is called again; {_ADVICE}"
             raise ExportError(reason, location=location_of(error)) from error
         _refuse_difference(run, again)
+
+
+def _repeats_its_calls(session: Session, first: Run, probes: Probes) -> bool:
+    """A cheap look, which is enough where the change was only bookkeeping."""
+    with session.undone(), contextlib.suppress(Exception):
+        again = session.run(probes.arguments(probes.example), calls_only=True)
+        return first.transcript.first_difference(again.transcript, {}) is None
+    return False
 
 
 def _refuse_difference(first: Run, again: Run) -> None:
