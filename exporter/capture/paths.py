@@ -23,7 +23,7 @@ from exporter.errors import ExportError
 from exporter.torch_private import expression
 
 #: Branches on sizes past this many paths are checked at run time; those on data are refused.
-MAX_PATHS = 24
+MAX_PATHS = 32
 _MAX_RUNS = 4 * MAX_PATHS
 
 

@@ -36,6 +36,8 @@ class Program:
     constants: dict[trees.Path, Any] = field(default_factory=dict)
     #: Those of them that it also changed.
     advanced: dict[trees.Path, Any] = field(default_factory=dict)
+    #: Whether it kept a number from its inputs on the model.
+    stores_numbers: bool = False
     error: ExportError | None = None
     #: Whether the error is one that the model's own code raised.
     model_raised: bool = False
@@ -117,6 +119,7 @@ class Capturer:
         recorder.watch = snapshot.watch
         with _as_refusal(program), numbers.watching(), PythonCalls(recorder), recorder:
             results = self.call.run(arguments)
+        program.stores_numbers = snapshot.holds_symbols()
         program.constants, program.advanced = numbers.read(), numbers.advanced()
         return results
 

@@ -178,6 +178,10 @@ class Snapshot:
             if holder[key] != value
         ]
 
+    def holds_symbols(self) -> bool:
+        """Whether the model has stored a number that comes from a size or from data."""
+        return any(isinstance(x, SYMBOLIC) for new, _ in self._changes() for x in _contents(new))
+
     def __enter__(self) -> Snapshot:
         return self
 

@@ -81,7 +81,8 @@ class Checker:
             except Exception as error:
                 reason = f"on the example's real tensors, the model raised {explain(error)}"
                 raise ExportError(reason, location=location_of(error)) from error
-            memory.refuse_remembering(session, run, self.probes)
+            stores_numbers = any(x.program.stores_numbers for x in self.root.walk())
+            memory.refuse_remembering(session, run, self.probes, stores_numbers)
         return Sample(point, 0, run.outputs, self.nearest(run, point)[1])
 
     def _may_depart(self, point: Point) -> bool | None:

@@ -38,12 +38,13 @@ def _name_of(tensor: torch.Tensor, model: Any) -> str:
     return next((f"its buffer {name}" for name, x in named if x is tensor), "one of its tensors")
 
 
-def refuse_remembering(session: Session, first: Run, probes: Probes) -> None:
+def refuse_remembering(session: Session, first: Run, probes: Probes, is_suspect: bool) -> None:
     """If the first run changed the model, the same inputs must still give the same results."""
-    if not (session.snapshot.has_changed() or session.changed_tensors()):
+    is_suspect = is_suspect or bool(session.changed_tensors())
+    if not (is_suspect or session.snapshot.has_changed()):
         return
     numbers = [(x, key, x[key]) for x, key, _ in session.snapshot.changed_numbers()]
-    if not (numbers or session.changed_tensors()) and _repeats_its_calls(session, first, probes):
+    if not (numbers or is_suspect) and _repeats_its_calls(session, first, probes):
         return
     earlier = {0: first}
     with contextlib.suppress(Exception):  # the model may reject these values

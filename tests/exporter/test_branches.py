@@ -89,7 +89,7 @@ def test_sizes_past_the_limit_on_paths_fail_at_run_time():
             steps += 1
         return x * steps
 
-    with pytest.warns(UserWarning, match="more than 24 paths"):
+    with pytest.warns(UserWarning, match="more than 32 paths"):
         model = check(program, *rows(3), also=[rows(1), rows(9)], dynamic_shapes=ROWS)
     with pytest.raises(Exception, match="requires"):
         run(model, rows(99))

@@ -105,12 +105,17 @@ def warming_up(self, x):
     return x if self.steps < 500 else -x
 
 
+def counting(self, x):
+    self.steps += int(x.count_nonzero())
+    return x * self.steps
+
+
 def averaging(self, x):
     self.seen.append(x)
     return torch.stack(self.seen).mean(0)
 
 
-@pytest.mark.parametrize("function", [streaming, rebinding, warming_up, averaging])
+@pytest.mark.parametrize("function", [streaming, rebinding, warming_up, counting, averaging])
 def test_a_model_that_remembers_is_refused_and_left_as_it_was(function):
     net = Net(function, tail=torch.nn.Buffer(torch.zeros(2)), steps=0, seen=[])
     with pytest.raises(ExportError, match="a graph keeps nothing between runs") as caught:
