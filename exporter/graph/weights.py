@@ -20,6 +20,7 @@ PROTOBUF_LIMIT = 2**31 - 1
 LARGE = 64 << 20
 #: Runtimes want small tensors, such as shapes, inside the model.
 _ALWAYS_INLINE = 8192
+_LARGEST_COPY = 12 << 20
 _PAGE = 4096
 _GRAPH_FIELD, _INITIALIZER_FIELD, _RAW_DATA_FIELD = 7, 5, 9
 
@@ -34,6 +35,13 @@ def _header(name: str, tensor: torch.Tensor) -> onnx.TensorProto:
 def _memory(tensor: torch.Tensor) -> Any:
     flat = tensor.detach().cpu().resolve_conj().resolve_neg().contiguous()
     return flat.as_strided([flat.numel()], [1]).view(torch.uint8).numpy().data
+
+
+def _write(tensor: torch.Tensor, sink: IO[bytes]) -> None:
+    """A transposed weight has to be copied, so a large one goes in parts."""
+    count = 1 if tensor.is_contiguous() else 1 + tensor.nbytes // _LARGEST_COPY
+    for part in tensor.chunk(count) if count > 1 else [tensor]:
+        sink.write(_memory(part))
 
 
 def inline(name: str, tensor: torch.Tensor) -> onnx.TensorProto:
@@ -87,7 +95,7 @@ def _stream(model: onnx.ModelProto, weights: Weights, sink: IO[bytes]) -> None:
     sink.write(envelope.SerializeToString() + _field(_GRAPH_FIELD, length) + graph)
     for opening, tensor in zip(openings, weights.values(), strict=True):
         sink.write(opening)
-        sink.write(_memory(tensor))
+        _write(tensor, sink)
 
 
 def attach(
@@ -130,5 +138,5 @@ def _write_external(model: onnx.ModelProto, weights: Weights, path: Path) -> Non
         for name, tensor in large.items():
             data.write(bytes(-data.tell() % _PAGE))  # aligned, so that runtimes can map it
             model.graph.initializer.append(_external(name, tensor, data_path, data.tell()))
-            data.write(_memory(tensor))
+            _write(tensor, data)
         sink.write(model.SerializeToString())
