@@ -12,7 +12,7 @@ from typing import Any
 
 from bot.git.checkout import Tree
 from bot.repair.editor import Editor, without_items
-from bot.upstream.impact.python_use import Binding, is_within
+from bot.upstream.impact.python_use import Binding, Use, is_within
 from bot.upstream.impact.search import sources_holding
 
 
@@ -27,13 +27,26 @@ class Imports:
         assert binding.statement and binding.alias
         self._leaving[binding.statement][binding.alias] = instead
 
-    def add(self, beside: Binding | None, statement: str) -> None:
-        """Where that binding is made, so that an import within a function stays as lazy."""
-        assert beside and beside.statement
+    def add(self, use: Use, statement: str) -> None:
+        """Beside each import that the use may go through, so that it is as lazy and as sure."""
+        assert use.binding
         is_own = not re.match(rf"\w+ {self.editor.file.package}\b", statement)
-        after = self.editor.last_import_from(beside.statement) if is_own else beside.statement
-        added = self._added[after]
-        added += [statement] * (statement not in added)
+        for beside in self._alternatives(use.binding, use):
+            after = self.editor.last_import_from(beside) if is_own else beside
+            added = self._added[after]
+            added += [statement] * (statement not in added)
+
+    def _alternatives(self, binding: Binding, use: Use) -> list[ast.stmt]:
+        """Its statement; and unless that always runs, the others that bind the same name."""
+        assert binding.statement
+        others = [] if self.is_sure(binding) else use.visible.get(binding.name, [])
+        return [binding.statement, *(other.statement for other in others if other.statement)]
+
+    def is_sure(self, binding: Binding) -> bool:
+        """Not an import that is made only for type checkers, or only under some condition."""
+        file = self.editor.file
+        parent = file.parents[binding.statement] if binding.statement else None
+        return isinstance(parent, ast.Module | ast.FunctionDef) and binding not in file.rebound
 
     def apply(self) -> None:
         rewritten = {

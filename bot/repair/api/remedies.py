@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import ast
+from functools import cached_property
 from pathlib import Path
 
 from bot.repair.api.carry import Cargo, cargo_for, import_statement
 from bot.repair.draft import Situation
 from bot.repair.editor import CannotEdit
 from bot.repair.running import probe
-from bot.upstream.api import Origin, is_private
+from bot.upstream.api import Api, Origin, is_private
 from bot.upstream.impact.python_api import ApiDiff
+from bot.upstream.impact.search import python_holding
+from bot.upstream.snapshot import GitSnapshot
 
 _COMPARE = Path(__file__).with_name("compare_table.py")
+_CHANGING = ("update", "setdefault", "pop", "popitem", "clear", "setitem", "delitem", "patch.dict")
 
 
 class Remedies:
@@ -72,12 +76,38 @@ class Remedies:
         return is_foreign or not self.situation.keeps_old or not self._is_new(dotted)
 
     def _is_new(self, dotted: str) -> bool:
-        return self.diff.new.has(dotted) and not self.diff.old.has(dotted)
+        earlier = filter(None, [self.diff.old, self._floor])
+        return self.diff.new.has(dotted) and not all(api.has(dotted) for api in earlier)
+
+    @cached_property
+    def _floor(self) -> Api | None:
+        """The oldest release that the project's range admits, if that has a floor."""
+        base = self.situation.update.plan.base
+        usage, upstream = base.selection.usage, base.upstream
+        if not any(each.floor for each in usage.own_ranges):
+            return None
+        admitted = (v for v in upstream.releases if not v.is_prerelease and usage.admits(str(v)))
+        oldest = min(admitted, default=None)
+        commit = oldest and upstream.releases[oldest].commit
+        if not (commit and upstream.has_commits(commit)):
+            return None
+        return Api(GitSnapshot(upstream, commit), self.diff.package)
+
+    def _is_changed(self, table: Origin) -> bool:
+        """Whether any file of the project changes the table's entries."""
+        for _, content in python_holding(self.situation.tree, table.name):
+            file = self.diff.parsed(content)
+            nodes = (use.node for use in file.uses if table.name in use.dotted.split("."))
+            if any(_changes(node, file.parents[node]) for node in nodes if node):
+                return True
+        return False
 
     def _checked_lookup(self, origin: Origin) -> str | None:
         offered, code = self.diff.replacements.of(origin), self.diff.replacements.old.code(origin)
         is_table = code and isinstance(code.statements[0], ast.Assign | ast.AnnAssign)
         if not (offered and is_table and self._is_everywhere(offered.dotted)):
+            return None
+        if self._is_changed(origin):
             return None
         update = self.situation.update
         old, new = update.plan.base.subject(), update.subject()
@@ -91,6 +121,12 @@ class Remedies:
             if differences != []:
                 return None
         return offered.dotted
+
+
+def _changes(table: ast.AST, parent: ast.AST) -> bool:
+    if isinstance(parent, ast.Subscript):
+        return parent.value is table and not isinstance(parent.ctx, ast.Load)
+    return isinstance(parent, ast.Call) and ast.unparse(parent.func).endswith(_CHANGING)
 
 
 def refuse_members(origin: Origin, dotted: str, diff: ApiDiff) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,6 +18,8 @@ from bot.upstream.impact.python_use import Binding, Use
 from bot.upstream.impact.search import paths_holding
 
 DROPPED = "the unused import is dropped"
+#: The fields of syntax nodes that hold a variable, a parameter, a definition or an import.
+_NAMING = ("id", "arg", "name", "asname")
 _MISSING_KEY = ("KeyError", "LookupError")
 
 
@@ -89,11 +92,13 @@ class RemovedNames:
         assert node
         if not (use.binding and use.binding.statement):
             raise CannotEdit("the import that it goes through is not in sight")
+        if use.binding in self.file.rebound:
+            raise CannotEdit(f"{use.binding.name} is not always what its import made it")
         if same := self.remedies.equivalent(origin):
             self.editor.replace(node, self._spelled(same, use, origin))
         else:
             self._carry(use, origin)
-            self.imports.add(use.binding, self._compat_import(self._compat.name))
+            self.imports.add(use, self._compat_import(self._compat.name))
             self.editor.replace(node, ".".join(filter(None, [self._compat.name, origin.name])))
         self._redirected.add(use)
 
@@ -114,7 +119,7 @@ class RemovedNames:
         if not (is_plain and isinstance(lookup.ctx, ast.Load) and self._has_one_meaning(use)):
             return False
         function = self.remedies.lookup_function(origin)
-        if function is None or self._expects_missing_keys(node) or self._is_changed(origin):
+        if function is None or self._expects_missing_keys(node):
             return False
         end, stop = self.editor.span(node)[1], self.editor.span(lookup)[1]
         if not self.editor.text(lookup).startswith(f"{self.editor.text(node)}["):
@@ -126,18 +131,8 @@ class RemovedNames:
         return True
 
     def _has_one_meaning(self, use: Use) -> bool:
-        return sum(other.node is use.node for other in self.file.uses) == 1
-
-    def _is_changed(self, table: Origin) -> bool:
-        """Whether the project puts entries of its own into the table."""
-        words = [f"{table.name}{way}" for way in (".update(", ".setdefault(")]
-        stores = (
-            isinstance(parent := self.file.parents[use.node], ast.Subscript)
-            and not isinstance(parent.ctx, ast.Load)
-            for use in self.file.uses
-            if use.node and use.dotted.endswith(table.name)
-        )
-        return any(stores) or bool(paths_holding(self.homes.tree, *words, ending=".py"))
+        meanings = sum(other.node is use.node for other in self.file.uses)
+        return meanings == 1 and use.binding not in self.file.rebound
 
     def _expects_missing_keys(self, node: ast.AST) -> bool:
         if any(word in self.file.text for word in _MISSING_KEY):
@@ -202,18 +197,14 @@ class RemovedNames:
                 continue
             binding = bindings[0]
             is_in_time = binding.statement and binding.statement.lineno <= use.line
-            if is_in_time and (path := self._path_from(binding, dotted)) and self._is_sure(binding):
+            path = self._path_from(binding, dotted)
+            if path and is_in_time and self.imports.is_sure(binding):
                 self._kept.add(binding.name)
                 return path
-        taken = {node.id for node in self.file.parents if isinstance(node, ast.Name)}
+        taken = {getattr(node, field, "") for node in self.file.parents for field in _NAMING}
         local = f"{self.diff.package}_{name}" if name in taken or not module else name
-        self.imports.add(use.binding, import_statement(dotted, local))
+        self.imports.add(use, import_statement(dotted, local))
         return local
-
-    def _is_sure(self, binding: Binding) -> bool:
-        """Not an import that is made only for type checkers, or only under some condition."""
-        parent = self.file.parents[binding.statement] if binding.statement else None
-        return isinstance(parent, ast.Module | ast.FunctionDef)
 
     def _path_from(self, binding: Binding, dotted: str) -> str | None:
         if not f"{dotted}.".startswith(f"{binding.dotted}."):
@@ -235,6 +226,7 @@ class RemovedNames:
         uses = (use for use in self.file.uses if not isinstance(use.node, ast.alias))
         in_a_string = f'"{binding.name}.' in self.file.text or f"'{binding.name}." in self.file.text
         is_live = any(is_through(use) and use not in self._redirected for use in uses)
+        is_live |= bool(re.search(rf"\bdel [\w, (]*\b{re.escape(binding.name)}\b", self.file.text))
         return is_live or binding.name in self._kept or (in_a_string and not self._is_gone(binding))
 
     def _drop_if_dead(self, binding: Binding) -> None:

@@ -59,7 +59,9 @@ def names_used(content: bytes, package: str, relays: Relays) -> set[str]:
     names = {use.dotted for use in rough_uses(text, package)}
     last = "|".join({package, *(re.escape(name.rpartition(".")[2]) for name in names)})
     indirect = rf"import \*|(?:= |getattr\()(?:\w+\.)*(?:{last})(?:,| *$| +#)"
-    if (names and re.search(indirect, text, re.MULTILINE)) or _takes_relayed(text, relays, package):
+    is_indirect = names and re.search(indirect, text, re.MULTILINE)
+    is_loaded = re.search(rf"""(?:importorskip|import_module)\(\s*["']{package}["']""", text)
+    if is_indirect or is_loaded or _takes_relayed(text, relays, package):
         names |= {use.dotted for use in PythonFile(content, package, relays=relays).uses}
     return names
 

@@ -68,6 +68,8 @@ class PythonFile:
         self.tree = parse(content)
         self.parents: dict[ast.AST, ast.AST] = {}
         self.uses: list[Use] = []
+        #: Bindings whose name is also given some other value than None, in the same scope.
+        self.rebound: set[Binding] = set()
         self.encoding, self.text = "utf-8", ""
         if self.tree:
             self.encoding = tokenize.detect_encoding(io.BytesIO(content).readline)[0]
@@ -113,6 +115,10 @@ class PythonFile:
             for binding in self._bindings_in(node, visible, bound):
                 ours[binding.name].append(binding)
                 visible[binding.name] = ours[binding.name]
+        for name, bindings in ours.items():
+            others = bound.get(name, 0) - len(bindings)
+            if others > 0 and others > sum(_unsets(node, name) for node in nodes):
+                self.rebound.update(bindings)
         if self.module and scope is self.tree:
             for name in bound.keys() - ours.keys():
                 visible[name] = [Binding(name, f"{self.module}.{name}")]
@@ -133,7 +139,9 @@ class PythonFile:
             found += _relayed(node, self._relays, self.package)
         elif isinstance(node, ast.Assign) and not self.module:
             target, (root, *attributes) = node.targets[0], _dotted(node.value)
-            if isinstance(target, ast.Name) and bound.get(target.id) == 1:
+            if isinstance(target, ast.Name) and _loads(node.value, self.package):
+                found.append(Binding(target.id, self.package, node))
+            elif isinstance(target, ast.Name) and bound.get(target.id) == 1:
                 for origin in visible.get(root, ())[:1]:
                     found.append(Binding(target.id, ".".join([origin.dotted, *attributes]), node))
         return found
@@ -156,6 +164,21 @@ def _relayed(node: ast.stmt, relays: Relays, package: str) -> Iterator[Binding]:
         for alias in node.names if is_own else ():
             if dotted := relays.get((node.module.rpartition(".")[2], alias.name)):
                 yield Binding(alias.asname or alias.name, dotted, node, alias)
+
+
+def _loads(value: ast.expr, package: str) -> bool:
+    """Whether it imports the package by a call, as `pytest.importorskip("onnx")` does."""
+    match value:
+        case ast.Call(function, [ast.Constant(name), *_]) if name == package:
+            return _dotted(function)[-1] in ("importorskip", "import_module")
+    return False
+
+
+def _unsets(node: ast.AST, name: str) -> bool:
+    match node:
+        case ast.Assign(targets, ast.Constant(None)) | ast.Delete(targets):
+            return any(_dotted(target) == [name] for target in targets)
+    return False
 
 
 def _standing_for(name: str, visible: Names) -> list[Binding]:

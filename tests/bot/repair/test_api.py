@@ -155,6 +155,28 @@ CASES = {
         "except ImportError:\n    from onnx.helper import round as r\n\nresult = 1\n",
         "result = 0\n\nresult = 1\n",
     ),
+    "wrapper": (
+        "from onnx.mapping import NAMES\ndef name_of(k):\n    return NAMES[k]\n"
+        "result = vars()['name_of'](1)\n",
+        "from onnx.helper import name_of as onnx_name_of\n"
+        "def name_of(k):\n    return onnx_name_of(k)\nresult = vars()['name_of'](1)\n",
+    ),
+    "rebound": (
+        "from onnx.mapping import NAMES\nNAMES = {**NAMES, 1: 'own'}\nresult = NAMES[1]\n",
+        "from app._onnx_compat import NAMES\nNAMES = {**NAMES, 1: 'own'}\nresult = NAMES[1]\n",
+    ),
+    "deleted": (
+        "from onnx import helper\nresult = helper.to_int4(1)\ndel helper\n",
+        "from onnx import helper\n\nfrom app import _onnx_compat\n"
+        "result = _onnx_compat.to_int4(1)\ndel helper\n",
+    ),
+    "loaded_by_a_call": (
+        "import importlib\nif False:\n    import onnx\nelse:\n"
+        "    onnx = importlib.import_module('onnx')\nresult = onnx.helper.to_int4(1)\n",
+        "import importlib\nif False:\n    from app import _onnx_compat\nelse:\n"
+        "    onnx = importlib.import_module('onnx')\n    from app import _onnx_compat\n"
+        "result = _onnx_compat.to_int4(1)\n",
+    ),
     "arguments": (
         "from onnx.helper import *\n"
         "result = save(from_array(arr=(1)), 'p', None, (True)), function('f', [], 'doc')\n"
@@ -209,17 +231,42 @@ def test_a_range_that_admits_the_old_version_keeps_working_there(releases):
     assert "Found nothing" in run_bot("fix", "--from", "1.1.0", "--to", "1.2.0", cwd=repo).stdout
 
 
+def test_a_table_that_another_file_changes_stays_a_table(releases):
+    files = {
+        "app/__init__.py": "from onnx.mapping import NAMES as N\nN[9] = 'own'\n",
+        "app/use.py": "from onnx import mapping\nresult = mapping.NAMES[9]\n",
+    }
+    repo = releases.make(OLD, NEW).project(files, config="")
+    run_bot("fix", cwd=repo)
+    assert results(repo, releases.upstream, "v1.2.0", ["use"]) == b"own\n"
+
+
+def test_a_replacement_that_the_floor_lacks_is_not_taken(releases):
+    releases.make(OLD | {"onnx/helper.py": HELPER}, OLD)
+    releases.upstream.change_spec("Remove the tables", files=NEW)
+    releases.upstream.release("1.3.0", releases.index)
+    files = {"app/use.py": "from onnx import mapping\nresult = mapping.NAMES[1]\n"}
+    repo = releases.project({"app/__init__.py": "", **files}, config="", requirement="onnx>=1.1")
+    run_bot("fix", "--from", "1.2.0", "--to", "1.3.0", cwd=repo)
+    for tag in ("v1.1.0", "v1.3.0"):
+        assert results(repo, releases.upstream, tag, ["use"]) == b"float\n"
+
+
 def test_what_cannot_be_mended_is_explained_and_a_dry_run_writes_nothing(releases):
     source = dedent("""\
         from onnx import helper
         helper.registered()
         helper.Evaluator(1, optimized=False)
         helper.to_int4(1)
+        import onnx
+        onnx = Lazy("onnx")
+        onnx.helper.to_int4(1)
     """)
     repo = releases.make(OLD, NEW).project({"tool.py": source}, config="")
     text = run_bot("fix", "--dry-run", cwd=repo).stdout
     assert "tool.py:2 by hand, since it shares the private state onnx.helper._REGISTRY" in text
     assert "tool.py:3 by hand, since optimized is gone" in text
+    assert "tool.py:7 by hand, since onnx is not always what its import made it" in text
     assert "\n+import _onnx_compat" in text and "untested" in text
     assert repo.git("status", "--porcelain") == ""
 
