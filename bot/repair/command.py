@@ -10,12 +10,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from bot.config import RepairCommand
+from bot.config import Config, RepairCommand
 from bot.git.checkout import Tree
 from bot.render.json_report import report_to_json
 from bot.repair.draft import Draft, Files, Situation, listed
 from bot.repair.guards import is_test
 from bot.triage.report import Failure, Report
+from bot.upstream.impact.search import paths_holding
 from pipelines.git import Git
 from pipelines.progress import working
 from pipelines.secrets import environment_without_secrets, masked
@@ -25,6 +26,18 @@ from pipelines.worktree import worktree
 _MOST_RUNS = 3
 _MOST_BYTES = 16 << 20
 _LITTER = (":(exclude,glob)**/__pycache__/**", ":(exclude,glob)**/.*_cache/**")
+#: Tests of other languages, and stored results, wherever they lie.
+_TEST_MATERIAL = re.compile(
+    r"[a-z]Tests?\.\w+$|\.(test|spec)\.\w+$|_unittests?\.|-tests?/"
+    r"|(?i:(^|[/_.-])(golden|expected|snapshot)s?[/_.-])"
+)
+#: The file that each task runner reads without being told to.
+_TASK_FILES = {
+    "make": ("Makefile", "makefile", "GNUmakefile"),
+    "just": ("justfile", "Justfile"),
+    "ctest": ("CMakeLists.txt",),
+    "npm": ("package.json",),
+}
 
 
 def propose(situation: Situation) -> Iterator[Draft]:
@@ -96,8 +109,6 @@ def _changed_files(folder: Path, tree: Tree, scratch: Path) -> Files | str:
 
 
 def _objection(files: Files, situation: Situation) -> str | None:
-    scripts = " ".join(f"{job.setup} {job.run}" for job in situation.config.job.values())
-    named = {word.strip("\"';").removeprefix("./").partition("::")[0] for word in scripts.split()}
     usage = situation.update.plan.base.selection.usage
     pins = {pin.path for pin in usage.pins} | {each.path for each in usage.ranges}
     before = situation.tree.read(files)
@@ -107,7 +118,7 @@ def _objection(files: Files, situation: Situation) -> str | None:
         )
         if path.lower().startswith(".github/"):
             return f"{path} is under .github"
-        if is_test(path) or path in named or _holds_tests(path, situation):
+        if _serves_tests(path, situation):
             return f"{path} is a test, or decides how tests run"
         if _pytest_settings(old) != _pytest_settings(new):
             return f"it changes pytest's settings in {path}"
@@ -118,11 +129,30 @@ def _objection(files: Files, situation: Situation) -> str | None:
     return None
 
 
+def _serves_tests(path: str, situation: Situation) -> bool:
+    if is_test(path) or _TEST_MATERIAL.search(path) or _is_run(path, situation.config):
+        return True
+    if path.endswith(".py"):
+        return _holds_tests(path, situation)
+    # Data that a test names may be what it expects.
+    readers = paths_holding(situation.tree, path.rpartition("/")[2], ending=".py")
+    return any(is_test(reader) or _holds_tests(reader, situation) for reader in readers)
+
+
+def _is_run(path: str, config: Config) -> bool:
+    """Whether a job names the file, from whichever folder."""
+    scripts = " ".join(f"{job.setup} {job.run}" for job in config.job.values())
+    named = {word.strip("\"';").removeprefix("./").partition("::")[0] for word in scripts.split()}
+    named |= {name for word in named for name in _TASK_FILES.get(word, ())}
+    named |= {f"{name.replace('.', '/')}.py" for name in re.findall(r"-m +([\w.]+)", scripts)}
+    return any(f"/{path}".endswith(f"/{name}") for name in named)
+
+
 def _holds_tests(path: str, situation: Situation) -> bool:
+    """The old run counts too, since a file that fails to import shows no tests."""
     module = path.removesuffix(".py").replace("/", ".")
-    return any(
-        f"{test.name.partition('::')[0]}.".startswith(f"{module}.") for test in situation.new.tests
-    )
+    tests = situation.old.tests | situation.new.tests
+    return any(f"{test.name.partition('::')[0]}.".startswith(f"{module}.") for test in tests)
 
 
 def _pytest_settings(text: str) -> list[str]:

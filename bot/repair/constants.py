@@ -24,6 +24,7 @@ _QUANTITIES = {
     "opset": re.compile(r"op_?set"),
     "version": re.compile(r"onnx_(\w+_)?(version|release)"),
 }
+_MOST_ALONE = 8
 
 
 class _Constant(NamedTuple):
@@ -56,7 +57,8 @@ def propose(situation: Situation) -> Iterator[Draft]:
     sources = [source for source in holding if not is_test(source.path)]
     found = [item for source in sources for item in _constants(source, situation.changes)]
     if mirrors := [constant for constant in found if not constant.is_claim]:
-        # One test may check them all. If that harms another, each file is tried on its own.
+        # Each alone first, so that none rises only because another had to.
+        yield from (_draft([constant]) for constant in mirrors[:_MOST_ALONE])
         yield _draft(mirrors)
         for path in sorted({constant.source.path for constant in mirrors})[:5]:
             yield _draft([constant for constant in mirrors if constant.source.path == path])
@@ -87,7 +89,8 @@ def _constants(source: Source, changes: Changes) -> Iterator[_Constant]:
         if quantity is None or (name.islower() and not starts_line) or "runtime" in words:
             continue
         old, new = (_like(match[3], value) for value in values[quantity])
-        if match[3] == old != new and new:
+        # OPSET_23 is 23 for good.
+        if match[3] == old != new and new and old not in re.findall(r"\d+", name):
             yield _Constant(source, name, match.span(3), quantity, old, new)
 
 

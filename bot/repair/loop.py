@@ -107,7 +107,10 @@ class _Loop:
         update = committed(self.start.update, [*self.steps, Step(draft, now.new, set())])
         after = now.new.updated(broken, self._run(update.subject(), broken))
         step = Step(draft, now.new, after.advanced_from(now.new, broken))
-        if lost := lost_tests(now.new, after, now.old) - set(draft.excludes):
+        lost = lost_tests(now.new, after, now.old)
+        if draft.needs_proof:  # behind a failed import, a test has no failure to lose
+            lost |= (now.old.passed & after.skipped) - now.new.skipped
+        if lost := lost - set(draft.excludes):
             self._drop(draft, harm(lost))
         elif after.failed.keys() & set(draft.excludes):
             self._drop(draft, "the tests that it excludes still ran")

@@ -25,7 +25,10 @@ _REFUSALS = {
 }
 _NOT_RUN = re.compile(r"(^|/)(docs?|examples?|tutorials?|benchmarks?|third_party)/")
 #: What is done with a version, or where it is put, if that is not a model.
-_NO_MODEL = re.compile(r"^min$|assert|skip|range|check|context|ctx")
+_NO_MODEL = re.compile(
+    r"^(min|print|str)$|assert|skip|range|check|context|ctx|(?i:expect|\b_?log(ger|ging)?\.)"
+    r"|warn|\.format$|Error$"
+)
 _TAKES_A_VALUE = (
     *(ast.Assign, ast.AnnAssign, ast.Return, ast.IfExp, ast.BoolOp),
     *(ast.Call, ast.keyword, ast.arguments),
@@ -160,7 +163,9 @@ def _set_in_call(
         or _is_set_later(keyword, call, editor)
     ):
         return
-    setting = _setting(quantity, value, keeps_old, use, editor)
+    setting = _setting(quantity, value, keeps_old)
+    if "onnx." in setting and not _provide_onnx(use, editor):
+        return
     if spread:  # which may hold the keyword, and then wins
         editor.replace(spread[0], f'{{"{keyword}": {setting}, **{editor.text(spread[0])}}}')
     else:
@@ -177,12 +182,21 @@ def _is_set_later(keyword: str, call: ast.Call, editor: Editor) -> bool:
     return bool(re.search(rf"\b{re.escape(model)}\.{setter}", later))
 
 
-def _setting(quantity: str, value: int, keeps_old: bool, use: Use, editor: Editor) -> str:
-    """An older ONNX that the project supports rejects a version higher than its own."""
-    binding = next(iter(use.visible.get("onnx", ())), None)
-    if (keeps_old or quantity == "opset") and not (binding and binding.statement):
-        assert use.binding and use.binding.statement
+def _provide_onnx(use: Use, editor: Editor) -> bool:
+    """Sees that the name `onnx` is the package where the use runs. False if it is taken."""
+    file, bindings = editor.file, use.visible.get("onnx", [])
+    if use.binding in bindings:
+        return True
+    if not (bindings and use.binding and use.binding.statement) or file.rebound & set(bindings):
+        return False
+    owners = (file.parents[binding.statement] for binding in bindings if binding.statement)
+    if all(isinstance(o, ast.If) and "TYPE_CHECKING" in ast.unparse(o.test) for o in owners):
         editor.add_once(use.binding.statement, "import onnx")
+    return True
+
+
+def _setting(quantity: str, value: int, keeps_old: bool) -> str:
+    """An older ONNX that the project supports rejects a version higher than its own."""
     if quantity != "opset":
         return f"min(onnx.IR_VERSION, {value})" if keeps_old else str(value)
     version = f"min(onnx.defs.onnx_opset_version(), {value})" if keeps_old else value

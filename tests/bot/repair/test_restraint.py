@@ -1,0 +1,70 @@
+"""What a repair has to leave alone."""
+
+import json
+
+from tests.bot.repair.test_loop import GONE, MAKES_MODELS, RUNTIME, bump
+from tests.support.cli import run_bot
+from tests.support.projects import UNIT_JOB
+
+DIVIDES = {"onnx/reference/ops/op_div.py": "def run(a, b):\n    return a / b\n"}
+
+
+def test_a_command_may_not_edit_what_the_tests_expect_or_how_they_run(releases):
+    files = {
+        "checks/division.py": "from onnx.reference.ops.op_div import run\n"
+        "assert str(run(3, 2)) == open('data/answer.txt').read().strip()\n\n"
+        "def test_it():\n    pass\n",
+        "data/answer.txt": "1\n",
+        "Makefile": "all:\n",
+    }
+    edits = {
+        "checks/division.py": "sed -i /assert/d",
+        "data/answer.txt": "echo 1.5 >",
+        "Makefile": "echo >>",
+        "DivisionTest.cpp": "echo >",
+    }
+    config = UNIT_JOB.replace(" tests ", " checks/*.py ") + 'setup = "true || make"\n'
+    for number, (path, edit) in enumerate(edits.items()):
+        config += f'[repair.agent{number}]\nrun = "{edit} {path}"\n'
+    report = bump(releases.make({}, DIVIDES).project(files, config=config))["triage"]
+    assert (report["verdict"], report["repairs"]) == ("fail", [])
+    for path in edits:
+        assert f"{path} is a test, or decides how tests run" in json.dumps(report["advice"])
+
+
+def test_a_command_may_not_skip_a_test_behind_a_failed_import(releases):
+    files = {
+        "app.py": "import onnx\nREADY = onnx.__version__.startswith('1.1') or 1 / 0\n",
+        "tests/test_app.py": "import app, pytest\n\ndef test_other():\n    pass\n\n"
+        "@pytest.mark.skipif(not app.READY, reason='off')\ndef test_onnx():\n    pass\n",
+    }
+    config = UNIT_JOB + "[repair.agent]\nrun = 'echo READY = False > app.py'\n"
+    report = bump(releases.make({}, GONE).project(files, config=config))["triage"]
+    assert report["repairs"] == []
+    assert "test_onnx would fail or stop running" in json.dumps(report["advice"])
+
+
+def test_only_the_constants_that_a_test_asks_for_rise(releases):
+    app = "ONNX_OPSET = 10\nOPSET_10 = 10\nSLICE_INPUTS_OPSET = 10\n"
+    test = "import app, onnx\n\ndef test_it():\n"
+    test += "    assert app.ONNX_OPSET == onnx.defs.onnx_opset_version()\n"
+    repo = releases.make({}, {}, opset=11).project({"app.py": app, "tests/test_a.py": test})
+    assert run_bot("fix", "--json", cwd=repo).json["triage"]["verdict"] == "pass"
+    assert (repo.path / "app.py").read_text() == app.replace("10", "11", 1)
+
+
+def test_capping_models_keeps_messages_true_and_names_bound(releases):
+    files = {
+        "app.py": "import onnx\nprint('ONNX writes', onnx.IR_VERSION)\n"
+        "build = lambda: onnx.helper.make_model(1)\n",
+        "typed.py": "from typing import TYPE_CHECKING\nfrom onnx import helper\n"
+        "if TYPE_CHECKING:\n    import onnx\nmodel = helper.make_model(1)\n",
+        "local.py": "from onnx import helper\ndef f():\n    onnx = helper.make_model(1)\n",
+        "runtime.py": RUNTIME.format(5),
+        "tests/test_a.py": "import app, runtime\n\ndef test_it():\n    runtime.load(app.build())\n",
+    }
+    repo = releases.make(MAKES_MODELS, {}, ir_version=6).project(files, requirement="onnx>=1.0")
+    answer = run_bot("fix", "--from", "1.1.0", "--to", "1.2.0", "--json", cwd=repo).json
+    assert (answer["triage"]["verdict"], answer["files"]) == ("pass", ["app.py", "typed.py"])
+    assert "print('ONNX writes', onnx.IR_VERSION)" in (repo.path / "app.py").read_text()
+    assert "\nimport onnx\nfrom onnx import helper\n" in (repo.path / "typed.py").read_text()
