@@ -10,14 +10,14 @@ from packaging.version import Version
 
 from bot.config import Dependency
 from bot.git.checkout import Tree
-from bot.pins import hashes, pythons
+from bot.pins import hashes, places, pythons
 from bot.pins.finding import scan
 from bot.pins.forms import lock
 from bot.pins.installs import Install, Installs
 from bot.pins.moving import changes_for, contents_after
 from bot.pins.pin import Change
 from bot.pins.ranges import Range
-from bot.pins.resolver import Solution, solve
+from bot.pins.resolver import THIS_PYTHON, Solution, solve
 from bot.pins.subject import Subject
 from bot.pins.usage import Usage
 from bot.text import one_line
@@ -112,7 +112,7 @@ def moved_to(each: Range, version: str) -> list[Change]:
 def move_package(tree: Tree, package: str, version: str) -> dict[str, bytes]:
     """Edits that move another package's newest pins up to a version, and raise its caps.
 
-    Older rows of a matrix stay. Lock files are left to `refresh`.
+    What is there for older versions stays. Lock files are left to `refresh`.
     """
     dependency, target = Dependency(package), Revision("release", version)
     found = scan(tree, dependency)
@@ -120,8 +120,14 @@ def move_package(tree: Tree, package: str, version: str) -> dict[str, bytes]:
     pins = [pin for pin in Usage(tree, dependency, tuple(usable)).anchors if pin.version]
     newest = max((Version(pin.version or "0") for pin in pins), default=Version(version))
     behind = [pin for pin in pins if Version(pin.version or "0") == newest < Version(version)]
-    caps = [change for each in found.ranges for change in each.raised_for(version)]
+    current = (each for each in found.ranges if not _is_for_elsewhere(each))
+    caps = [change for each in current for change in each.raised_for(version)]
     return contents_after(tree, [*changes_for(behind, target, dependency), *caps])
+
+
+def _is_for_elsewhere(each: Range) -> bool:
+    is_aside = places.names_oldest(f"{each.path} {each.group}") or places.is_vendored(each.path)
+    return is_aside or not pythons.selects(each.marker, THIS_PYTHON)
 
 
 def _installs_at(usage: Usage, revision: Revision) -> list[Install]:

@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 
 from bot.config import CONFIG_PATH, Dependency
 from bot.git.checkout import SUBMODULE_MODE, Tree
+from bot.pins import places
 from bot.pins.context import ranges_in, with_context
 from bot.pins.forms import FORMS, inline_script, lock, pattern, submodule, whole_file
 from bot.pins.pin import Pin
@@ -54,6 +55,20 @@ class Found:
         self.ranges += ranges_in(source, subject)
         if source.problem:
             self.unread.append((source.path, source.problem))
+        elif line := self._unread_range(source, subject):
+            why = f"writes a range at line {line} that cannot be read. Write it as one plain string"
+            self.unread.append((source.path, why))
+
+    def _unread_range(self, source: Source, subject: Subject) -> int | None:
+        """The line of a range that is computed or broken up, and so could hide a cap."""
+        is_manifest = re.fullmatch(r"setup\.(?:py|cfg)|.*requirements.*\.(?:txt|in)", source.name)
+        start = rf"{subject.package_pattern}(?:\[[\w, ]*\])? ?(?:[<>]|[~!]=)"
+        read = {each.line for each in self.ranges if each.path == source.path}
+        for match in re.finditer(start, source.code) if is_manifest else ():
+            line = source.line_at(match.start())
+            if line not in read and not places.is_message(source, match.start()):
+                return line
+        return None
 
     def look_at(self, source: Source, subject: Subject) -> None:
         """Read a file that nobody chose, if it names the dependency."""

@@ -13,7 +13,7 @@ from bot.pins.forms import inline_script, lock
 from bot.pins.pin import Pin, Span
 from bot.pins.ranges import Range
 from bot.pins.reading import read_sources
-from bot.pins.rows import cells_in
+from bot.pins.rows import cells_in, job_of
 from bot.pins.source import Source
 from bot.pins.subject import Subject, normalised
 from bot.pins.usage import Usage
@@ -67,7 +67,10 @@ class Installs:
             return self._at(source, pin.offset, pin.place)
         cells = {Range(source, cell.package, cell.span): cell for cell in pin.row.cells}
         shared = tuple(each for each, cell in cells.items() if cell.is_shared)
-        return Install(pin.place, self._with_main(source, list(cells)), pin.row.pythons, shared)
+        names = {each.name for each in cells}
+        common = [each for each in _in_command_for(source, pin) if each.name not in names]
+        others = self._with_main(source, [*cells, *common])
+        return Install(pin.place, others, pin.row.pythons, (*shared, *common))
 
     def _at(self, source: Source, offset: int, place: str) -> Install | None:
         if source.name == "pixi.toml":  # its names are conda's, and pixi resolves them
@@ -163,6 +166,17 @@ def _names_one_twice(source: Source, span: Span) -> bool:
     """Whether it asks for one package in two ways, and so sets up more than one environment."""
     found = _installed_in(source, span)
     return len({each.name for each in found}) < len({each.requirement for each in found})
+
+
+def _in_command_for(source: Source, pin: Pin) -> list[Range]:
+    """What the command that installs a matrix's value asks for besides, in every row alike."""
+    node = source.node_at(pin.offset)
+    if node is None or "matrix" not in node.path:
+        return []
+    use = re.compile(rf"matrix\.(?:[\w-]+\.)?{re.escape(node.path[-1])} *\}}\}}")
+    steps = (step for step in job_of(node).get("steps").children if not step.get("if").text)
+    uses = (match for step in steps for match in use.finditer(source.code, *step.span))
+    return [r for match in uses for r in _installed_in(source, source.statement_at(match.start()))]
 
 
 def _installed_in(source: Source, span: Span) -> list[Range]:

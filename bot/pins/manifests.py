@@ -146,7 +146,7 @@ def _strings(node: ast.AST, names: tuple[str, ...]) -> Iterator[tuple[ast.expr, 
             ast.Attribute(to, "append" | "extend"), [value]
         ):
             yield from _strings(value, tuple(re.findall(r"[\w-]+", ast.unparse(to))))
-        case ast.Compare() | ast.Subscript():
+        case ast.Compare() | ast.Subscript() | ast.FormattedValue():
             pass
         case _:
             for child in ast.iter_child_nodes(node):

@@ -93,25 +93,25 @@ def _pythons(table: Node) -> tuple[str, ...]:
     return tuple(match[0] for match in matches if match)
 
 
-def _job(node: Node) -> Node:
+def job_of(node: Node) -> Node:
     return next((each for each in node.lineage() if each.get("steps").children), node)
 
 
 def _job_pythons(node: Node) -> tuple[str, ...]:
-    job = _job(node)
+    job = job_of(node)
     tables = [job.get("strategy", "matrix"), *(s.get("with") for s in job.get("steps").children)]
     return next(filter(None, map(_pythons, tables)), ())
 
 
 def all_pythons(node: Node) -> tuple[str, ...]:
     """Every Python that the job around this node runs on, in any row."""
-    included = _job(node).get("strategy", "matrix", "include").children
+    included = job_of(node).get("strategy", "matrix", "include").children
     return (*_job_pythons(node), *(python for row in included for python in _pythons(row)))
 
 
 def _inputs_row(source: Source, inputs: Node) -> Row:
     cells = [cell for entry in inputs.children for cell in _cells(source, entry)]
-    matrix = _job(inputs).get("strategy", "matrix")
+    matrix = job_of(inputs).get("strategy", "matrix")
     for name in re.findall(r"matrix\.([\w-]+)", source.plain[slice(*inputs.span)]):
         cells += _shared_cells(source, matrix.get(name))
     return Row(pythons=_pythons(inputs) or _job_pythons(inputs), cells=tuple(cells))

@@ -20,6 +20,7 @@ Track = Literal["release", "weekly"]
 
 _MAIN_FILES = re.compile(rf"{manifests.TOML_FILES}|setup\.(?:py|cfg)|requirements\.(?:txt|in)")
 _PROJECTS_FILE = re.compile(r"(?:requirements/)?[^/]+|.*/(?:pyproject\.toml|setup\.(?:py|cfg))")
+_PLATFORM = re.compile(r"platform|os_name")
 #: The forms that install a published package, as opposed to fetching its source.
 _INSTALLING_FORMS = ("requirement", "conda", "constant", "toml table", "lock")
 
@@ -75,7 +76,12 @@ class Usage:
 
     def why_aside(self, pin: Pin) -> str | None:
         """Why this pin does not speak for the project, if it does not."""
-        if pin.kind == "release" and pin.version and not self.admits(pin.version):
+        # A range under another marker is for other Pythons or platforms than the pin.
+        apart = [r for r in self.own_ranges if pin.marker and r.marker not in ("", pin.marker)]
+        if _PLATFORM.search(pin.marker) and any(each.path == pin.path for each in apart):
+            return "for some platforms only"
+        judge = replace(self, ranges=tuple(r for r in self.ranges if r not in apart))
+        if pin.kind == "release" and pin.version and not judge.admits(pin.version):
             return "which the project's own range excludes"
         if pin.keeps_old:
             return "to test an older version"

@@ -32,7 +32,11 @@ def find(source: Source, subject: Subject) -> Iterator[Pin]:
         if subject.is_named(name) or not subject.is_named_with(name, NAME_WORDS):
             continue
         pinned = [span for span in spans if _holds_a_pin(source, span)]
-        if pinned and not _may_mean_a_namesake(source, subject, name):
+        if (
+            pinned
+            and not _is_floor(source, name)
+            and not _may_mean_a_namesake(source, subject, name)
+        ):
             for span in pinned:
                 value = source.code[slice(*span)]
                 yield source.pin(NAME, value, span[0], [source.slot(span, plain_writer(value))])
@@ -42,6 +46,11 @@ def _holds_a_pin(source: Source, span: tuple[int, int]) -> bool:
     # An indented Python line is a local variable or an argument.
     local = source.name.endswith(".py") and places.text_before(source, span[0]).startswith("  ")
     return is_ref(source.code[slice(*span)]) and not local
+
+
+def _is_floor(source: Source, name: str) -> bool:
+    """As in `onnx>=${ONNX_VERSION}`, which a bump must not raise."""
+    return bool(re.search(rf"""\w\]? ?>=[ "'+${{(]*(?:env\.)?{name}\b""", source.code))
 
 
 def _may_mean_a_namesake(source: Source, subject: Subject, name: str) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from bot.pins.documents import Node
 from bot.pins.forms import constant
 from bot.pins.pin import VERSION, Pin, bare_writer
+from bot.pins.rows import job_of
 from bot.pins.source import Form, Source
 from bot.pins.subject import Subject
 
@@ -20,11 +21,13 @@ _HOLDERS = ("matrix", "with", "parameters", "inputs")
 def find(source: Source, subject: Subject) -> Iterator[Pin]:
     # Most YAML files are not worth parsing.
     keys = re.findall(r"""(?<![\w.-])([\w.-]++)["']? *+:""", source.code)
-    if not any(subject.is_named_with(key, _KEY_WORDS) for key in set(keys)):
+    installing = rf"{subject.package_pattern}(?:\[[\w,-]*\])?==\$\{{\{{ *matrix\.(?P<key>[\w-]+) "
+    installs = list(re.finditer(installing, source.code))
+    if not installs and not any(subject.is_named_with(key, _KEY_WORDS) for key in set(keys)):
         return
     namesakes: dict[str, bool] = {}
     for entry in source.document.walk():
-        if not subject.is_named_with(entry.name, _KEY_WORDS):
+        if not (subject.is_named_with(entry.name, _KEY_WORDS) or _is_installed(entry, installs)):
             continue
         values = (_VALUE.fullmatch(source.plain, *node.span) for node in _values(entry))
         for value in filter(None, values) if set(_HOLDERS) & set(entry.path) else ():
@@ -33,6 +36,15 @@ def find(source: Source, subject: Subject) -> Iterator[Pin]:
             if not namesakes[entry.name] and not _is_for_namesakes_action(subject, entry):
                 slot = source.slot(value.span(1), bare_writer(value[1]))
                 yield source.pin(NAME, value[1], value.start(1), [slot])
+
+
+def _is_installed(entry: Node, installs: list[re.Match[str]]) -> bool:
+    """A key of any name is ours if its own job has `onnx==${{ matrix.KEY }}`."""
+    offsets = [match.start() for match in installs if match["key"] == entry.name]
+    if not offsets or "matrix" not in entry.path:
+        return False
+    start, end = job_of(entry).span
+    return any(start <= offset < end for offset in offsets)
 
 
 def _values(entry: Node) -> list[Node]:

@@ -76,6 +76,9 @@ def test_another_package_can_be_moved(project):
         "requirements.txt": "onnxruntime==1.20.1\n",
         "requirements-min.txt": "onnxruntime==1.16.0\nonnxruntime-gpu<1.17",
         "setup.cfg": "[options]\ninstall_requires = onnxruntime>=1.16,<1.21",
+        "requirements-oldest.txt": "onnxruntime<1.17",
+        "requirements-dev.txt": "onnxruntime<1.17; python_version < '3.9'",
+        "third_party/tool/requirements.txt": "onnxruntime<1.21",
     }
     project.commit("Depend", files)
     assert move_package(Checkout(project.path).tree(), "onnxruntime", "1.23.2") == {

@@ -154,3 +154,29 @@ def test_a_raised_cap_admits_the_target_and_all_that_it_did(cap, step, other, op
     assert new.admits(target)
     assert (new.floor, new.exact, new.admits("1.3.1")) == (old.floor, None, False)
     assert new.admits(dotted(other)) or not old.admits(dotted(other))
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("setup.py", 'MAX = "1.18"\nsetup(install_requires=[f"onnx>=1.16,<{MAX}"])'),
+        ("setup.py", 'setup(install_requires=["onnx>=1.16," "<1.18"])'),
+        ("setup.py", 'ONNX_VERSION = "1.17.0"\nsetup(install_requires=[f"onnx>={ONNX_VERSION}"])'),
+        ("requirements.txt", "onnx>=1.16,\\\n  <1.18"),
+        ("constraints.txt", "onnx!=1.19.0"),
+    ],
+)
+def test_a_range_that_cannot_be_moved_is_listed(project, path, text):
+    plan = project.planned({path: text, "setup.cfg": HOMES["setup.cfg"].format("==1.17.0")})
+    assert list(plan.texts) == ["setup.cfg"]
+    assert {place.partition(":")[0] for place in plan.left} == {path}
+
+
+def test_a_pin_and_a_range_under_other_markers_do_not_judge_each_other(project):
+    lines = "onnx==1.17.0; python_version >= '3.10'\nonnx<1.15; python_version < '3.10'\n"
+    plan = project.planned({"requirements.txt": lines})
+    assert plan.texts == {"requirements.txt": lines.replace("1.17.0", "1.19.0")}
+    lines = "onnx==1.16.1; sys_platform == 'win32'\nonnx<1.18; sys_platform != 'win32'\n"
+    plan = project.planned({"requirements.txt": lines}, old="1.17.0")
+    assert plan.texts == {"requirements.txt": lines.replace("1.18", "1.20")}
+    assert "for some platforms only" in plan.left["requirements.txt:1"]

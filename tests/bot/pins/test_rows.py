@@ -31,6 +31,11 @@ def bump(project, path, sample, more=(), **options):
 
 MOVED = {
     "list": (CI, matrix("onnx: ['1.16.1', \"«1.17.0|1.19.0»\"]")),
+    "key of any name": (
+        CI,
+        matrix("ver: ['1.16.1', '«1.17.0|1.19.0»']").replace("matrix.onnx", "matrix.ver")
+        + "  other:\n    strategy: {matrix: {ver: ['1.18.5']}}\n    steps: [run: make]\n",
+    ),
     "flow rows": (
         CI,
         matrix(
@@ -110,6 +115,13 @@ def test_the_only_test_of_the_floor_gets_a_row_beside_it(project, name, line_end
     plan = bump(project, path, sample.replace("\n", line_end), FLOOR)
     assert any("only test of the oldest version" in note for note in plan.notes.values())
     assert plan.left == {}
+
+
+def test_what_the_command_installs_in_every_row_is_checked_and_stays(project):
+    sample = matrix("onnx: ['1.16.1', '«1.17.0|1.19.0»']").rstrip()
+    plan = bump(project, CI, f"{sample} onnxruntime==1.20.1 protobuf==3.0\n")
+    assert "cannot be installed beside protobuf==3.0" in plan.conflict
+    assert "`onnxruntime==1.20.1` does not read" in plan.left[f"{CI}:7"]
 
 
 def test_a_factor_that_ci_asks_for_keeps_its_name(project):
