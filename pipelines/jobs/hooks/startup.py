@@ -22,16 +22,7 @@ def activate() -> None:
     if settings:
         return
     settings.update(read("settings.json"))
-    made_by_job = _is_made_by_job()
-    if settings["package"] and sysconfig.get_config_var("SOABI") == settings["abi"]:
-        sys.path.insert(0, settings["package"])
-        # What the job installs comes before what the package needs, and the user's packages after.
-        sys.path.insert(len(sys.path) if made_by_job else 1, settings["needs"])
-    if sys.prefix == settings["prefix"]:
-        for folder in settings["sites"]:
-            site.addsitedir(folder)
-    elif made_by_job:
-        _stay_in_environment()
+    _add_packages()
     sys.path[:] = map(_in_worktree, sys.path)
     for finder in sys.meta_path:
         if "editable" in f"{finder.__module__} {finder!r}".lower():
@@ -43,6 +34,34 @@ def activate() -> None:
         _after_import("lit.main", _hook_in("for_lit"))
     _after_import("_pytest.config", _add_pytest_plugin)
     atexit.register(_check_imports)
+
+
+def _add_packages() -> None:
+    """Put the pinned package on the import path, and the user's packages in the job's Python."""
+    has_pin = settings["package"] and sysconfig.get_config_var("SOABI") == settings["abi"]
+    if has_pin:
+        sys.path.insert(0, settings["package"])
+    if _is_isolated_build():
+        # What was installed for the build comes first, and pip adds that in its `sitecustomize`.
+        if has_pin:
+            _after_import("sitecustomize", lambda _: sys.path.append(settings["needs"]))
+        return
+    made_by_job = _is_made_by_job()
+    if has_pin:
+        # What the job installs comes before what the package needs, and the user's packages after.
+        sys.path.insert(len(sys.path) if made_by_job else 1, settings["needs"])
+    if sys.prefix == settings["prefix"]:
+        for folder in settings["sites"]:
+            site.addsitedir(folder)
+    elif made_by_job:
+        _stay_in_environment()
+
+
+def _is_isolated_build() -> bool:
+    """Whether pip, build or uv is building a package here. Only their folders' names tell."""
+    prefix = Path(sys.prefix)
+    folders = (prefix.name, prefix.parent.name, *(Path(entry).parent.name for entry in sys.path))
+    return any(name.startswith(("pip-build-env-", "build-env-", "builds-v")) for name in folders)
 
 
 def _is_made_by_job() -> bool:
