@@ -13,6 +13,7 @@ from bot.ci.executions import workflow_of
 from bot.ci.expected import Absences, Expectation
 from bot.ci.gather import EVERYTHING, OUTCOMES, Gathered, Gatherer, Scope
 from bot.ci.occasions import Occasion, any_holds, push_to
+from bot.ci.other_events import add_other_events
 from bot.ci.policy import Files, Policy
 from bot.ci.services import Services
 from bot.ci.workflows import FOLDER, TEST
@@ -63,9 +64,11 @@ class Inquiry:
             push_to(github.location.repository, change.trunk.name),
         )
         scope = self._of_red_jobs if self._is_waiting else EVERYTHING
-        return self.gatherer.gather(
+        head = self.gatherer.gather(
             change.commit, change.runs, scope, worst=True, shortfall=context.shortfall
         )
+        add_other_events(self.gatherer, head, change.runs, context.shortfall)
+        return head
 
     @cached_property
     def services(self) -> Services | None:

@@ -5,8 +5,8 @@ An old failure may be excused only then, since whatever it kept from running cou
 
 from __future__ import annotations
 
-import ast
 import posixpath
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,11 +14,12 @@ from functools import cached_property, partial
 from itertools import dropwhile, takewhile
 
 from bot.ci.executions import Execution, workflow_of
+from bot.ci.noxfiles import checks_unannounced
 from bot.ci.occasions import Occasion
 from bot.ci.policy import Files, Policy
 from bot.ci.scripts import Action, actions_of, may_stop_silently
 from bot.ci.shell import Unreadable
-from bot.ci.workflows import WorkflowStep
+from bot.ci.workflows import TEST, WorkflowStep
 from bot.ci.yardstick import GreenJob, Yardstick
 from bot.text import one_line
 from pipelines.results.model import Gap
@@ -30,6 +31,7 @@ _CHECK_NOTHING = (
     *("codecov/codecov-action@", "codecov/test-results-action@", "coverallsapp/github-action@"),
 )
 _DRIVER_FILES = (("tox.ini", "tox.toml", "noxfile.py"), ("pyproject.toml", "setup.cfg"))
+_VERSION = re.compile(r"\d+(?:\.\d+)+(?:\.?(?:dev|rc)\d+)?")
 _REMEDY = "Mend or skip the old failure, or run the job through `bot test`, which goes on past it."
 
 
@@ -70,8 +72,7 @@ class _RedJob:
             if step.conclusion not in ("success", "failure") and self._is_needed(step.name):
                 yield f"never reached its step {step.name!r}"
         if log is None:
-            for written in self._failed_steps:
-                yield from _left_over(self._actions(written.run, self._execution.run.head_sha))
+            yield from self._beside_our_runner()
             return
         failed = [step for step in log if step.exit_status]
         if len(failed) < max(sum(step.conclusion == "failure" for step in self._steps), 1):
@@ -80,6 +81,15 @@ class _RedJob:
             yield from self._of_step(logged)
         if self._may_be_inside_an_action(log):
             yield from self._of_composite_action(log)
+
+    def _beside_our_runner(self) -> Iterator[str]:
+        """Its record vouches for what it ran, and for nothing else in the job."""
+        for written in self._failed_steps if self._workflow.file != TEST else ():
+            actions = self._actions(written.run, self._execution.run.head_sha)
+            yield from _left_over(actions)
+            tests = [action.text for action in actions if action.kind in ("runner", "driver")]
+            if not tests or not all(re.match(r"\S*\bbot(\.exe)? ", text) for text in tests):
+                yield "failed at a step that does not run its tests through `bot test` alone"
 
     def _is_needed(self, name: str) -> bool:
         """Whether a skipped step would have run, and checked something, had all gone well."""
@@ -102,10 +112,8 @@ class _RedJob:
         if not any(session.failed for session in step.sessions):
             yield f"failed at `{step.title}`, which no failed test accounts for"
         for session in step.sessions:
-            environment = step.header.rpartition("\nshell: ")[2]
-            if not session.finished or _may_have_stopped(
-                session, f"{session.command}\n{environment}"
-            ):
+            settings = f"{session.command}\n{step.environment}"
+            if not session.finished or _may_have_stopped(session, settings):
                 yield f"stopped {session.runner} before it had run every test"
             if session.gated:
                 yield "also failed a coverage gate"
@@ -113,29 +121,30 @@ class _RedJob:
             yield f"ended with the status {step.exit_status}, which failed tests do not give"
         # CI ran a merge of the two, in which either's scripts may be the newer.
         for commit in (self._execution.run.head_sha, self._context.policy.commit):
-            yield from self._of_script(step, self._actions(step.script, commit), commit)
+            yield from self._of_script(step, commit)
 
-    def _of_script(self, step: StepLog, actions: list[Action], commit: str) -> Iterator[str]:
+    def _of_script(self, step: StepLog, commit: str) -> Iterator[str]:
+        actions = self._actions(step.script, commit, step.environment)
         if len(step.sessions) == 1:
             actions = _with_built_runner(actions, step.sessions[0].runner)
         kinds = Counter(action.kind for action in actions)
         yield from _left_over(actions)
         runners = [action.text for action in actions if action.kind == "runner"]
-        if any(map(_may_have_stopped, step.sessions, runners)):
-            yield "tells a test runner to stop at the first failure"
+        exports = " ".join(action.text for action in actions if action.text.startswith("export "))
+        if any(map(_may_have_stopped, step.sessions, (f"{exports} {one}" for one in runners))):
+            yield "may tell a test runner to stop at the first failure"
         if kinds["driver"]:
             yield from self._of_driver(step, commit)
         elif len(step.sessions) != kinds["runner"]:
             yield f"shows {len(step.sessions)} of the {kinds['runner']} test runs in its script"
-        elif other := next((action for action in actions if action.kind == "other"), None):
-            # It may run tests itself, and then one of the runs that were counted is its own.
-            green = self._green_step(step)
+        elif suspect := _may_add_runs(actions, step.sessions):
+            green = self._green_step(step, commit)
             if not green or len(green.sessions) != len(step.sessions):
-                yield f"has no green run that shows the same test runs beside `{other.text}`"
+                yield f"has no green run that shows the same test runs beside `{suspect.text}`"
 
     def _of_driver(self, step: StepLog, commit: str) -> Iterator[str]:
         """tox and nox announce each command, so a green run lists all that there are."""
-        green = self._green_step(step)
+        green = self._green_step(step, commit)
         if not (green and green.commands and self._green):
             yield "has no green run to show which commands it runs"
             return
@@ -149,9 +158,10 @@ class _RedJob:
             if [action.kind for action in actions_of(command, None, lambda _: None)] != ["runner"]:
                 yield f"may have stopped inside `{command}`"
         now = self._driver_files(commit)
-        if now != self._driver_files(self._green.execution.run.head_sha):
+        then = self._driver_files(self._green.execution.run.head_sha)
+        if _less_versions(now) != _less_versions(then):
             yield "has had its tox or nox settings changed since its last green run"
-        if any(_checks_unannounced(text) for path, text in now.items() if path.endswith(".py")):
+        if any(checks_unannounced(text) for path, text in now.items() if path.endswith(".py")):
             yield "has a nox session that goes on in Python after its last command"
 
     def _driver_files(self, commit: str) -> dict[str, bytes]:
@@ -185,8 +195,8 @@ class _RedJob:
         if now != then:
             yield "failed inside an action that has changed since its last green run"
 
-    def _actions(self, script: str, commit: str) -> list[Action]:
-        return actions_of(script, self._directory, partial(self._context.files.read, commit))
+    def _actions(self, script: str, commit: str, env: str = "") -> list[Action]:
+        return actions_of(script, self._directory, partial(self._context.files.read, commit), env)
 
     def _written(self, name: str) -> list[WorkflowStep]:
         jobs = self._workflow.jobs_called(self._execution.job.name)
@@ -208,13 +218,37 @@ class _RedJob:
     def _green(self) -> GreenJob | None:
         return self._context.yardstick.job(self._execution)
 
-    def _green_step(self, step: StepLog) -> StepLog | None:
-        logged = self._green.logged_steps() if self._green else []
-        return next((other for other in logged if other.script == step.script), None)
+    def _green_step(self, step: StepLog, commit: str) -> StepLog | None:
+        """The step in the last green run, if it set out to run the same commands there."""
+
+        def commands(script: str, commit: str) -> str:
+            actions = self._actions(script, commit)
+            return _less_versions([action.text for action in actions if action.kind != "harmless"])
+
+        for other in self._green.logged_steps() if self._green else ():
+            if self._green and _less_versions(other.script) == _less_versions(step.script):
+                then = commands(other.script, self._green.execution.run.head_sha)
+                return other if then == commands(step.script, commit) else None
+        return None
+
+
+def _less_versions(written: object) -> str:
+    """A bump moves a pin wherever it stands, and that adds no command."""
+    return _VERSION.sub("", repr(written))
+
+
+def _may_add_runs(actions: list[Action], sessions: list[Session]) -> Action | None:
+    """A command whose own test runs could be taken for those of a later one that never started."""
+    suspects = [action for action in actions if action.kind == "other"]
+    runners = [action for action in actions if action.kind == "runner"]
+    if not all(session.has_heading for session in sessions):
+        suspects += runners[:-1]
+    return suspects[0] if suspects else None
 
 
 def _may_have_stopped(session: Session, settings: str) -> bool:
-    return bool(session.failed) and may_stop_silently(settings)
+    says_so = session.runner not in ("unittest", "googletest")
+    return bool(session.failed) and not says_so and may_stop_silently(settings)
 
 
 def _left_over(actions: Sequence[Action]) -> Iterator[str]:
@@ -247,19 +281,5 @@ def _announced(line: str) -> str:
 
 def _gist(line: str) -> str:
     """An announced command, less its later arguments, which can hold paths and versions."""
-    return " ".join(line.split()[:3])
-
-
-def _checks_unannounced(noxfile: bytes) -> bool:
-    """Whether a function that runs commands ends with anything but one."""
-
-    def is_run(node: ast.AST) -> bool:
-        return isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "run"
-
-    try:
-        nodes = ast.walk(ast.parse(noxfile))
-    except (SyntaxError, ValueError, RecursionError):
-        return True
-    functions = [node for node in nodes if isinstance(node, ast.FunctionDef)]
-    running = [function for function in functions if any(map(is_run, ast.walk(function)))]
-    return not all(is_run(getattr(function.body[-1], "value", function)) for function in running)
+    words = line.split()
+    return " ".join(words[: 5 if words[3:4] == ["-m"] else 3])

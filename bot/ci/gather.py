@@ -146,7 +146,7 @@ class Gatherer:
             part.absorb(result)
         steps = _steps_in(log)
         if execution.failed and not is_recorded:
-            self._explain(execution, part, log, all_of(result.faults for result in made))
+            self._explain(execution, part, log, _reported(made, steps))
             part.base_commit = part.base_commit or _merged_into(log, commit)
         _conclude(execution, part)
         part.logged = _totals(steps)
@@ -251,6 +251,13 @@ def _steps_in(log: Log) -> list[StepLog]:
         return read_steps(log) if isinstance(log, Path) else []
     except UserError:  # it is damaged, and so proves nothing
         return []
+
+
+def _reported(made: list[JobResult], steps: list[StepLog]) -> set[str]:
+    """The failed tests that the reports speak for: none, if one may have been overwritten."""
+    red_runs = sum(bool(session.failed) for step in steps for session in step.sessions)
+    covered = red_runs <= sum(max(result.files, result.suites) for result in made)
+    return all_of(result.faults for result in made) if covered else set()
 
 
 def _totals(steps: list[StepLog]) -> Counter[Outcome]:

@@ -96,7 +96,7 @@ class Lapses:
         for run in (run for run in self.earlier if run.conclusion != "success"):
             for execution in self._latest(run):
                 is_red = not execution.skipped and execution.job.conclusion != "success"
-                if not is_red or execution.job.name in seen or self._ran_here(execution):
+                if not is_red or execution.job.name in seen or self._is_retried_here(execution):
                     continue
                 seen.add(execution.job.name)
                 if not (self._is_removed(execution) or self._passed_since(execution)):
@@ -111,12 +111,35 @@ class Lapses:
         wanted = [job for job in jobs if self._push.runs(self._workflow, job) is not False]
         is_fixed = "${{" not in str([job.matrix for job in wanted if job.matrix])[:100_000]
         is_whole = all(not job.uses and any(map(job.is_called, ran)) for job in wanted)
-        return bool(wanted) and is_fixed and is_whole
+        omits_steps = any(map(self._steps_omitted, self._here))
+        return bool(wanted) and is_fixed and is_whole and not omits_steps
 
     def _passed_since(self, red: Execution) -> bool:
         newer = self.earlier[: self.earlier.index(red.run)]
         later = (execution for run in newer for execution in self._latest(run))
-        return any(e.job.name == red.job.name and e.job.conclusion == "success" for e in later)
+        green = (e for e in later if e.job.name == red.job.name and e.job.conclusion == "success")
+        return any(self._repeats(execution, red) for execution in green)
+
+    def _is_retried_here(self, red: Execution) -> bool:
+        same = (one for one in self._here if one.job.name == red.job.name and not one.skipped)
+        return self._ran_here(red) and all(self._repeats(one, red) for one in same)
+
+    def _repeats(self, later: Execution, red: Execution) -> bool:
+        """A job that skips the step that failed is green, and has shown nothing."""
+        failed = {step.name for step in red.job.steps if step.conclusion == "failure"}
+        return failed.isdisjoint(self._steps_omitted(later))
+
+    def _steps_omitted(self, execution: Execution) -> set[str]:
+        """Those that it skipped and another push may run, unless a cache held what they make."""
+        jobs = self._workflow.jobs_called(execution.job.name)
+        written = [step for job in jobs for step in job.steps]
+        spared = [
+            step
+            for step in written
+            if "cache-hit" in step.condition or self._push.holds(step.condition) is False
+        ]
+        skipped = (step.name for step in execution.job.steps if step.conclusion == "skipped")
+        return {name for name in skipped if not any(step.is_called(name) for step in spared)}
 
     def _is_removed(self, execution: Execution) -> bool:
         """Whether an edit of its own workflow took the job, or this row of it, away."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from bot.ci.shell import UNKNOWN, Unreadable
 
-_VARIABLE = re.compile(r"(?:export |override )?\s*([\w.]+)\s*(?:\?|::?)?=\s*(.*)")
+_VARIABLE = re.compile(r"(?:export |override )?\s*([\w.]+)\s*(?:[?+!]|::?)?=\s*(.*)")
 _RULE = re.compile(r"([^\s:=#][^:=#]*)::?(?!=)([^=;#]*)(?:;(.*)|#.*)?")
 _REFERENCE = re.compile(r"\$\$|\$[({](\w+)[)}]")
 _MAX_DEPTH = 4
@@ -19,24 +19,31 @@ class _Rule:
     prerequisites: list[str] = field(default_factory=list)
     recipe: list[str] = field(default_factory=list)
 
+    def add_line(self, line: str, beside: list[str]) -> None:
+        """make takes the prerequisites written `beside` the recipe before any others."""
+        self.prerequisites = [*beside, *(one for one in self.prerequisites if one not in beside)]
+        self.recipe.append(line)
+
 
 class Makefile:
     def __init__(self, text: str, overrides: Mapping[str, str]) -> None:
         """`overrides` are the variables of the command line."""
         self._variables, self._overrides = {"MAKE": "make"}, overrides
         self._rules: dict[str, _Rule] = {}
-        self._includes_more = bool(re.search(r"^-?s?include ", text, re.MULTILINE))
+        self._includes_more = bool(re.search(r"^ *-?s?include ", text, re.MULTILINE))
         current: list[_Rule] = []
+        prerequisites: list[str] = []
         for line in text.replace("\r\n", "\n").replace("\\\n", " ").split("\n"):
             if line.startswith("\t"):
                 for rule in current:
-                    rule.recipe.append(line)
+                    rule.add_line(line, prerequisites)
             elif variable := _VARIABLE.fullmatch(line):
-                # One that is set twice may depend on a condition.
-                known = variable[1] in self._variables
+                # One that is set twice or added to may depend on a condition.
+                known = variable[1] in self._variables or re.match(r"[^=]*[+!]=", line)
                 self._variables[variable[1]] = UNKNOWN if known else variable[2]
             elif written := _RULE.fullmatch(line):
-                current = self._add(*written.groups(""))
+                prerequisites = self._expand(written[2]).replace("|", " ").split()
+                current = self._add(written[1], prerequisites, written[3])
 
     def lines_for(self, goals: list[str]) -> list[str]:
         """Prerequisites come first. With no goal, make takes the first."""
@@ -44,16 +51,17 @@ class Makefile:
         done: set[str] = set()
         lines: list[str] = []
         for goal in goals or self._variables.get(".DEFAULT_GOAL", "").split() or first:
-            if goal not in self._rules or (self._includes_more and not self._rules[goal].recipe):
+            if goal not in self._rules:
                 raise Unreadable(f"the Makefile does not show all that {goal} does")
             lines += self._lines(goal, done)
         return lines
 
-    def _add(self, targets: str, prerequisites: str, recipe: str) -> list[_Rule]:
+    def _add(self, targets: str, prerequisites: list[str], recipe: str | None) -> list[_Rule]:
         rules = [self._rules.setdefault(name, _Rule()) for name in self._expand(targets).split()]
         for rule in rules:
-            rule.prerequisites += self._expand(prerequisites).replace("|", " ").split()
-            rule.recipe += [recipe] if recipe else []
+            rule.prerequisites += prerequisites
+            if recipe:
+                rule.add_line(recipe, prerequisites)
         return rules
 
     def _lines(self, target: str, done: set[str]) -> Iterator[str]:
@@ -63,9 +71,12 @@ class Makefile:
         if target not in self._rules:  # a pattern rule may do anything for it
             yield UNKNOWN
             return
-        for prerequisite in self._rules[target].prerequisites:
+        rule = self._rules[target]
+        for prerequisite in rule.prerequisites:
             yield from self._lines(prerequisite, done)
-        for line in self._rules[target].recipe:
+        if self._includes_more and (rule.prerequisites or not rule.recipe):
+            yield UNKNOWN  # another file may add to it
+        for line in rule.recipe:
             yield self._expand(line).lstrip("\t @+-")
 
     def _expand(self, text: str, depth: int = 0) -> str:

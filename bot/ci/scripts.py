@@ -32,7 +32,10 @@ _KINDS: dict[Kind, tuple[str, ...]] = {
 }
 _KIND_OF = {program: kind for kind, programs in _KINDS.items() for program in programs}
 _SHELLS = ("bash", "sh", "source", ".")
-_STOPS_EARLY = re.compile(r"fail[-_]?fast|unittest.* -[a-z]*f", re.IGNORECASE)
+_RUNS_NO_TEST = {"--version", "--help", "--collect-only", "--co", "--show-only"}
+_STOPS_EARLY = re.compile(r"fail[-_]?fast|\b(unittest|xmlrunner)\b.* (-[a-z]*f|\$)", re.IGNORECASE)
+_ONLY_PREPARES = re.compile(r"^(mkdir|rm|touch|ulimit) | (install|sync|--version)\b|/activate$")
+_MAKE_GOES_ON = re.compile(r"(?:^| )(?:--keep|--jobs|-[a-z]*[jk])")
 _MAX_DEPTH = 5
 _MAX_BYTES = 1 << 18
 
@@ -45,27 +48,40 @@ class Action:
     #: It is named by a path at which the repository has no file, so the build made it.
     is_built: bool = False
 
+    @property
+    def may_be_a_check(self) -> bool:
+        """It can fail for what the code does, as `pip check` can, and no test would say so."""
+        prepares = self.kind == "setup" and _ONLY_PREPARES.search(self.text)
+        return self.kind in ("setup", "other") and not prepares
 
-def actions_of(script: str, directory: str | None, files: Files) -> list[Action]:
-    """Every command in order, or Unreadable. `directory` is where it starts, if that is known."""
-    actions = list(_Reader(files, directory).script(script))
+
+def actions_of(script: str, directory: str | None, files: Files, env: str = "") -> list[Action]:
+    """Every command in order, or Unreadable.
+
+    `directory` is where it starts, if that is known. `env` is any text that shows its variables.
+    """
+    actions = list(_Reader(files, directory, "MAKEFLAGS" in script + env).script(script))
     # With `check || status=1; ...; exit $status`, a command can fail and leave no trace.
     collects = any(re.match(r"exit \D", action.text) for action in actions)
-    if collects and (other := next((a for a in actions if a.kind == "other"), None)):
+    if collects and (other := next((a for a in actions if a.may_be_a_check), None)):
         raise Unreadable(f"its exit status may also come of `{other.text}`")
     return actions
 
 
 def may_stop_silently(text: str) -> bool:
-    """Whether it tells unittest or GoogleTest to stop at a failure, which they do not mention."""
+    """Whether it may tell unittest or GoogleTest to stop at a failure. Neither mentions that."""
     return bool(_STOPS_EARLY.search(text))
 
 
 class _Reader:
-    def __init__(self, files: Files, directory: str | None, depth: int = 0) -> None:
+    def __init__(
+        self, files: Files, directory: str | None, make_goes_on: bool, depth: int = 0
+    ) -> None:
         if depth > _MAX_DEPTH:
             raise Unreadable("its scripts call one another too deeply")
         self._files, self._directory, self._depth = files, directory, depth
+        #: make may have been told to start other goals beside one that fails.
+        self._make_goes_on = make_goes_on
 
     def script(self, text: str) -> Iterator[Action]:
         if len(text) > _MAX_BYTES:
@@ -112,14 +128,15 @@ class _Reader:
             yield Action("other", " ".join(command.words))
             return
         overrides = dict(word.split("=", 1) for word in words if "=" in word)
+        inside._make_goes_on |= bool(_MAKE_GOES_ON.search(options)) or "MAKEFLAGS" in text
         for line in Makefile(text, overrides).lines_for(goals):
             for action in inside._inside(inside._directory).script(line):
-                if action.kind == "other" and re.search(r"(^| )-(-keep|-jobs|[jk])", options):
+                if action.may_be_a_check and inside._make_goes_on:
                     raise Unreadable(f"make goes on when `{action.text}` fails")
                 yield action
 
     def _inside(self, directory: str | None) -> _Reader:
-        return _Reader(self._files, directory, self._depth + 1)
+        return _Reader(self._files, directory, self._make_goes_on, self._depth + 1)
 
     def _path(self, written: str) -> str | None:
         if self._directory is None or "$" in written or written.startswith(("/", "~", "-")):
@@ -143,4 +160,5 @@ def _kind(command: Command) -> Kind:
         return "runner"
     if command.program in _SHELLS and words[-1].endswith("/activate"):
         return "setup"
-    return _KIND_OF.get(command.program, "other")
+    kind = _KIND_OF.get(command.program, "other")
+    return "setup" if kind in ("runner", "driver") and _RUNS_NO_TEST.intersection(words) else kind

@@ -75,6 +75,8 @@ def _compare_job(
     skipped = stopped & after.skipped
     if skipped_modules:
         skipped |= {test for test in stopped if skipped_modules.intersection(_modules(test))}
+    # A job can run a test in two settings, and now skip it in one of them.
+    skipped |= (after.skipped - before.skipped) & before.passed
     differences.newly_skipped |= skipped
     differences.skipped[after.key], differences.vanished[after.key] = skipped, stopped - skipped
 

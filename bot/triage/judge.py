@@ -135,7 +135,8 @@ def _failures(classified: Iterable[Classified], names: JobNames) -> list[Failure
                 inherited_from=one.inherited_from,
                 may_vary=one.may_vary,
             )
-        failures[key].jobs.append(names.label(job))
+        if (label := names.label(job)) not in failures[key].jobs:
+            failures[key].jobs.append(label)
     return sorted(failures.values(), key=lambda f: (CATEGORIES.index(f.category), f.test))
 
 

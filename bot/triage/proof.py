@@ -105,11 +105,13 @@ def _tested_something(job: JobResult) -> Iterator[Gap]:
 def _named_every_failure(job: JobResult, evidence: Evidence) -> Iterator[Gap]:
     """A log's totals may count failures that it does not name."""
     before = evidence.base.jobs.get(job.key) if evidence.base else None
-    if not (before and before.logged and job.failed_in_ci) or job.flaky:
+    if not (before and before.logged and job.failed_in_ci):
         return
     mine = [one for one in evidence.failures if one.job is job]
     more = job.logged["failed"] - before.logged["failed"]
-    if more > 0 and all(one.category in ("broken-at-base", "fixed-upstream") for one in mine):
+    more -= sum(map(len, job.flaky.values()))
+    excused = ("broken-at-base", "fixed-upstream", "flaky")
+    if more > 0 and all(one.category in excused for one in mine):
         what = f"counts {plural(more, 'failure')} more than at the base, and does not name them"
         yield Gap(what, remedy="Have the job upload a JUnit report.")
 

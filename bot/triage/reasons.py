@@ -25,6 +25,7 @@ _SAYS_NOTHING = re.compile(
 )
 _FAILED_PROGRAM = re.compile(r"\bCalledProcessError: Command ")
 _BARE_COMPARISON = re.compile(r"(?:AssertionError: )?(?:assert )?(?:not )?-?\d+(?: [=!]= -?\d+)?")
+_ENDS_TRACEBACK = re.compile(r"^  .*\n(\w[\w.]*(?:Error|Exception)\b.*)", re.MULTILINE)
 _STATUS = re.compile(r"\breturncode\b|\bsubprocess\.|\bos\.system\b|\bexit_?(?:code|status)\b")
 
 
@@ -55,8 +56,10 @@ def _is_of_a_program(fault: Fault) -> bool:
 
 def _parts(fault: Fault) -> list[str]:
     """What else tells two errors of one test apart."""
-    output = fault.output.splitlines() if _is_of_a_program(fault) else []
-    return [fault.subtest, *output]
+    if _is_of_a_program(fault):
+        return [fault.subtest, *fault.output.splitlines()]
+    # A helper can start the program, and then only a traceback in the output gives it away.
+    return [fault.subtest, *_ENDS_TRACEBACK.findall(fault.output)]
 
 
 def unmatched(

@@ -38,12 +38,13 @@ class Sighting(NamedTuple):
 def read_causes(part: JobResult, log: Path, patterns: Sequence[str]) -> list[Sighting]:
     """The log's causes. Signs that the job did not run to its end become gaps."""
     # Compiling the rules takes time that a run with no log to read should not spend.
-    from pipelines.results.log_sections import sections_of
+    from pipelines.results.log_sections import sections_of, with_what_follows
     from pipelines.results.logs import explain_log
 
     try:
         causes = explain_log(log, patterns=patterns)
         sections = sections_of(log, causes)
+        causes = with_what_follows(log, causes, lacking=lambda test: test not in sections)
     except UserError as error:
         what = str(error).replace(str(log), log.name).rstrip(".")
         part.gaps.append(Gap(f"has an unreadable log: {what}"))

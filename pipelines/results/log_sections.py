@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from pipelines.results.logs.lines import blocks, clean_block
 
 _MAX_SECTION = 200_000
 _MAX_TOTAL = 50_000_000
+_MAX_LINES = 5000
 
 _MAY_BEGIN = re.compile(rb"_ |ERROR: |FAIL: |\[ RUN |\* TEST '")
 #: A heading of pytest, unittest, googletest or lit, or a line that ends the section under one.
@@ -27,6 +29,10 @@ _LIT_EDGES = ("\n" + "*" * 20, "\n##[")
 _PHASE = re.compile(r"ERROR (?:at \w+ of|collecting) ")
 _SUBTEST = re.compile(r" [(\[].*")
 _GOOGLETEST_FAILURE = re.compile(r"^.*: Failure$", re.MULTILINE)
+_CTEST_FAILURE = re.compile(r" *\d+/\d+ Test +#\d+: |\s+\d+ - \S.* \(")
+_CTEST_NEXT = re.compile(r" +Start +\d+: |test \d+$| *\d+/\d+ Test +#|\d+% tests passed|\s+\d+ - ")
+_PYTEST_FAILURE = re.compile(r"(?:FAILED|ERROR) \S+\.py\S*.* - ")
+_PYTEST_NEXT = re.compile(r"[A-Z]{5,}[ (\[]|XFAIL|=+ .* =+$|!+ |\d+ [a-z]+.* in [\d.]+s")
 
 
 class Section(NamedTuple):
@@ -53,6 +59,46 @@ def sections_of(log: Path, causes: Sequence[Cause]) -> dict[str, list[Section]]:
         if len(tests) == 1 and section.text and (room := room - len(section.text)) > 0:
             found[next(iter(tests))].append(section)
     return found
+
+
+def with_what_follows(
+    log: Path, causes: Sequence[Cause], lacking: Callable[[str], bool]
+) -> list[Cause]:
+    """The causes, with the rest of the error of each test that is `lacking` a section.
+
+    ctest prints a test's output below its line, if asked to. pytest's summary goes on there too.
+    """
+    ends = {
+        cause.line: end
+        for cause in causes
+        for start, end in ((_CTEST_FAILURE, _CTEST_NEXT), (_PYTEST_FAILURE, _PYTEST_NEXT))
+        if cause.test and lacking(cause.test) and start.match(cause.text[:2000])
+    }
+    following = dict(_texts_after(log, ends)) if ends else {}
+
+    def completed(cause: Cause) -> Cause:
+        text = following.get(cause.line, "")
+        if "\n[  FAILED  ] " in text:  # GoogleTest's failures are causes of their own
+            text = text[text.rindex("\n[  FAILED  ] ") :].strip()
+        is_bare = ends[cause.line] is _CTEST_NEXT and not text
+        error = f"{cause.error or ''}\n{text}".strip()
+        return replace(cause, error=error, generic=cause.generic or is_bare)
+
+    return [completed(cause) if cause.line in ends else cause for cause in causes]
+
+
+def _texts_after(log: Path, ends: dict[int, re.Pattern[str]]) -> Iterator[tuple[int, str]]:
+    """For each of these line numbers, the text from below it to a line that its pattern fits."""
+    lines = (line for b in blocks(log) for line in clean_block(b).removesuffix("\n").split("\n"))
+    start, kept = 0, deque[str](maxlen=_MAX_LINES)
+    for number, line in enumerate(lines, 1):
+        if start and (number in ends or ends[start].match(line[:2000])):
+            yield start, "\n".join(kept).strip()
+            start = 0
+        kept.append(line[:2000])
+        if number in ends:
+            start = number
+            kept.clear()
 
 
 def _sections(log: Path) -> Iterator[Section]:

@@ -111,12 +111,12 @@ def _over_attempts(parts: list[JobResult]) -> JobResult:
 
 
 def _add_earlier_attempt(latest: JobResult, old: JobResult) -> None:
-    for test in [test for test in latest.faults if test != WHOLE_JOB and old.passes(test)]:
+    mended = {test for test in old.faults if _passed_in(latest, test, failed_in=old)}
+    for test in [t for t in latest.faults if t != WHOLE_JOB and _passed_in(old, t, latest)]:
         latest.flaky.setdefault(test, []).extend(latest.faults.pop(test))
         latest.passed.add(test)
     for test, faults in old.faults.items():
-        from_log = faults[0].log_line is not None and junit_id(test) not in latest.skipped
-        if latest.passes(test) or (from_log and latest.succeeded):
+        if test in mended:
             latest.flaky.setdefault(test, []).extend(faults)
         elif not _is_superseded(test, old, latest):
             latest.faults.setdefault(test, faults)
@@ -125,6 +125,23 @@ def _add_earlier_attempt(latest: JobResult, old: JobResult) -> None:
     latest.base_commit = latest.base_commit or old.base_commit
     if old.gaps and not latest.gaps:
         latest.notes.append(f"Attempt {old.attempt} {old.gaps[0].what}; a later one finished.")
+
+
+def _passed_in(attempt: JobResult, test: str, failed_in: JobResult) -> bool:
+    """A log does not name the tests that passed, so there the totals have to show it."""
+    if attempt.files:
+        from_log = failed_in.faults[test][0].log_line is not None
+        unlisted = from_log and attempt.succeeded and junit_id(test) not in attempt.skipped
+        return attempt.passes(test) or unlisted
+    here, there = attempt.logged, failed_in.logged
+    skips_more = here["skipped"] > there["skipped"]
+    if attempt.succeeded:
+        return not (there and skips_more and here["passed"] <= there["passed"])
+    others = attempt.faults.keys()
+    if failed_in.files or attempt.gaps or test == WHOLE_JOB or {test, WHOLE_JOB} & others:
+        return False
+    names_all = 0 < here["failed"] <= sum(map(len, attempt.faults.values()))
+    return names_all and here.total() == there.total() and not skips_more
 
 
 def _is_superseded(test: str, old: JobResult, latest: JobResult) -> bool:

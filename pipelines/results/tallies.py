@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from pipelines.results.logs.lines import MARGIN, blocks, clean_block
+from pipelines.results.logs.lines import ACTION, MARGIN, blocks, clean_block
 
 Runner = Literal["pytest", "unittest", "ctest", "googletest", "lit"]
 
 _MAX_SESSIONS = 10_000
 _MARK = re.compile(
     r"""\n(?:
-    \#\#\[group\]Run\ (?P<step>.*(?:\n(?!\#\#\[).*){0,2000})
+    \#\#\[group\]Run\ (?P<step>.*(?:(?:\n(?!\#\#\[).*){0,2000}\nshell:\ .*(?:\n(?:env:|\ \ ).*)*)?)
     | \#\#\[error\]Process\ completed\ with\ exit\ code\ (?P<exit>-?\d{1,12})
     | (?P<pytest>=+\ test\ session\ starts\ =+)
     | (?P<pytest_report>=+\ (?:FAILURES|ERRORS)\ =+)
@@ -65,6 +65,8 @@ class Session:
     gated: bool = False
     #: The last command that tox or nox announced before it.
     command: str = ""
+    #: It printed a heading, so that runs inside it can be told from runs after it.
+    has_heading: bool = False
     planned: int = 0
     reporting: bool = False
 
@@ -79,7 +81,7 @@ class StepLog:
 
     #: The action's name, or the first line of the script.
     title: str = ""
-    #: The script, inputs and environment that Actions shows first.
+    #: The script, its shell and its environment, which Actions shows first.
     header: str = ""
     #: Only a script that failed has one.
     exit_status: int | None = None
@@ -92,6 +94,10 @@ class StepLog:
     def script(self) -> str:
         script, found, _ = self.header.rpartition("\nshell: ")
         return script if found else self.title
+
+    @property
+    def environment(self) -> str:
+        return self.header.rpartition("\nshell: ")[2]
 
 
 def read_steps(log: Path) -> list[StepLog]:
@@ -125,9 +131,7 @@ class _Reader:
 
     def read(self, kind: str, text: str) -> None:
         if kind == "step":
-            title, _, header = text.partition("\n")
-            self.steps.append(StepLog(title.strip(), header))
-            self._open.clear()
+            self._step(text)
         elif kind == "exit":
             self.steps[-1].exit_status = int(text)
         elif kind.startswith("command"):
@@ -138,6 +142,13 @@ class _Reader:
             session.gated |= kind == "gate"
         elif runner := _RUNNERS.get(kind.partition("_")[0]):
             self._of_runner(runner, kind.partition("_")[2], text)
+
+    def _step(self, text: str) -> None:
+        title, _, header = text.partition("\n")
+        # A script can open a group of its own, and call that "Run tests".
+        if header or ACTION.fullmatch(title.strip()) or not self.steps[-1].header:
+            self.steps.append(StepLog(title.strip(), header))
+            self._open.clear()
 
     def _command(self, text: str, *, failed: bool) -> None:
         step = self.steps[-1]
@@ -151,7 +162,9 @@ class _Reader:
     def _of_runner(self, runner: Runner, event: str, text: str) -> None:
         innermost = self._open[-1] if self._open else None
         own = innermost if innermost and innermost.runner == runner else None
-        if event == "end":
+        if event == "end" and re.search(r"tests? collected", text):
+            self._forget(own)
+        elif event == "end":
             self._end(runner, text)
         elif event == "count":
             if own:
@@ -159,7 +172,9 @@ class _Reader:
         elif event == "report":
             (own or self._begin(runner)).reporting = True
         elif event != "progress" or not own or own.reporting:  # `pytest -q` prints no heading
-            self._begin(runner).planned = int(text) if text.isdigit() else 0
+            session = self._begin(runner)
+            session.planned = int(text) if text.isdigit() else 0
+            session.has_heading = event != "progress"
 
     def _begin(self, runner: Runner) -> Session:
         step = self.steps[-1]
@@ -169,6 +184,13 @@ class _Reader:
         self._open[_MAX_SESSIONS:] = []
         self._open.append(session)
         return session
+
+    def _forget(self, listing: Session | None) -> None:
+        """`pytest --collect-only` is no run of tests."""
+        if listing:
+            self._open.pop()
+            sessions = self.steps[-1].sessions
+            sessions[:] = [session for session in sessions if session is not listing]
 
     def _end(self, runner: Runner, text: str) -> None:
         if not self._open:

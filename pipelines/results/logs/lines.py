@@ -23,6 +23,8 @@ BLOCK_BYTES = 1 << 18
 MARGIN = 1 << 16
 _MAX_LINE = 1 << 13
 _SHOWN_WIDTH = 240
+#: What follows "Run" in the heading of a step that uses an action.
+ACTION = re.compile(r"[^\s/]+/[^\s@]+@\S+|\./\S*|docker://\S+")
 
 _COLOUR = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\(B|\]8;[^\x07\x1b\n]{0,999}(?:\x07|\x1b\\))"
 # What CI systems and wrappers put before a tool's own output.

@@ -110,11 +110,15 @@ class Reader:
     def _outside_pytest(self) -> bool:
         return not self._pytest.reporting and self._step.tests_began is None
 
-    def _structure(self, rule: Rule, line: Line) -> None:
-        if rule is steps.BEGINS:
+    def _begin_step(self, line: Line) -> None:
+        if not self._step.opens_own_group(line):
             self._finish(line, None)
             self._step.skip_header(line)
             self._jobs_ended += line.text.startswith(steps.JOB_ENDS)
+
+    def _structure(self, rule: Rule, line: Line) -> None:
+        if rule is steps.BEGINS:
+            self._begin_step(line)
         elif rule in lit_output.RULES:
             self._lit_line(rule, line)
         elif rule is steps.FAILS or rule is steps.PASSES:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from pipelines.results.logs.errors import COMMAND_FAILED, LAST_WORDS, WRAPPER, Sign
-from pipelines.results.logs.lines import MARGIN, Line
+from pipelines.results.logs.lines import ACTION, MARGIN, Line
 from pipelines.results.logs.rule import Rule
 
 BEGINS = Rule(
@@ -93,6 +93,13 @@ class Step:
     _last: dict[int, deque[Symptom]] = field(default_factory=dict)
     _since_totals: bool = False
     _accounted: int = 0
+
+    def opens_own_group(self, line: Line) -> bool:
+        """A script can fold its output under "Run tests". That begins no step."""
+        title = line.text.removeprefix("##[group]Run ")
+        if not self.script or title == line.text or ACTION.fullmatch(title):
+            return False
+        return b"shell: " not in line.buffer[line.end : line.end + MARGIN].partition(b"##[")[0]
 
     def skip_header(self, line: Line) -> None:
         """Actions first shows a step's script, inputs and environment, in one group."""

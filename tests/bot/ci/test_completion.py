@@ -1,15 +1,24 @@
 """An old failure in someone else's workflow is excused only if it kept nothing from running."""
 
+import json
+
 import pytest
 
+from bot.ci.noxfiles import checks_unannounced
 from bot.ci.scripts import actions_of
 from bot.ci.shell import Unreadable
-from tests.support.ci import EXIT, pytest_log
+from tests.support.ci import EXIT, our_results, pytest_log
 from tests.support.github.state import Job
-from tests.support.results import problems
+from tests.support.results import PASS, fail, problems
 
 RED = pytest_log({"a": "ValueError: old"}).split("##[endgroup]\n")[1].replace(EXIT, "")
 GREEN = "=== test session starts ===\ncollected 2 items\n=== 2 passed in 0.1s ===\n"
+UNITTEST = "Ran 2 tests in 0.1s\n\nOK\n"
+RED_UNITTEST = (
+    f"{'=' * 70}\nERROR: test_a (a.T.test_a)\n{'-' * 70}\nTraceback (most recent call last):\n"
+    f'  File "a.py", line 3, in test_a\n    go()\nValueError: old\n\n{"-" * 70}\n'
+    + UNITTEST.replace("OK", "FAILED (errors=1)")
+)
 WORKFLOW = ".github/workflows/test.yml"
 
 
@@ -36,6 +45,10 @@ FILES = {
     "Makefile": "PY ?= python\ntest: a\n\t@$(PY) -m pytest b\na:\n\tpytest a\nx: a\n\t./check\n",
     "ci.sh": "#!/bin/bash\nset -e\npytest a\npython check.py\n",
     "sub/run.sh": "cd ..\nmake a",
+    "added.mk": "G = a\nG += b\nall: $(G)\na:\n\tpytest\nb:\n\t./check\n",
+    "order.mk": "all: b\nall: a\n\techo\na:\n\tpytest\nb:\n\t./check\n",
+    "flags.mk": "MAKEFLAGS += -k\nall: b a\na:\n\tpytest\nb:\n\t./check\n",
+    "more.mk": "include x.mk\nall: a\n\techo\na:\n\tpytest\n",
 }
 
 
@@ -58,6 +71,15 @@ FILES = {
         ("trap ./check EXIT; pytest", None),
         ("t() { pytest; }; t; t", None),
         ("make -k x", None),
+        ("make -sk x", None),
+        ("MAKEFLAGS=-j2 make x", None),
+        ("make -f flags.mk", None),
+        ("make -f added.mk", "other"),
+        ("make -f order.mk", "runner other harmless"),
+        ("make -f more.mk", "runner other harmless"),
+        ("pip check || s=1\npytest || s=1\nexit $s", None),
+        ("pip install .\npytest || s=1\nexit $s", "setup runner harmless"),
+        ("pytest --version; pytest --co; pytest", "setup setup runner"),
     ],
 )
 def test_what_a_script_does(script, kinds):
@@ -79,6 +101,13 @@ def test_what_a_script_does(script, kinds):
         ("bash ci.sh", [RED], "may never have reached `check.py`"),
         ("pytest -x", [RED.replace("collected 2", "collected 5")], "stopped pytest"),
         ("python run_tests.py\npytest b", [RED], "has no green run"),
+        ("pytest test_fail_fast.py", ["##[group]Run tests\n", RED, "##[endgroup]\n"], ""),
+        ("pytest\n./check", ["##[group]Run pytest\n##[endgroup]\n", RED], "reached `./check`"),
+        ("python -m unittest", [RED_UNITTEST], ""),
+        ("python -m xmlrunner -f", [RED_UNITTEST], "to stop at the first failure"),
+        ("python -m unittest $FLAGS", [RED_UNITTEST], "to stop at the first failure"),
+        # The first of these runs may be one that a test started.
+        ("python -m unittest a\npython -m unittest b", [UNITTEST, RED_UNITTEST], "no green run"),
     ],
 )
 def test_the_failed_step_must_have_run_all_its_commands(project, script, output, missing):
@@ -110,6 +139,42 @@ def test_a_skipped_step_counts_whatever_it_is_called(project, written, when_gree
     red = {"log": step("pytest", RED, red=True), "steps": {"Go": "failure", "Tidy up": "skipped"}}
     found = judged(project, red, {"steps": {"Go": "success", "Tidy up": when_green}}, files)
     assert found == ("unit never reached its step 'Tidy up'" if is_needed else "")
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "missing"),
+    [
+        ("tox.ini", "[testenv]\ndeps = onnx==1.19.0", ""),
+        ("Makefile", "test:\n\ttox\n\ttox -e docs\n", "has no green run"),
+    ],
+)
+def test_a_green_run_is_a_yardstick_while_the_commands_are_the_same(project, path, text, missing):
+    files = {"tox.ini": "[testenv]\ndeps = onnx==1.18.0", "Makefile": "test:\n\ttox\n"}
+    begun = "py: commands[0]> pytest\n"
+    green, red = step("make test", begun, GREEN), step("make test", begun, RED, red=True)
+    project.github.add_run(project.advance(files), [Job("unit", log=green)])
+    found = judged(project, {"log": red}, files={path: text})
+    assert missing in found and bool(found) == bool(missing)
+
+
+@pytest.mark.parametrize(("then", "checks"), [("", False), ("    assert built()\n", True)])
+def test_a_nox_session_can_run_its_tests_through_a_helper(then, checks):
+    noxfile = f"def go(s):\n    s.run('pytest')\ndef tests(s):\n    go(s)\n{then}"
+    assert checks_unannounced(noxfile.encode()) == checks
+
+
+@pytest.mark.parametrize(
+    ("script", "is_whole"),
+    [("bot test --out r", True), ("bot test --out r\npytest docs", False), ("pytest docs", False)],
+)
+def test_our_record_vouches_only_for_our_runner(project, script, is_whole):
+    jobs = {"unit": {"steps": [{"name": "Go", "run": script}]}}
+    base = project.advance({WORKFLOW: json.dumps({"on": ["push", "pull_request"], "jobs": jobs})})
+    pull, results = project.propose(), our_results("unit", {"a": fail("ValueError: x"), "b": PASS})
+    for on in (base, pull):
+        red = [Job("unit", "failure", steps={"Go": "failure"})]
+        project.github.add_run(on, red, artifacts={"results-unit": results})
+    assert (project.triage(pull, publish=False).verdict == "pass") == is_whole
 
 
 def test_a_composite_action_hides_its_skipped_steps(project):

@@ -6,7 +6,7 @@ from bot.github import connect
 from bot.release.promote import promote
 from tests.support.cli import run_bot
 from tests.support.forked import fork_bot
-from tests.support.github.state import Check, Status
+from tests.support.github.state import Check, Job, Status
 from tests.support.sweep import sweep
 
 GREEN = {"unit": "success", "cuda": "success"}
@@ -110,8 +110,23 @@ def test_no_number_of_skips_gets_past_a_job_s_last_real_run(repo, main, last, si
         main({"unit": "success", "cuda": "skipped"})
     main({"unit": "success"} | since)
     still_red = [f"Test / cuda did not pass when it last ran, on {red[:7]}"]
-    assert reasons(repo) == ([] if last == "success" else still_red)
+    when_skipped = [] if last == "success" else still_red
+    assert reasons(repo) == (when_skipped if since else ["Test / cuda did not run"])
     assert first[:7] not in str(reasons(repo))
+
+
+@pytest.mark.parametrize("last", ["success", "failure"])
+def test_a_job_that_is_green_by_skipping_the_step_that_failed(repo, main, last):
+    def unit(tests):
+        return [Job("unit", "failure" if tests == "failure" else "success", steps={"Go": tests})]
+
+    steps = "[{name: Go, run: pytest, if: steps.changes.outputs.code}]"
+    main(unit("failure"), {WORKFLOW: f"on: push\njobs: {{unit: {{steps: {steps}}}}}"})
+    real = main(unit(last))
+    main(unit("skipped"))
+    main(unit("skipped"))
+    still_red = [f"Test / unit did not pass when it last ran, on {real[:7]}"]
+    assert reasons(repo) == ([] if last == "success" else still_red)
 
 
 @pytest.mark.parametrize("outcome", ["success", "failure"])

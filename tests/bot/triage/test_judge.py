@@ -212,6 +212,22 @@ def test_a_bump_may_not_lose_tests(head, base, after):
     assert triage_folders(head, base).verdict == "incomplete"
 
 
+def test_a_bump_may_not_skip_a_test_in_one_of_a_job_s_two_runs(head, base):
+    for side, second in ((base, PASS), (head, SKIP)):
+        (write_job(side / "unit", {"a": PASS}, pin="1") / "b.xml").write_text(junit({"a": second}))
+    assert problems(triage_folders(head, base, bump=True)) == [
+        "unit now skips 1 test that ran on the old pin"
+    ]
+
+
+@pytest.mark.parametrize(("now", "category"), [("KeyError", "broken-at-base"), ("OSError", "new")])
+def test_a_traceback_in_the_output_is_part_of_the_reason(head, base, now, category):
+    for side, error in ((base, "KeyError"), (head, now)):
+        output = f"<system-err>Traceback:\n  File 'x.py'\n{error}: 1\n</system-err>"
+        write_job(side / "unit", {"a": fail("RuntimeError: it did not convert") + output})
+    assert categories(triage_folders(head, base)) == {"a": category}
+
+
 def test_a_bump_may_not_lose_a_test_on_one_platform(head, base):
     for side, on_gpu in ((base, PASS), (head, SKIP)):
         write_job(side / "cpu", {"a": PASS, "b": PASS})

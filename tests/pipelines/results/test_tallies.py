@@ -59,6 +59,7 @@ def output(folder, command):
         (f"{PYTEST} test_a.py", [("pytest", 2, 1, 1, True)]),
         (f"{PYTEST} -q test_a.py -k 'not _d'", [("pytest", 1, 1, 1, True)]),
         (f"{PYTEST} -qx test_a.py", [("pytest", 1, 1, 0, False)]),
+        (f"{PYTEST} --co test_a.py", []),
         (f"{PYTEST} -k nothing", [("pytest", 0, 0, 0, True)]),
         (f"{PYTEST} -q test_nested.py", [("pytest", 0, 1, 0, True)]),
         (f"{sys.executable} -m unittest test_a", [("unittest", 2, 1, 1, True)]),
