@@ -31,6 +31,8 @@ _CHECK_NOTHING = (
     *("codecov/codecov-action@", "codecov/test-results-action@", "coverallsapp/github-action@"),
 )
 _DRIVER_FILES = (("tox.ini", "tox.toml", "noxfile.py"), ("pyproject.toml", "setup.cfg"))
+#: The exit statuses of most runners, of make and of ctest.
+_OF_FAILED_TESTS = (1, 2, 8)
 _VERSION = re.compile(r"\d+(?:\.\d+)+(?:\.?(?:dev|rc)\d+)?")
 _REMEDY = "Mend or skip the old failure, or run the job through `bot test`, which goes on past it."
 
@@ -117,7 +119,7 @@ class _RedJob:
                 yield f"stopped {session.runner} before it had run every test"
             if session.gated:
                 yield "also failed a coverage gate"
-        if not 0 < (step.exit_status or 0) < 126:
+        if step.exit_status not in _OF_FAILED_TESTS:
             yield f"ended with the status {step.exit_status}, which failed tests do not give"
         # CI ran a merge of the two, in which either's scripts may be the newer.
         for commit in (self._execution.run.head_sha, self._context.policy.commit):

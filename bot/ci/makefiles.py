@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from bot.ci.shell import UNKNOWN, Unreadable
 
-_VARIABLE = re.compile(r"(?:export |override )?\s*([\w.]+)\s*(?:[?+!]|::?)?=\s*(.*)")
+_VARIABLE = re.compile(r"(?:export |override )?\s*([\w.]+)\s*([?+!]|::?)?=\s*(.*)")
 _RULE = re.compile(r"([^\s:=#][^:=#]*)::?(?!=)([^=;#]*)(?:;(.*)|#.*)?")
 _REFERENCE = re.compile(r"\$\$|\$[({](\w+)[)}]")
 _MAX_DEPTH = 4
@@ -38,9 +38,7 @@ class Makefile:
                 for rule in current:
                     rule.add_line(line, prerequisites)
             elif variable := _VARIABLE.fullmatch(line):
-                # One that is set twice or added to may depend on a condition.
-                known = variable[1] in self._variables or re.match(r"[^=]*[+!]=", line)
-                self._variables[variable[1]] = UNKNOWN if known else variable[2]
+                self._assign(*variable.groups(""))
             elif written := _RULE.fullmatch(line):
                 prerequisites = self._expand(written[2]).replace("|", " ").split()
                 current = self._add(written[1], prerequisites, written[3])
@@ -55,6 +53,13 @@ class Makefile:
                 raise Unreadable(f"the Makefile does not show all that {goal} does")
             lines += self._lines(goal, done)
         return lines
+
+    def _assign(self, name: str, operator: str, value: str) -> None:
+        if operator == "+":
+            value = f"{self._variables.get(name, '')} {value}"
+        elif operator == "!" or name in self._variables:  # which one counts may be conditional
+            value = UNKNOWN
+        self._variables[name] = value
 
     def _add(self, targets: str, prerequisites: list[str], recipe: str | None) -> list[_Rule]:
         rules = [self._rules.setdefault(name, _Rule()) for name in self._expand(targets).split()]

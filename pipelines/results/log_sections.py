@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -44,20 +44,22 @@ class Section(NamedTuple):
 
 
 def sections_of(log: Path, causes: Sequence[Cause]) -> dict[str, list[Section]]:
-    """By test. One whose heading is not found, or is shared with another, is left out."""
-    named = defaultdict(set)
-    for cause in causes:
+    """By test. One whose heading is not found is left out."""
+    named: dict[str, dict[str, None]] = defaultdict(dict)
+    for cause in sorted(causes, key=lambda cause: cause.line):
         if cause.test:
             node, bracket, parameters = cause.test.partition("[")
             title = ".".join(node.split("::")[1:]) or node
-            named[title + bracket + parameters].add(cause.test)
-            named[cause.text.strip()].add(cause.test)
-            named[cause.test].add(cause.test)
-    found, room = defaultdict(list), _MAX_TOTAL
+            for name in (title + bracket + parameters, cause.text.strip(), cause.test):
+                named[name][cause.test] = None
+    found, room, seen = defaultdict(list), _MAX_TOTAL, Counter[str]()
+    in_order = {name: list(tests) for name, tests in named.items()}
     for section in _sections(log) if named else ():
-        tests = named.get(section.title) or named.get(_SUBTEST.sub("", section.title), set())
-        if len(tests) == 1 and section.text and (room := room - len(section.text)) > 0:
-            found[next(iter(tests))].append(section)
+        tests = in_order.get(section.title) or in_order.get(_SUBTEST.sub("", section.title))
+        seen[section.title] += not section.is_output
+        if tests and section.text and (room := room - len(section.text)) > 0:
+            # Tests of two files can have one heading. Their reports come in their order.
+            found[tests[(seen[section.title] - 1) % len(tests)]].append(section)
     return found
 
 

@@ -74,7 +74,7 @@ FILES = {
         ("make -sk x", None),
         ("MAKEFLAGS=-j2 make x", None),
         ("make -f flags.mk", None),
-        ("make -f added.mk", "other"),
+        ("make -f added.mk", "runner other"),
         ("make -f order.mk", "runner other harmless"),
         ("make -f more.mk", "runner other harmless"),
         ("pip check || s=1\npytest || s=1\nexit $s", None),

@@ -53,8 +53,21 @@ def test_a_report_that_a_later_run_overwrote(project, first, expected):
     failed = f'<testcase classname="tests.test_a" name="a"><failure message="{OLD}"/></testcase>'
     report = f'<testsuite><testcase classname="tests.test_a" name="b"/>{failed}</testsuite>'
     second = pytest_log({"a": OLD}).partition("##[endgroup]\n")[2]
-    before, after = (pytest_log({"a": one}).replace(EXIT, second) for one in (OLD, first))
+    script = "Run pytest || s=1; pytest || s=1; exit $s"
+    logs = (pytest_log({"a": one}).replace("Run pytest", script) for one in (OLD, first))
+    before, after = (log.replace(EXIT, second) for log in logs)
     assert verdict(project, before, after, artifacts={"junit": {"r.xml": report}}) == expected
+
+
+@pytest.mark.parametrize(("statement", "expected"), [("b_body", "pass"), ("other", "fail")])
+def test_tests_of_two_files_can_have_one_heading(project, statement, expected):
+    log = pytest_log({"a": OLD, "b": OLD}).replace("_ b _", "_ a _").replace("a.py::b", "b.py::a")
+    assert verdict(project, log, log.replace("b_body", statement)) == expected
+
+
+def test_an_exit_status_that_failed_tests_do_not_give(project):
+    log = pytest_log({"a": OLD})
+    assert verdict(project, log, log.replace("exit code 1", "exit code 3")) == "incomplete"
 
 
 @pytest.mark.parametrize("order", [("push", "pull_request"), ("pull_request", "push")])
