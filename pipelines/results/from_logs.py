@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 _RUNNER_MARK = re.compile(r"^##\[\w+\]", re.MULTILINE)
 _NAME_BREAK = re.compile(r"[ .:#()]+")
+#: lit and GoogleTest say why only in the test's own section, which an option can leave out.
+_REASON_ELSEWHERE = re.compile(r"[A-Z]+: [^:]{1,200} :: |\[  FAILED  \] ")
 _ENDINGS = {
     "crash": "crashed",
     "memory": "ran out of memory",
@@ -91,11 +93,12 @@ def _sighting(cause: Cause, own_part: list[Section]) -> Sighting:
     said = [cause.error] if cause.test else [cause.text.strip(), cause.error]
     message = "\n".join(filter(None, said))
     text = "\n\n".join(sections) if sections else cause.context
+    cut_short = not message or message.endswith("...") or _REASON_ELSEWHERE.match(cause.text)
     fault = Fault(
         message,
         _RUNNER_MARK.sub("", text),
         "infrastructure" if cause.kind == "infrastructure" else "failure",
-        generic=cause.generic or (not sections and (not message or message.endswith("..."))),
+        generic=cause.generic or (not sections and bool(cut_short)),
         is_excerpt=not sections,
         log_line=cause.line,
         output="\n".join(section.text for section in own_part if section.is_output),

@@ -17,6 +17,18 @@ CTEST = """Test project /w
 
 The following tests FAILED:
 \t  1 - conv (Failed)"""
+LIT = """-- Testing: 2 tests, 1 workers --
+FAIL: s :: a.t (1 of 2)
+PASS: s :: ok.t (2 of 2)
+********************
+Failed Tests (1):
+  s :: a.t
+
+Testing Time: 0.39s
+
+Total Discovered Tests: 2
+  Passed: 1 (50.00%)
+  Failed: 1 (50.00%)"""
 SUMMARY_ONLY = """=== test session starts ===
 collected 2 items
 === short test summary info ===
@@ -38,10 +50,11 @@ def verdict(project, at_base, at_head, **fields):
         ("ctest", CTEST, "Conv differs", "Conv differs", "pass"),
         ("ctest", CTEST, "Conv differs", "Conv differs\nPool differs", "fail"),
         ("ctest", CTEST, "", "", "incomplete"),
+        ("lit", LIT, "", "", "incomplete"),
         ("pytest", SUMMARY_ONLY, "Shapes differ", "Shapes differ", "pass"),
         ("pytest", SUMMARY_ONLY, "Shapes differ", "Values differ", "fail"),
     ],
-    ids=["ctest-same", "ctest-other", "ctest-silent", "pytest-same", "pytest-other"],
+    ids=["ctest-same", "ctest-other", "ctest-silent", "lit-silent", "pytest-same", "pytest-other"],
 )
 def test_the_reason_goes_on_below_a_test_s_line(project, runner, log, before, after, expected):
     logs = (step_log(runner, log.format(text)) for text in (before, after))
