@@ -32,7 +32,9 @@ class Imports:
         assert use.binding
         is_own = not re.match(rf"\w+ {self.editor.file.package}\b", statement)
         for beside in self._alternatives(use.binding, use):
-            after = self.editor.last_import_from(beside) if is_own else beside
+            # Within a `try`, a later import may fail while this one stands.
+            is_tried = isinstance(self.editor.file.parents[beside], ast.Try)
+            after = self.editor.last_import_from(beside) if is_own and not is_tried else beside
             added = self._added[after]
             added += [statement] * (statement not in added)
 
@@ -47,6 +49,16 @@ class Imports:
         file = self.editor.file
         parent = file.parents[binding.statement] if binding.statement else None
         return isinstance(parent, ast.Module | ast.FunctionDef) and binding not in file.rebound
+
+    def is_probe(self, binding: Binding) -> bool:
+        """Whether a `try` learns from this import alone that the package is there."""
+        file, statement = self.editor.file, binding.statement
+        attempt = file.parents[statement] if statement else None
+        if not isinstance(attempt, ast.Try) or statement not in attempt.body:
+            return False
+        imports = (use.binding for use in file.uses if isinstance(use.node, ast.alias))
+        tried = [each for each in imports if each and each.statement in attempt.body]
+        return tried == [binding] and not _only_imports(attempt)
 
     def apply(self) -> None:
         rewritten = {

@@ -155,9 +155,11 @@ class RemovedNames:
             is_sole = all(self.diff.is_removed(b.alias.name) for b in others if b.alias)
             self.imports.drop(binding, f"import {binding.name}" if is_needed and is_sole else None)
         elif not is_needed:
-            self.imports.drop(binding)
             if not any(other.binding is binding for other in self._redirected):
+                if self.imports.is_probe(binding):
+                    raise CannotEdit("the import is tried only to learn whether it works")
                 self.log.did(use.dotted, DROPPED)
+            self.imports.drop(binding)
         else:
             self.imports.drop(binding, self._new_import(use, binding, origin))
 

@@ -177,6 +177,12 @@ CASES = {
         "    onnx = importlib.import_module('onnx')\n    from app import _onnx_compat\n"
         "result = _onnx_compat.to_int4(1)\n",
     ),
+    "half_tried": (
+        "try:\n    from onnx import helper\n    import absent\nexcept ImportError:\n    pass\n"
+        "result = helper.to_int4(1)\n",
+        "try:\n    from onnx import helper\n    from app import _onnx_compat\n    import absent\n"
+        "except ImportError:\n    pass\nresult = _onnx_compat.to_int4(1)\n",
+    ),
     "arguments": (
         "from onnx.helper import *\n"
         "result = save(from_array(arr=(1)), 'p', None, (True)), function('f', [], 'doc')\n"
@@ -261,12 +267,17 @@ def test_what_cannot_be_mended_is_explained_and_a_dry_run_writes_nothing(release
         import onnx
         onnx = Lazy("onnx")
         onnx.helper.to_int4(1)
+        try:
+            from onnx import mapping
+        except ImportError:
+            HAS_ONNX = False
     """)
     repo = releases.make(OLD, NEW).project({"tool.py": source}, config="")
     text = run_bot("fix", "--dry-run", cwd=repo).stdout
     assert "tool.py:2 by hand, since it shares the private state onnx.helper._REGISTRY" in text
     assert "tool.py:3 by hand, since optimized is gone" in text
     assert "tool.py:7 by hand, since onnx is not always what its import made it" in text
+    assert "tool.py:9 by hand, since the import is tried only" in text
     assert "\n+import _onnx_compat" in text and "untested" in text
     assert repo.git("status", "--porcelain") == ""
 
