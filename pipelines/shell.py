@@ -23,8 +23,12 @@ def run_logged(
     env: Mapping[str, str],
     log: Path,
     timeout_seconds: float | None = None,
+    layers: Mapping[str, str] | None = None,
 ) -> int | None:
-    """The exit status, or None after a timeout. A string is run by bash, as Actions runs it."""
+    """The exit status, or None after a timeout. A string is run by bash, as Actions runs it.
+
+    With `layers`, it runs in namespaces of its own, as `namespaces.enter` makes them.
+    """
     if isinstance(command, str):
         command = [*BASH, "-eo", "pipefail", "-c", command]
     hide_own_secrets()
@@ -43,7 +47,8 @@ def run_logged(
     ):
         assert supervisor.stdin and supervisor.stdout
         try:
-            print(json.dumps([list(map(str, command)), dict(env)]), file=supervisor.stdin)
+            request = [list(map(str, command)), dict(env), layers]
+            print(json.dumps(request), file=supervisor.stdin)
             supervisor.stdin.flush()
             ended, _, _ = select.select([supervisor.stdout], [], [], timeout_seconds)
             return int(supervisor.stdout.read() or -signal.SIGKILL) if ended else None

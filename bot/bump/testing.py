@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from functools import partial
@@ -16,6 +17,8 @@ from pipelines.errors import UserError
 from pipelines.jobs.plan import baseline_of
 from pipelines.jobs.remembered import run_and_remember, run_or_recall
 from pipelines.jobs.runner import BUNDLED_MATRIX, Job, Subject, results_folder
+from pipelines.progress import note
+from pipelines.results.folder import read_results
 from pipelines.results.matrix_facts import matrix_facts
 from pipelines.results.model import junit_id
 
@@ -67,11 +70,38 @@ def run_side_by_side(
     """Run each job on its base and its head, into `out`/base and `out`/head, and judge them."""
     for side in ("base", "head"):
         (out / side).mkdir(parents=True, exist_ok=True)
-    for job, base, head in runs:
-        before = results_folder(out / "base", job)
-        run_or_recall(job, base, before)
-        run = run_or_recall if recall_head else run_and_remember
-        run(job, head, results_folder(out / "head", job), baseline=baseline_of(before))
+    doubtful = [_run_both(*run, out, recall_head=recall_head) for run in runs]
+    report = _judged(config, runs, out, bump)
+    if report.verdict != "pass" or not any(doubtful):
+        return report
+    # A job can read what no key covers, so results from earlier may fail a change but not pass it.
+    note("Running again what was reused, since a pass needs fresh results")
+    for (job, base, head), is_doubtful in zip(runs, doubtful, strict=True):
+        if is_doubtful:
+            before = results_folder(out / "base", job)
+            run_or_recall(job, base, before, earlier=False)
+            after = results_folder(out / "head", job)
+            run_or_recall(job, head, after, baseline=baseline_of(before), earlier=False)
+    shutil.rmtree(out / "base-again", ignore_errors=True)
+    return _judged(config, runs, out, bump)
+
+
+def _run_both(job: Job, base: Subject, head: Subject, out: Path, *, recall_head: bool) -> bool:
+    """Whether a pass of this job would rest on results from an earlier command."""
+    before, after = (results_folder(out / side, job) for side in ("base", "head"))
+    old_base, baseline = run_or_recall(job, base, before), baseline_of(before)
+    if not recall_head:
+        run_and_remember(job, head, after, baseline=baseline)
+    elif run_or_recall(job, head, after, baseline=baseline):
+        return True
+    # The base has a say only in what fails or is skipped at the head.
+    results = read_results(after).jobs.values() if old_base else ()
+    return any(result.faults or result.skipped for result in results)
+
+
+def _judged(
+    config: Config, runs: Sequence[tuple[Job, Subject, Subject]], out: Path, bump: bool
+) -> Report:
     expected = [job.name for job, _, _ in runs]
     judged = partial(
         triage_folders, out / "head", out / "base", config=config, bump=bump, expected=expected
@@ -83,7 +113,7 @@ def run_side_by_side(
         for job, base, _ in runs:
             if tests := varying.get(job.name):
                 folder = results_folder(repeats[-1], job)
-                run_or_recall(job, base, folder, only=tests, repeat=len(repeats))
+                run_or_recall(job, base, folder, only=tests, repeat=len(repeats), earlier=False)
         report = judged(repeats=repeats)
     return report
 

@@ -12,11 +12,13 @@ import json
 import mmap
 import re
 import shutil
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from pipelines.jobs.sandbox import Sandbox
 from pipelines.jobs.script import Ending, FailedCommand
+from pipelines.jobs.traces import ends_with_googletest_summary, has_rewritten_tests, stopped_inside
 from pipelines.results.completion import RUN_EVERY_TEST, signal_of
 from pipelines.results.junit import UnreadableReport, read_junit
 from pipelines.results.model import Gap, JobResult
@@ -81,7 +83,12 @@ def account_for(
     problem = _crash(ending) or sandbox.problem() or _unfinished(runs)
     if problem := problem or _unwatched(sandbox, folder, runs, others, pin_in_tree):
         record.problem, record.remedy = problem.what, problem.remedy
-    elif shortfall := _shortfall(record.command or "", ending, runs, others):
+    elif shortfall := (
+        _held_back(sandbox)
+        or _shortfall(record.command or "", ending, runs, others)
+        or _troubled_exit(ending, folder / "job.log")
+        or _stopped_within_a_test(runs)
+    ):
         record.shortfall, record.remedy = shortfall.what, shortfall.remedy
 
 
@@ -176,12 +183,44 @@ def _unwatched(
             return Gap(what, remedy=RUN_EVERY_TEST)
     if sandbox.overlay is None:
         return None
-    seen = sum(run.runner == "pytest" for run in runs) + len(sandbox.reported("nested"))
-    by_log = sum(session.runner == "pytest" and session.counted for session in logged)
+    seen = Counter(sandbox.reported("summaries"))
+    seen["pytest"] = sum(run.runner == "pytest" for run in runs) + len(sandbox.reported("nested"))
+    by_log = Counter(session.runner for session in logged if session.counted)
+    unseen = any(by_log[runner] > seen[runner] for runner in ("pytest", "unittest"))
+    started = (sandbox.hooks / "selection.json").stat().st_mtime
+    unseen = unseen or has_rewritten_tests(sandbox.worktree, started)
     no_python = not pin_in_tree and not (sandbox.hooks / "reached").exists()
-    if by_log > seen or (no_python and not all(other.is_googletest for other in others)):
+    if unseen or (no_python and not all(other.is_googletest for other in others)):
         what = f"it ran tests where the pinned {sandbox.overlay.module} could not be put in place"
         return Gap(what, remedy=_REACH_THE_HOOKS)
+    return None
+
+
+def _held_back(sandbox: Sandbox) -> Gap | None:
+    for command in sandbox.reported("held"):
+        what = f"was stopped at `{command[:100]}`, since nothing is published after a failure"
+        return Gap(what, remedy="Move that step out of the job, or mend the failure.")
+    return None
+
+
+def _troubled_exit(ending: Ending, log: Path) -> Gap | None:
+    for command in filter(_is_googletest, ending.failed):
+        if not ends_with_googletest_summary(log, command.log_size):
+            what = "has a GoogleTest program that failed, and whose summary is not its last output"
+            remedy = (
+                "See job.log for a sanitizer's report. Leave the program's output in the log, "
+                "or run it through ctest, where all of its output is compared."
+            )
+            return Gap(what, remedy=remedy)
+    return None
+
+
+def _stopped_within_a_test(runs: list[_Run]) -> Gap | None:
+    for run in runs:
+        report = run.failed and run.runner in ("ctest", "lit") and _tests_in(run.report)
+        if test := report and stopped_inside(report):
+            what = f"has a test, {test}, whose own test runner stopped early or failed a gate"
+            return Gap(what, remedy=RUN_EVERY_TEST)
     return None
 
 

@@ -34,6 +34,9 @@ _ABSOLUTE_PATH = re.compile(r"(?<![\w./$})-])(?:/[\w.@+-]+){2,}")
 _MAX_PATHS = 200
 _MAX_FILES = 5000
 
+#: The keys of the results that this very command has made.
+_made_now: set[str] = set()
+
 
 def results_key(job: Job, subject: Subject, only: Collection[str] = (), repeat: int = 0) -> str:
     here = Path(__file__).parent
@@ -68,16 +71,26 @@ def run_or_recall(
     only: Collection[str] = (),
     repeat: int = 0,
     baseline: Baseline | None = None,
-) -> None:
-    """Each value of `repeat` stands for a run of its own."""
+    earlier: bool = True,
+) -> bool:
+    """Whether the results are an `earlier` command's, whose inputs may have changed unseen.
+
+    Each value of `repeat` stands for a run of its own.
+    """
     with suppress(UserError):  # the dependency does not install, and the run will record why
         check_machine(job)
-        with locked("results", results_key(job, subject, only, repeat)) as stored:
-            if is_intact(stored) and _inputs_are_unchanged(stored):
+        key = results_key(job, subject, only, repeat)
+        with locked("results", key) as stored:
+            if (
+                (earlier or key in _made_now)
+                and is_intact(stored)
+                and _inputs_are_unchanged(stored)
+            ):
                 note(f"Reusing the results of {job.name} with {subject.label}")
                 shutil.copytree(stored / "results", folder, dirs_exist_ok=True)
-                return
+                return key not in _made_now
     run_and_remember(job, subject, folder, only=only, repeat=repeat, baseline=baseline)
+    return False
 
 
 def run_and_remember(
@@ -105,7 +118,9 @@ def run_and_remember(
         shutil.copytree(folder, entry / "results")
         (entry / "inputs.json").write_text(json.dumps(inputs))
 
-    cached_folder("results", results_key(job, subject, only, repeat), store, replace=True)
+    key = results_key(job, subject, only, repeat)
+    cached_folder("results", key, store, replace=True)
+    _made_now.add(key)
 
 
 def _paths_in(texts: Collection[str]) -> list[str]:

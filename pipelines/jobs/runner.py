@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -174,6 +174,8 @@ def _execute(job: Job, subject: Subject, folder: Path, record: JobRecord, plan: 
         if "BOT_SHARD" in job.run:
             sandbox.env["BOT_SHARD"] = record.shard or "1/1"
         log = folder / "job.log"
+        if not job.bundled:
+            sandbox.protect_packages(f"{job.setup}\n{job.run}")
         try:
             _set_up(job, subject, sandbox, folder)
             ending = run_script(
@@ -184,11 +186,14 @@ def _execute(job: Job, subject: Subject, folder: Path, record: JobRecord, plan: 
                 folder=sandbox.hooks,
                 seconds=job.timeout_minutes * 60,
                 may_fail=plan.baseline.failed_commands if plan.baseline else None,
+                layers=sandbox.layers,
             )
             modules = set().union(*sandbox.reported("modules"))
             account_for(record, ending, sandbox, folder, pin_in_tree=bool(subject.submodules))
         finally:
             note_what_lacked(record, folder, tree, job.pass_env)
+            if damage := sandbox.protection and sandbox.protection.damage():
+                raise UserError(f"{damage.what}. {damage.remedy}")
     if ending.status is None:
         record.problem = f"it timed out after {job.timeout_minutes:g} minutes"
         record.remedy = "Raise the job's timeout_minutes, or see where job.log ends."
@@ -198,29 +203,31 @@ def _execute(job: Job, subject: Subject, folder: Path, record: JobRecord, plan: 
 
 
 def _set_up(job: Job, subject: Subject, sandbox: Sandbox, folder: Path) -> None:
-    tree, env, seconds = sandbox.worktree, sandbox.env, job.timeout_minutes * 60
+    seconds = job.timeout_minutes * 60
     if _USES_PIP.search(f"{job.setup}\n{job.run}"):
         sandbox.ensure_pip()
     if job.setup:
-        _step("its setup failed", job.setup, tree, env, folder, seconds)
+        _step("its setup failed", job.setup, sandbox, folder, seconds)
     if sandbox.overlay:
         check = [str(sandbox.python), "-c", f"import {sandbox.overlay.module}"]
-        _step(f"{subject.label} cannot be imported", check, tree, env, folder, seconds)
+        _step(f"{subject.label} cannot be imported", check, sandbox, folder, seconds)
     if problem := sandbox.problem():
         raise UserError(f"{problem.what}. {problem.remedy}")
 
 
 def _step(
-    failure: str,
-    command: str | list[str],
-    cwd: Path,
-    env: Mapping[str, str],
-    folder: Path,
-    seconds: float,
+    failure: str, command: str | list[str], sandbox: Sandbox, folder: Path, seconds: float
 ) -> None:
     # Not named *.log unless it fails, so that its warnings are never read as the job's errors.
     log = folder / "setup.txt"
-    status = run_logged(command, cwd=cwd, env=env, log=log, timeout_seconds=seconds)
+    status = run_logged(
+        command,
+        cwd=sandbox.worktree,
+        env=sandbox.env,
+        log=log,
+        timeout_seconds=seconds,
+        layers=sandbox.layers,
+    )
     if status != 0:
         cause = "it timed out" if status is None else first_cause(log)
         log.rename(folder / "setup.log")

@@ -19,8 +19,10 @@ from pipelines.cache import cache_root
 from pipelines.environments.host import Host
 from pipelines.environments.overlay import Overlay
 from pipelines.errors import UserError
-from pipelines.jobs.hooks.shared import OUTERMOST, RETRIED_BY, START
+from pipelines.jobs.hooks.publishing import PROGRAMS
+from pipelines.jobs.hooks.shared import CARRIED_ON, OUTERMOST, RETRIED_BY, START
 from pipelines.jobs.plan import Plan
+from pipelines.jobs.protection import Protection
 from pipelines.results.model import Gap
 from pipelines.secrets import environment_without_secrets
 
@@ -30,6 +32,8 @@ _DROPPED_VARIABLES = (
     *("UV_PROJECT_ENVIRONMENT", "UV_SYSTEM_PYTHON", "PYTEST_CURRENT_TEST", "OLDPWD"),
     *("BOT_SHARD", "BOT_RESULTS", OUTERMOST, RETRIED_BY),
     *("GTEST_FAIL_FAST", "TESTBRIDGE_TEST_RUNNER_FAIL_FAST"),
+    # The hooks obey it. A pytest that they do not reach must leave its trace.
+    "PYTHONDONTWRITEBYTECODE",
 )
 #: The hooks give these to the commands of tools that drop variables, as tox does.
 _KEPT_VARIABLES = (OUTERMOST, "BOT_RESULTS", "BOT_SHARD", "PYTHONHASHSEED", "UV_LINK_MODE")
@@ -44,6 +48,15 @@ class Sandbox:
         self.python = self.prefix / "bin/python"
         #: The variables that lead into it.
         self.env: dict[str, str] = {}
+        self.protection: Protection | None = None
+
+    @property
+    def layers(self) -> dict[str, str] | None:
+        return self.protection.layers if self.protection else None
+
+    def protect_packages(self, commands: str) -> None:
+        """From the `commands`, provided that they are run with `layers`."""
+        self.protection = Protection(self.host, self.folder, commands, self.env)
 
     @classmethod
     @contextmanager
@@ -90,13 +103,25 @@ class Sandbox:
         (self.hooks / "selection.json").write_text(json.dumps(selection))
         (self.hooks / "baseline.json").write_text(json.dumps(plan.baseline and vars(plan.baseline)))
         (self.hooks / "log").symlink_to(log)
-        env = self.env | {OUTERMOST: str(self.hooks)}
-        if shutil.which("ctest", path=env["PATH"]):
-            tools = self.folder / "tools"
-            tools.mkdir()
+        tools, path = self.folder / "tools", self.env["PATH"]
+        tools.mkdir()
+        self._guard_publishing(tools)
+        if shutil.which("ctest", path=path):
             self._write_script(tools / "ctest", "-m", "bot_job.for_ctest", str(tools))
-            env["PATH"] = f"{tools}{os.pathsep}{env['PATH']}"
-        return env
+        return self.env | {OUTERMOST: str(self.hooks), "PATH": f"{tools}{os.pathsep}{path}"}
+
+    def _guard_publishing(self, tools: Path) -> None:
+        """Put a stand-in before each program that can publish."""
+        may_run, failed = self.hooks / "may-run", shlex.quote(str(self.hooks / CARRIED_ON))
+        check = shlex.join([str(self.python), "-S", "-m", "bot_job.publishing"])
+        _write_program(may_run, f'PYTHONPATH={shlex.quote(str(self.hooks))} exec {check} "$@"')
+        for name in PROGRAMS:
+            if real := shutil.which(name, path=self.env["PATH"]):
+                guard = f'[ ! -e {failed} ] || {shlex.quote(str(may_run))} {name} "$@" || exit'
+                # The job may yet install a version of its own.
+                own = shlex.quote(str(self.prefix / "bin" / name))
+                start = f'[ ! -x {own} ] || exec {own} "$@"\nexec {shlex.quote(real)} "$@"'
+                _write_program(tools / name, f"{guard}\n{start}")
 
     def ensure_pip(self) -> None:
         """uv makes environments without pip, and the next one on PATH installs somewhere else."""
@@ -122,6 +147,7 @@ class Sandbox:
             "sites": self.host.sites,
             "abi": self.host.abi,
             "variables": [*_KEPT_VARIABLES, *pass_env],
+            "no_bytecode": bool(os.environ.get("PYTHONDONTWRITEBYTECODE")),
             "module": overlay and overlay.module,
             "package": overlay and str(overlay.package),
             "needs": overlay and str(overlay.needs),
@@ -149,8 +175,7 @@ class Sandbox:
             self._write_script(script, "-c", program)
 
     def _write_script(self, path: Path, *arguments: str) -> None:
-        path.write_text(f'#!/bin/sh\nexec {shlex.join([str(self.python), *arguments])} "$@"\n')
-        path.chmod(0o755)
+        _write_program(path, f'exec {shlex.join([str(self.python), *arguments])} "$@"')
 
     def reported(self, name: str) -> list[Any]:
         """What the hooks added to one of their files."""
@@ -169,12 +194,19 @@ class Sandbox:
     def _unmet_need(self, path: list[str]) -> str | None:
         """A job's own install can put a package beside the pinned one that does not fit it."""
         assert self.overlay
+        if self.protection:
+            path = [place for folder in path for place in self.protection.as_seen(folder)]
         for need in self.overlay.requirements:
             found = next(iter(metadata.distributions(name=need.name, path=path)), None)
             if found and not need.specifier.contains(found.version, prereleases=True):
                 ran_with = f"{need.name} {found.version}"
                 return f"it ran with {ran_with}, and the pinned {self.overlay.module} needs {need}"
         return None
+
+
+def _write_program(path: Path, commands: str) -> None:
+    path.write_text(f"#!/bin/sh\n{commands}\n")
+    path.chmod(0o755)
 
 
 def _copy_of(overlay: Overlay, folder: Path) -> Overlay:

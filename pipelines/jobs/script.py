@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from pipelines.jobs.and_lists import with_cuts_marked, without_marks
 from pipelines.jobs.hooks.shared import RETRIED_BY
 from pipelines.shell import BASH, run_logged
 
@@ -38,6 +39,8 @@ class FailedCommand:
     cuts_statement: bool
     #: It is the last command that the script holds.
     is_last: bool
+    #: How many bytes the log held when it ended.
+    log_size: int
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,7 @@ def run_script(
     folder: Path,
     seconds: float,
     may_fail: Collection[str] | None,
+    layers: Mapping[str, str] | None = None,
 ) -> Ending:
     """The script stops at a failed command that is not in `may_fail`. With None, it never does.
 
@@ -85,11 +89,14 @@ def run_script(
     (folder / "may-fail").write_text("".join(f"{text}\0" for text in allowed))
     (folder / "events").touch()
     watch = Path(__file__).with_name("watch.bash").read_text()
+    marked = (with_cuts_marked(_with_retry_marked(one), _parses) for one in statements)
     script = (
         f"__bot_folder={shlex.quote(str(folder))} __bot_log={shlex.quote(str(log))}; "
         f"eval {shlex.quote(watch)}\n"
-    ) + "".join(_with_retry_marked(statement) + _AFTER_STATEMENT for statement in statements)
-    status = run_logged([*BASH, "-c", script], cwd=cwd, env=env, log=log, timeout_seconds=seconds)
+    ) + "".join(statement + _AFTER_STATEMENT for statement in marked)
+    status = run_logged(
+        [*BASH, "-c", script], cwd=cwd, env=env, log=log, timeout_seconds=seconds, layers=layers
+    )
     events = _read_events(folder / "events")
     ended = sum(event.kind == "ended" for event in events)
     return Ending(status, list(_failed_commands(events, statements)), ended == len(statements))
@@ -122,7 +129,7 @@ def _with_retry_marked(statement: str) -> str:
 
 def _read_events(path: Path) -> list[_Event]:
     fields = path.read_text(errors="replace").split("\0")
-    rows = zip(*[iter(fields)] * _FIELDS, strict=False)
+    rows = zip(*[map(without_marks, fields)] * _FIELDS, strict=False)
     return [
         _Event(kind, int(status), text, program, int(index), int(depth), int(pid), flags, int(size))
         for kind, status, text, program, index, depth, pid, flags, size in rows
@@ -133,7 +140,7 @@ def _failed_commands(events: list[_Event], statements: list[str]) -> Iterator[Fa
     for before, event in zip([None, *events], events, strict=False):
         if not event.status or (before and event.echoes(before)):
             continue
-        if event.kind == "ended" and _QUESTION.match(event.command):
+        if event.kind != "failed" and _QUESTION.match(event.command):
             continue
         statement = statements[min(event.statement, len(statements) - 1)]
         ends_statement = bool(event.command) and _squeezed(statement).endswith(
@@ -145,8 +152,9 @@ def _failed_commands(events: list[_Event], statements: list[str]) -> Iterator[Fa
             event.status,
             Path(event.program) if event.program else None,
             event.shell,
-            cuts_statement=not ends_statement and (event.kind == "ended" or "e" in event.options),
+            cuts_statement=not ends_statement and (event.kind != "failed" or "e" in event.options),
             is_last=ends_statement and event.statement == len(statements) - 1,
+            log_size=event.log_size,
         )
 
 

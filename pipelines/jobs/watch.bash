@@ -1,7 +1,7 @@
 # Read before a job's command. It notes each command that fails, and the end of each statement.
 # script.py sets $__bot_folder and $__bot_log, and calls __bot_ended after every statement.
-set -E -o pipefail
-__bot_statement=0 __bot_last=
+set -E -T -o pipefail
+__bot_statement=0 __bot_last= __bot_cut_by=
 
 __bot_note() { # kind, status, command, program
   printf '%s\0' "$@" "$__bot_statement" "$((BASH_SUBSHELL + ${#FUNCNAME[@]}))" \
@@ -29,6 +29,7 @@ __bot_program() (
 __bot_failed() {
   __bot_note failed "$1" "$2" "$(__bot_program "$2")"
   local allowed
+  : >>"$__bot_folder/carried-on"
   if [ -e "$__bot_folder/may-fail" ]; then
     while IFS= read -r -d '' allowed; do
       if [ "$allowed" = '*' ] || [ "$allowed" = "$2" ]; then return 0; fi
@@ -36,6 +37,16 @@ __bot_failed() {
   fi
   exit "$1"
 }
+
+# Every `&&` after the failed command calls this. The first knows that command, and the last notes it.
+__bot_cut() { # status, command, "last" or "more"
+  __bot_cut_by=${__bot_cut_by:-$2}
+  if [ "$3" = last ]; then
+    __bot_note cut "$1" "$__bot_cut_by" ""
+    __bot_cut_by=
+  fi
+  return "$1"
+} 2>/dev/null
 
 __bot_ended() {
   __bot_note ended "$1" "$__bot_last" ""
@@ -46,7 +57,14 @@ __bot_ended() {
 }
 
 __bot_running() {
-  case $1 in __bot_* | :) ;; *) __bot_last=$1 ;; esac
+  case ${FUNCNAME[1]-} in __bot_*) return 0 ;; esac
+  case $1 in __bot_* | :) return 0 ;; esac
+  if [ -z "${FUNCNAME[1]-}" ]; then __bot_last=$1; fi
+  if [ -e "$__bot_folder/carried-on" ] && [ -x "$__bot_folder/may-run" ]; then
+    case $1 in *deploy* | *publish* | *upload* | *release* | *push*)
+      (set -f && IFS=$' \t\n' && "$__bot_folder/may-run" ${1//[\"\']/} >>"$__bot_log" 2>&1) || exit 1
+    esac
+  fi
 }
 
 # Passing "$_" last leaves it as it was.

@@ -342,6 +342,7 @@ class _Reader:
         settle_retries(result, self.cases, self.failed_runs, self.title)
         # Failed retries prove a test flaky only if it passed in the end.
         result.flaky = {test: old for test, old in result.flaky.items() if result.passes(test)}
+        result.ends_at_failure = bool(self.recent and result.faults)
         if self.interrupted:
             result.gaps.append(Gap("has a test with no name, as pytest leaves when interrupted"))
         if _INTERNAL_ERROR in result.faults:

@@ -110,6 +110,8 @@ class JobResult:
     from_ancestor: str | None = None
     #: It left only a log, in which every runner finished and each failed test is named.
     log_names_every_failure: bool = False
+    #: A report's last test failed, as it does when a runner stops at a failure.
+    ends_at_failure: bool = False
     #: It ran to its end, and nothing failed.
     succeeded: bool = False
     #: Its CI service calls it failed, whatever its reports say.
@@ -148,6 +150,7 @@ class JobResult:
                 ours.setdefault(test, []).extend(faults)
         self.shards |= other.shards
         self.failed_in_ci |= other.failed_in_ci
+        self.ends_at_failure |= other.ends_at_failure
         self.record = self.record or other.record
         self.base_commit = self.base_commit or other.base_commit
         self.shortfall = self.shortfall or other.shortfall

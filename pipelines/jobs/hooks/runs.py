@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from .shared import FOLDER, OUTERMOST, RETRIED_BY, read, settings
+from .shared import CARRIED_ON, FOLDER, OUTERMOST, RETRIED_BY, read, settings
 
 #: A test's id can hold its position, or the version of the pin.
 _NUMBERS = re.compile(r"\d+(\.\w+)*")
@@ -61,6 +61,8 @@ class Run:
         else:
             self.stops = _any_is_new(failed)
         self.excused = not self.stops
+        if failed:
+            (FOLDER / CARRIED_ON).touch()
         if self.stops:
             print("bot: a test failed that is not known to fail, so the job stops", file=sys.stderr)
             (FOLDER / "may-fail").unlink(missing_ok=True)

@@ -11,6 +11,8 @@ FOLDER = Path(__file__).parents[1]
 OUTERMOST = "BOT_JOB_OUTERMOST"
 #: The process id of a shell that will answer this command's failure with `pytest --lf`.
 RETRIED_BY = "BOT_JOB_RETRIED_BY"
+#: This file appears once the job has gone on after a failure. watch.bash knows its name too.
+CARRIED_ON = "carried-on"
 #: The line of a `.pth` file or of `sitecustomize` that starts the hooks.
 START = "import bot_job.startup; bot_job.startup.activate()\n"
 

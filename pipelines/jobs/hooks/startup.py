@@ -15,25 +15,36 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from .shared import FOLDER, OUTERMOST, START, append, read, settings
+from .shared import CARRIED_ON, FOLDER, OUTERMOST, START, append, read, settings
 
 
 def activate() -> None:
     if settings:
         return
     settings.update(read("settings.json"))
+    if (FOLDER / CARRIED_ON).exists():
+        from .publishing import stop_if_publishing
+
+        stop_if_publishing(getattr(sys, "orig_argv", ()))
+    sys.dont_write_bytecode |= settings["no_bytecode"]
     _add_packages()
     sys.path[:] = map(_in_worktree, sys.path)
     for finder in sys.meta_path:
         if "editable" in f"{finder.__module__} {finder!r}".lower():
             finder.find_spec = _redirected(finder.find_spec)  # type: ignore[method-assign]
+    _watch_test_runners()
+    atexit.register(_check_imports)
+
+
+def _watch_test_runners() -> None:
     if os.environ.get(OUTERMOST) == str(FOLDER):
         (FOLDER / "reached").touch()
         _after_import("subprocess", _pass_hooks_on)
         _after_import("unittest", _hook_in("for_unittest"))
         _after_import("lit.main", _hook_in("for_lit"))
     _after_import("_pytest.config", _add_pytest_plugin)
-    atexit.register(_check_imports)
+    _after_import("_pytest.assertion.rewrite", _leave_no_rewritten_tests)
+    _after_import("unittest.runner", _count_summaries)
 
 
 def _add_packages() -> None:
@@ -96,6 +107,30 @@ def _pass_hooks_on(subprocess: Any) -> None:
 def _add_pytest_plugin(config: Any) -> None:
     # An entry point would not do, since projects turn the loading of those off.
     config.default_plugins = (*config.default_plugins, f"{__package__}.for_pytest")
+
+
+def _leave_no_rewritten_tests(rewrite: Any) -> None:
+    """So that any in the job's files are the trace of a pytest that no hook reached."""
+    usual = rewrite.get_cache_dir
+
+    def cache_folder(file: Path) -> Path:
+        if file.resolve().is_relative_to(settings["worktree"]):
+            return FOLDER / "rewritten" / file.resolve().parent.relative_to(settings["worktree"])
+        return usual(file)
+
+    rewrite.get_cache_dir = cache_folder
+
+
+def _count_summaries(runner: Any) -> None:
+    """Any further summary in the log is that of a unittest that no hook reached."""
+    run = runner.TextTestRunner.run
+
+    @functools.wraps(run)
+    def count_and_run(*args: Any, **kwargs: Any) -> Any:
+        append("summaries", "unittest")
+        return run(*args, **kwargs)
+
+    runner.TextTestRunner.run = count_and_run
 
 
 def _hook_in(name: str) -> Callable[[ModuleType], None]:

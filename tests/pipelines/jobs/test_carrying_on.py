@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from bot.ci.folders import triage_folders
 from pipelines.results.folder import read_results
 from tests.support.forked import fork_bot
 from tests.support.jobs import FINE, project, run_jobs
@@ -143,16 +144,31 @@ def test_ctest_runs_every_test(results_of, ctest, completion):
         assert (job.passed, job.faults.keys()) == ({"fine::fine"}, {"old::old", "lost::lost"})
 
 
+@needs("ctest")
+def test_a_red_ctest_test_has_its_ending_as_its_reason(results_of):
+    tests = 'add_test(old sh -c "echo Mismatch; kill -SEGV $$")\nadd_test(fine true)\n'
+    [fault] = results_of("ctest", OLD, {"CTestTestfile.cmake": tests}).faults["old::old"]
+    assert (fault.message, fault.text) == ("SEGFAULT", "Mismatch")
+
+
+@needs("ctest")
+@pytest.mark.parametrize(("option", "completion"), [("", "accounted"), ("-x", None)])
+def test_a_runner_inside_a_red_ctest_test_must_finish(results_of, option, completion):
+    tests = f"add_test(old {PYTEST} {option} tests)\nadd_test(fine true)\n"
+    assert results_of("ctest", OLD, {"CTestTestfile.cmake": tests}).completion == completion
+
+
 #: Writes what GoogleTest does. Like a real test program, it is no script.
 GOOGLETEST = r"""
 #include <stdio.h>
 int main(int count, char **arguments) {
   puts("[==========] Running 2 tests from 1 test suite.");
-  if (count > 2) return 0;
+  if (count == 3) return 0;
   puts("[==========] 2 tests from 1 test suite ran. (0 ms total)\n[  PASSED  ] 1 test.");
   fputs("<testsuites name=\"AllTests\"><testcase classname='gtest' name='fine'/>"
         "<testcase classname='gtest' name='old'><failure message='Mismatch'/></testcase>"
         "</testsuites>", fopen(arguments[1], "w"));
+  if (count == 4) puts("ERROR: LeakSanitizer: detected memory leaks");
   return 1;
 }
 """
@@ -164,6 +180,7 @@ int main(int count, char **arguments) {
     [
         ("for t in {0}; do $t $BOT_RESULTS/a.xml; done\necho next", None),
         ("{0} $BOT_RESULTS/a.xml && echo next\necho end", "never ran"),
+        ("{0} $BOT_RESULTS/a.xml then leaks", "summary is not its last output"),
         ("set -e\n{0} $BOT_RESULTS/a.xml\necho next", "never ran"),
         ("sh -c '{0} $BOT_RESULTS/a.xml'", "exited with status 1"),
         ("{0} $BOT_RESULTS/a.xml && echo next || true", "may have kept others from running"),
@@ -210,3 +227,10 @@ def test_bare_files_are_whole_unless_they_show_otherwise(tmp_path, log, case, co
     job = read_results(tmp_path).jobs["unit", "linux"]
     assert job.completion == completion
     assert all(gap.remedy for gap in job.gaps)
+
+
+@pytest.mark.parametrize(("order", "verdict"), [("ab", "incomplete"), ("ba", "pass")])
+def test_a_bare_report_that_ends_at_its_failure_must_lack_no_test(tmp_path, order, verdict):
+    write_job(tmp_path / "base/unit", RED | {"test_c": PASS})
+    write_job(tmp_path / "head/unit", {f"test_{name}": RED[f"test_{name}"] for name in order})
+    assert triage_folders(tmp_path / "head", tmp_path / "base").verdict == verdict

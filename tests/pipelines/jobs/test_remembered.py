@@ -4,6 +4,8 @@ from bot.config import Dependency
 from bot.upstream import Upstream
 from pipelines.jobs.remembered import run_or_recall
 from pipelines.jobs.runner import Job, Subject, results_folder
+from tests.support.forked import fork_bot
+from tests.support.jobs import FINE, project
 
 TESTS = """\
 import unittest, helper
@@ -40,3 +42,19 @@ def test_results_are_reused_until_something_that_the_job_reads_changes(
     for path in inputs:
         path.write_text("# changed")
         assert [is_reused(), is_reused()] == [False, True]
+
+
+@pytest.mark.parametrize(("broken", "options"), [("", ()), ("1.1.0 1.2.0", ("--rerun",))])
+def test_earlier_results_never_give_a_pass(world, tmp_path, broken, options):
+    data = tmp_path / "broken"
+    tests = f"""import onnx
+{FINE}
+def test_data():
+    if onnx.__version__ in open({str(data)!r}).read(): raise OSError("cannot load the model")
+"""
+    repo, verdicts = project(world, tests=tests), []
+    for text in (broken, "1.2.0"):
+        data.write_text(text)
+        answer = fork_bot("bump-onnx", "--json", "--no-fix", *options, cwd=repo).json
+        verdicts.append(answer["triage"]["verdict"])
+    assert verdicts == ["pass", "fail"]

@@ -213,6 +213,35 @@ def test_patching_the_pinned_package_stays_in_the_job(world):
     assert not any("PATCHED" in path.read_text() for path in copies)
 
 
+PATCH = "python -c \"import runtime; open(runtime.__file__, 'a').write('PATCHED = 1')\""
+needs_namespaces = pytest.mark.skipif(
+    subprocess.run("unshare -Urm true", shell=True, capture_output=True).returncode != 0,
+    reason="needs user namespaces",
+)
+
+
+@needs_namespaces
+def test_patching_another_package_stays_in_the_job(world, user_python):
+    (user_python / "runtime.py").write_text("")
+    tests = "import runtime\ndef test_patched(): assert runtime.PATCHED\n"
+    assert run_jobs(project(world, tests=tests, setup=PATCH))["verdict"] == "pass"
+    assert (user_python / "runtime.py").read_text() == ""
+
+
+def test_without_namespaces_a_changed_package_is_named(world, user_python):
+    (user_python / "runtime.py").write_text("")
+    [problem] = run_jobs(project(world, setup=PATCH), env={"BOT_NO_NAMESPACES": "1"})["problems"]
+    assert "packages changed while it ran: runtime.py in" in problem["what"]
+
+
+@needs_namespaces
+def test_a_job_cannot_read_the_variables_of_a_process_outside(world, tmp_path):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, env={"GH_TOKEN": "made-up"}) as shell:
+        run = f"cat /proc/{shell.pid}/environ > {tmp_path}/seen || true\n{REPORTING}"
+        assert run_jobs(project(world, run))["verdict"] == "pass"
+    assert (tmp_path / "seen").read_text() == ""
+
+
 LIKE_TOX = """\
 import os, subprocess, sys, venv
 venv.create(".tox/py")
@@ -233,9 +262,11 @@ def test_an_environment_that_the_job_makes_gets_the_pin(world):
     assert (report["verdict"], report["head"]["tests"]["passed"]) == ("pass", 2)
 
 
-def test_tests_that_the_hooks_never_reached_prove_nothing(world):
-    unhooked = REPORTING.replace("python", f"{sys.executable} -I").replace("junit.xml", "b.xml")
-    [problem] = run_jobs(project(world, f"{REPORTING}\n{unhooked}"))["problems"]
+@pytest.mark.parametrize("tests", [f"{PYTEST} tests >/dev/null", "python u.py"])
+def test_tests_that_the_hooks_never_reached_prove_nothing(world, tests):
+    unit = "from unittest import *\nclass T(TestCase):\n  def test_a(self): pass\nmain()\n"
+    run = f"{REPORTING}\n{tests.replace('python', f'{sys.executable} -I')}"
+    [problem] = run_jobs(project(world, run, files={"u.py": unit}))["problems"]
     assert "pinned onnx could not be put in place" in problem["what"]
 
 

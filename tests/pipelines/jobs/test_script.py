@@ -28,6 +28,13 @@ def run(tmp_path):
         ("f() { false; echo a; }\nf", ["false"], "a"),
         ("false | cat\necho a", ["cat"], "a"),
         ("for x in a b; do\n  false\n  echo $x\ndone", ["false", "false"], "a b"),
+        ("for x in 1 2; do expr $x - 1 && echo a && echo b; done", ["expr $x - 1"], "0 1 a b"),
+        ("f() {\n  true &&\n  false && echo a # b || c\n  echo $?\n}\nf", ["false"], "1"),
+        ("(false&&echo a; echo b)", ["false"], "b"),
+        ("set -e; { [ -f absent ] && echo a && echo b; echo c; }", [], "c"),
+        ("{ false && echo a || echo b; if false && :; then :; fi; echo c; }", [], "b c"),
+        ("{ { false && echo a; } || :; [[ a && ! b ]] || echo 'c && d'; :; }", [], "c && d"),
+        ("{ cat <<END\na && b\nEND\necho $((1 && 1)); :; }", [], "a && b 1"),
         ("false || echo a\nif false; then :; fi", [], "a"),
         ("[ -f absent ] && echo a\necho b", [], "b"),
         (

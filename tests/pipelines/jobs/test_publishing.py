@@ -1,0 +1,61 @@
+import os
+
+import pytest
+
+from pipelines.jobs.hooks.publishing import publishes
+from tests.support.jobs import FINE, project, run_jobs
+
+SUITE = """\
+import unittest
+class Tests(unittest.TestCase):
+    def test_fine(self): pass
+    def test_other(self): assert {}
+"""
+UNITTEST = "python -m unittest"
+
+
+@pytest.mark.parametrize(
+    ("harmless", "publishing"),
+    [
+        ("twine check dist/a.whl", "twine upload dist/a.whl"),
+        ("python -m pytest upload", "python3.12 -m twine upload a.whl"),
+        ("git diff --exit-code", "git -C docs push origin"),
+        ("rsync -a a/ b/", "rsync -a site/ me@host:www --delete"),
+        ("aws s3 cp s3://models/a.onnx .", "aws s3 cp a.onnx s3://models/ --acl public-read"),
+        ("curl -fsSL https://example.com/a", "curl -T a https://example.com/a"),
+        ("curl -d a http://localhost:8000", "curl -X POST https://example.com"),
+        ("make release", "make -C docs deploy"),
+        ("python deploy_test.py", "MODE=x bash scripts/deploy-docs.sh"),
+        ("echo deploy", "./release.sh"),
+    ],
+)
+def test_commands_that_publish_are_told_from_their_like(harmless, publishing):
+    assert (publishes(harmless.split()), publishes(publishing.split())) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("run", "passes"),
+    [
+        (f"{UNITTEST} && sh ci.sh", True),
+        (f"{UNITTEST} && sh ci.sh", False),
+        (f"({UNITTEST} && sh deploy.sh)\nsh after.sh", False),
+        (f"sh -c '{UNITTEST} && python publish.py'", False),
+        ("false\nsh ci.sh", True),
+    ],
+)
+def test_nothing_is_published_after_a_failure(world, tmp_path, monkeypatch, run, passes):
+    sent, twine = tmp_path / "sent", tmp_path / "bin/twine"
+    twine.parent.mkdir()
+    twine.write_text(f"#!/bin/sh\n[ $1 = check ] || touch {sent}\n")
+    twine.chmod(0o755)
+    monkeypatch.setenv("PATH", str(twine.parent), prepend=os.pathsep)
+    files = {
+        "test_it.py": SUITE.format(passes),
+        "ci.sh": "twine check a.whl && twine upload a.whl\n",
+        "publish.py": f"open({str(sent)!r}, 'w')\n",
+        **dict.fromkeys(("deploy.sh", "after.sh"), f"touch {sent}\n"),
+    }
+    report = run_jobs(project(world, run, FINE, files))
+    is_green = passes and "false" not in run
+    assert (report["verdict"] == "pass", sent.exists()) == (is_green, is_green)
+    assert is_green or "nothing is published after a failure" in report["problems"][0]["what"]
