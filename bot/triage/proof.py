@@ -15,6 +15,7 @@ from pipelines.results.model import Gap, JobResult, Outcome, Results
 
 RERUN = "Run the job again."
 _SHOWN_TESTS = 10
+_FAILED: tuple[Outcome, ...] = ("failed", "errors")
 _MEND_OR_EXEMPT = "Mend it, or list it under `optional_jobs` if it need not pass."
 _BY_HAND = "If that is intended, merge by hand."
 
@@ -137,7 +138,18 @@ def _lost_nothing(job: JobResult, evidence: Evidence) -> Iterator[Gap]:
         remedy = "Run it without stopping at a failure, and keep its log beside its report."
         yield Gap(what, "\n".join(sorted(vanished)[:_SHOWN_TESTS]), remedy=remedy)
     elif evidence.bump:
-        yield from _lost_in_a_bump(job, before, evidence.differences)
+        yield from list(_lost_in_a_bump(job, before, evidence.differences)) or _lost_runs(
+            job, before
+        )
+
+
+def _lost_runs(job: JobResult, before: JobResult) -> Iterator[Gap]:
+    """A test that the job runs twice keeps its name when one of the two runs is lost."""
+    if not all(side.record and side.record.runs and side.attempt == 1 for side in (job, before)):
+        return
+    more_failed = sum(job.runs[kind] - before.runs[kind] for kind in _FAILED)
+    if (lost := before.runs["passed"] - job.runs["passed"] - max(more_failed, 0)) > 0:
+        yield Gap(f"passed {plural(lost, 'test run')} fewer than on the old pin", remedy=_BY_HAND)
 
 
 def _can_compare(job: JobResult, before: JobResult | None, base: Results | None) -> bool:

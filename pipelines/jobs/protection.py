@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pipelines.cache import last_change
 from pipelines.environments.host import Host
-from pipelines.results.model import Gap
+from pipelines.errors import UserError
 from pipelines.shell import run_logged
 
 #: These need more rights than a user namespace leaves them.
@@ -35,20 +35,26 @@ class Protection:
         layer = (self.layers or {}).get(os.path.realpath(folder))
         return [f"{layer}/upper", folder] if layer else [folder]
 
-    def damage(self) -> Gap | None:
-        changed = sorted({path for path, _ in self._before.items() ^ self._states().items()})
-        if not changed:
-            return None
-        names = ", ".join(path.name for path in changed[:_MAX_NAMED])
-        return Gap(
-            f"your own installed packages changed while it ran: {names} in {changed[0].parent}",
-            remedy="Reinstall them. A job must install its own copy of a package to patch it.",
-        )
+    def check(self) -> list[str]:
+        """Raises if the job changed an installed package. Returns a note on any that it added."""
+        now = self._states()
+        if changed := [path for path, state in self._before.items() if now.get(path) != state]:
+            raise UserError(
+                f"your own installed packages changed while it ran: {_named(changed)}. "
+                "Reinstall them. A job must install its own copy of a package to patch it"
+            )
+        added = [path for path in now if path not in self._before]
+        return [f"It left files among your own packages: {_named(added)}."] if added else []
 
     def _states(self) -> dict[Path, int]:
         exposed = self._folders if self.layers is None else ()
         paths = (path for folder in exposed for path in folder.iterdir())
         return {path: last_change(path) for path in paths if path.name != "__pycache__"}
+
+
+def _named(paths: list[Path]) -> str:
+    first = sorted(paths)[:_MAX_NAMED]
+    return f"{', '.join(path.name for path in first)} in {first[0].parent}"
 
 
 def _installed_folders(host: Host) -> list[Path]:

@@ -87,7 +87,7 @@ def run_or_recall(
                 and _inputs_are_unchanged(stored)
             ):
                 note(f"Reusing the results of {job.name} with {subject.label}")
-                shutil.copytree(stored / "results", folder, dirs_exist_ok=True)
+                shutil.copytree(stored / "results", folder, symlinks=True, dirs_exist_ok=True)
                 return key not in _made_now
     run_and_remember(job, subject, folder, only=only, repeat=repeat, baseline=baseline)
     return False
@@ -115,7 +115,7 @@ def run_and_remember(
     inputs |= _states([*imported, *_paths_in(messages)])
 
     def store(entry: Path) -> None:
-        shutil.copytree(folder, entry / "results")
+        shutil.copytree(folder, entry / "results", symlinks=True)
         (entry / "inputs.json").write_text(json.dumps(inputs))
 
     key = results_key(job, subject, only, repeat)

@@ -192,8 +192,7 @@ def _execute(job: Job, subject: Subject, folder: Path, record: JobRecord, plan: 
             account_for(record, ending, sandbox, folder, pin_in_tree=bool(subject.submodules))
         finally:
             note_what_lacked(record, folder, tree, job.pass_env)
-            if damage := sandbox.protection and sandbox.protection.damage():
-                raise UserError(f"{damage.what}. {damage.remedy}")
+            record.notes += sandbox.protection.check() if sandbox.protection else []
     if ending.status is None:
         record.problem = f"it timed out after {job.timeout_minutes:g} minutes"
         record.remedy = "Raise the job's timeout_minutes, or see where job.log ends."

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 from pipelines.results.model import Gap, JobResult
 from pipelines.results.record import RunnerRecord
 
@@ -19,6 +21,7 @@ def add_reports(part: JobResult, reports: dict[str, JobResult]) -> None:
             if other.place == run.place:
                 _settle_retry(first, report)
         earlier.append((run, report))
+    _tell_repeats_apart(earlier)
     if len({run.place for run, _ in earlier}) > 1:
         _tell_places_apart(earlier)
     for report in reports.values():
@@ -28,6 +31,16 @@ def add_reports(part: JobResult, reports: dict[str, JobResult]) -> None:
 def _settle_retry(first: JobResult, retry: JobResult) -> None:
     for test in [test for test in first.faults if retry.passes(test)]:
         first.flaky.setdefault(test, []).extend(first.faults.pop(test))
+
+
+def _tell_repeats_apart(runs: list[tuple[RunnerRecord, JobResult]]) -> None:
+    """A job may run a test once for each setting, and a failure belongs to one of those."""
+    seen: Counter[tuple[str, str]] = Counter()
+    for run, report in (pair for pair in runs if len(runs) > 1 and not pair[0].is_retry):
+        seen.update((run.place, test) for test in {*report.passed, *report.skipped, *report.faults})
+        for test, faults in report.faults.items():
+            for fault in faults if seen[run.place, test] > 1 else ():
+                fault.subtest = f"{fault.subtest} in run {seen[run.place, test]}".strip()
 
 
 def _tell_places_apart(runs: list[tuple[RunnerRecord, JobResult]]) -> None:

@@ -8,12 +8,14 @@ import pytest
 
 from bot.ci.folders import triage_folders
 from pipelines.results.folder import read_results
+from pipelines.results.record import RunnerRecord
 from tests.support.forked import fork_bot
 from tests.support.jobs import FINE, project, run_jobs
 from tests.support.projects import PYTEST
-from tests.support.results import PASS, fail, write_job
+from tests.support.results import PASS, SKIP, fail, junit, write_job
 
 OLD = f"def test_old(): assert 1 + 1 == 3\n{FINE}"
+MISMATCH = fail("Mismatch in Conv")
 NEW = "def test_mapping(): import onnx.mapping\n"
 UNITTEST = """\
 import subprocess, unittest
@@ -80,9 +82,26 @@ def test_a_new_failure_stops_the_job_and_an_old_one_does_not(world, tmp_path):
     deploy = f"python -c 'import onnx; print(onnx.__version__)' >> {tmp_path}/deployed"
     run = f"{PYTEST} tests\n{PYTEST} new\n{deploy}"
     repo = project(world, run, OLD, {"new/test_new.py": NEW})
-    report = fork_bot("bump-onnx", "--json", cwd=repo).json["triage"]
+    report = fork_bot("bump-onnx", "--json", "--no-fix", cwd=repo).json["triage"]
     assert sorted(f["category"] for f in report["failures"]) == ["broken-at-base", "new"]
     assert (tmp_path / "deployed").read_text() == "1.1.0\n"
+
+
+@pytest.mark.parametrize(
+    ("base", "head", "verdict"),
+    [
+        ((PASS, MISMATCH), (PASS, MISMATCH), "pass"),
+        ((MISMATCH, PASS), (PASS, MISMATCH), "fail"),
+        ((PASS, PASS), (PASS, SKIP), "incomplete"),
+    ],
+)
+def test_two_runs_of_one_test_are_told_apart(tmp_path, base, head, verdict):
+    for side, outcomes in (("base", base), ("head", head)):
+        runs = [RunnerRecord("pytest", f"{index}.xml", 0) for index in range(2)]
+        folder = write_job(tmp_path / side / "unit", runs=runs)
+        for run, outcome in zip(runs, outcomes, strict=True):
+            (folder / run.report).write_text(junit({"test_a": PASS, "test_b": outcome}))
+    assert triage_folders(tmp_path / "head", tmp_path / "base", bump=True).verdict == verdict
 
 
 def test_a_retry_of_the_last_failures_runs_and_shows_a_flaky_test(results_of):

@@ -19,9 +19,8 @@ def is_reused(world, tmp_path, capfd):
     repo = world.project({"test_it.py": TESTS})
     upstream = Upstream(Dependency("onnx"), str(world.upstream.path))
     subject = Subject(repo.path, repo.git("rev-parse", "HEAD"), "onnx", "onnx", None, upstream)
-    job = Job(
-        "unit", f"date >> {tmp_path}/runs; cd {tmp_path}/code; python -m unittest discover $OLDPWD"
-    )
+    tests = f"cd {tmp_path}/code; python -m unittest discover $OLDPWD"
+    job = Job("unit", f"date >> {tmp_path}/runs; ln -s $PWD $BOT_RESULTS/tree; {tests}")
 
     def is_reused():
         run_or_recall(job, subject, results_folder(tmp_path / "out", job))
