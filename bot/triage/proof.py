@@ -133,14 +133,13 @@ def _lost_nothing(job: JobResult, evidence: Evidence) -> Iterator[Gap]:
         yield Gap("has no test report, though it has one at the base", remedy=remedy)
     elif vanished and uncounted and len(job.shards) < len(before.shards):
         yield Gap(f"has fewer shards than at the base, and lacks {plural(len(vanished), 'test')}")
-    elif vanished and job.ends_at_failure and job.completion == "files" and not job.logs:
+    elif vanished and job.ends_at_failure and job.completion == "files":
         what = f"ends at a failed test, and lacks {plural(len(vanished), 'test')} that the base ran"
         remedy = "Run it without stopping at a failure, and keep its log beside its report."
         yield Gap(what, "\n".join(sorted(vanished)[:_SHOWN_TESTS]), remedy=remedy)
     elif evidence.bump:
-        yield from list(_lost_in_a_bump(job, before, evidence.differences)) or _lost_runs(
-            job, before
-        )
+        named = list(_lost_in_a_bump(job, before, evidence.differences))
+        yield from named or _lost_runs(job, before)
 
 
 def _lost_runs(job: JobResult, before: JobResult) -> Iterator[Gap]:

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import filecmp
 import json
-import mmap
 import re
 import shutil
 from collections import Counter
@@ -18,7 +17,7 @@ from pathlib import Path
 
 from pipelines.jobs.sandbox import Sandbox
 from pipelines.jobs.script import Ending, FailedCommand
-from pipelines.jobs.traces import ends_with_googletest_summary, has_rewritten_tests, stopped_inside
+from pipelines.jobs.traces import has_rewritten_tests, is_googletest, stopped_inside, troubled_exit
 from pipelines.results.completion import RUN_EVERY_TEST, signal_of
 from pipelines.results.junit import UnreadableReport, read_junit
 from pipelines.results.model import Gap, JobResult
@@ -86,7 +85,7 @@ def account_for(
     elif shortfall := (
         _held_back(sandbox)
         or _shortfall(record.command or "", ending, runs, others)
-        or _troubled_exit(ending, folder / "job.log")
+        or troubled_exit(ending, folder / "job.log")
         or _stopped_within_a_test(runs)
     ):
         record.shortfall, record.remedy = shortfall.what, shortfall.remedy
@@ -203,18 +202,6 @@ def _held_back(sandbox: Sandbox) -> Gap | None:
     return None
 
 
-def _troubled_exit(ending: Ending, log: Path) -> Gap | None:
-    for command in filter(_is_googletest, ending.failed):
-        if not ends_with_googletest_summary(log, command.log_size):
-            what = "has a GoogleTest program that failed, and whose summary is not its last output"
-            remedy = (
-                "See job.log for a sanitizer's report. Leave the program's output in the log, "
-                "or run it through ctest, where all of its output is compared."
-            )
-            return Gap(what, remedy=remedy)
-    return None
-
-
 def _stopped_within_a_test(runs: list[_Run]) -> Gap | None:
     for run in runs:
         report = run.failed and run.runner in ("ctest", "lit") and _tests_in(run.report)
@@ -230,7 +217,7 @@ def _shortfall(
     stopped = [run for run in runs if run.stops]
     if any(run.chosen for run in stopped):
         return None  # all the tests that were asked for have run
-    googletests = [c for c in ending.failed if _is_googletest(c) and not _reads_status(script)]
+    googletests = [c for c in ending.failed if is_googletest(c) and not _reads_status(script)]
     unexplained = [command for command in ending.failed if command not in googletests]
     if stopped:
         last = unexplained.pop() if unexplained else None
@@ -240,18 +227,6 @@ def _shortfall(
     if unexplained:
         return _unexplained(unexplained[0])
     return _unmatched_report(googletests, others) or _early_exit(ending)
-
-
-def _is_googletest(command: FailedCommand) -> bool:
-    """Whether it is the test program itself, and no script that may have meant to run more."""
-    if command.status != 1 or command.cuts_statement or not command.program:
-        return False
-    if not command.program.is_file() or not command.program.stat().st_size:
-        return False
-    with command.program.open("rb") as file:
-        content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    with content:
-        return content[:2] != b"#!" and b"\0" in content[:64] and content.find(b"gtest") >= 0
 
 
 def _reads_status(script: str) -> bool:

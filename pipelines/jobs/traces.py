@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import mmap
 import os
 import re
 import tempfile
 from pathlib import Path
 
+from pipelines.jobs.script import Ending, FailedCommand
 from pipelines.progress import printable
-from pipelines.results.model import JobResult
+from pipelines.results.model import Gap, JobResult
 
 _REWRITTEN_TEST = re.compile(r".+-pytest-\d.*\.pyc")
 _GOOGLETEST_SUMMARY = re.compile(
@@ -28,7 +30,31 @@ def has_rewritten_tests(tree: Path, since: float) -> bool:
     return False
 
 
-def ends_with_googletest_summary(log: Path, size: int) -> bool:
+def is_googletest(command: FailedCommand) -> bool:
+    """Whether it is the test program itself, and no script that may have meant to run more."""
+    if command.status != 1 or command.cuts_statement or not command.program:
+        return False
+    if not command.program.is_file() or not command.program.stat().st_size:
+        return False
+    with command.program.open("rb") as file:
+        content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    with content:
+        return content[:2] != b"#!" and b"\0" in content[:64] and content.find(b"gtest") >= 0
+
+
+def troubled_exit(ending: Ending, log: Path) -> Gap | None:
+    for command in filter(is_googletest, ending.failed):
+        if not _ends_with_googletest_summary(log, command.log_size):
+            what = "has a GoogleTest program that failed, and whose summary is not its last output"
+            remedy = (
+                "See job.log for a sanitizer's report. Leave the program's output in the log, "
+                "or run it through ctest, where all of its output is compared."
+            )
+            return Gap(what, remedy=remedy)
+    return None
+
+
+def _ends_with_googletest_summary(log: Path, size: int) -> bool:
     """A sanitizer speaks after the summary, and exits with the same status as a failed test."""
     with log.open("rb") as file:
         file.seek(max(size - _TAIL_BYTES, 0))

@@ -44,10 +44,15 @@ def check_finished(part: JobResult, patterns: Sequence[str] = ()) -> None:
         part.gaps = []  # a crash in the log was a failed test's own, since its runner finished
     elif not part.gaps and not (part.record and part.record.exit_status == 0 and not part.faults):
         part.gaps += [gap for log in part.logs for gap in _early_ends_of_log(log, part)][:1]
+    part.ends_at_failure = _may_have_stopped(part)
     for gap in part.gaps:
         gap.remedy = gap.remedy or ("" if gap.pending else "Mend the cause, and run the job again.")
     part.succeeded = not part.gaps and not part.faults
     part.completion = None if part.gaps else _completion(part)
+
+
+def _may_have_stopped(part: JobResult) -> bool:
+    return part.ends_at_failure and not (part.record or (part.logs and _runners_finished(part)))
 
 
 def _completion(part: JobResult) -> Completion:
