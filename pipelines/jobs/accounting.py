@@ -182,8 +182,8 @@ def _unwatched(
             return Gap(what, remedy=RUN_EVERY_TEST)
     if sandbox.overlay is None:
         return None
-    seen = Counter(sandbox.reported("summaries"))
-    seen["pytest"] = sum(run.runner == "pytest" for run in runs) + len(sandbox.reported("nested"))
+    seen = Counter(sandbox.reported("summaries")) | Counter(run.runner for run in runs)
+    seen["pytest"] += len(sandbox.reported("nested"))
     by_log = Counter(session.runner for session in logged if session.counted)
     unseen = any(by_log[runner] > seen[runner] for runner in ("pytest", "unittest"))
     started = (sandbox.hooks / "selection.json").stat().st_mtime

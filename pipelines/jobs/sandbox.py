@@ -115,9 +115,10 @@ class Sandbox:
         may_run, failed = self.hooks / "may-run", shlex.quote(str(self.hooks / CARRIED_ON))
         check = shlex.join([str(self.python), "-S", "-m", "bot_job.publishing"])
         _write_program(may_run, f'PYTHONPATH={shlex.quote(str(self.hooks))} exec {check} "$@"')
+        needless = f'[ ! -e {failed} ] || [ -z "${OUTERMOST}" ]'
         for name in PROGRAMS:
             if real := shutil.which(name, path=self.env["PATH"]):
-                guard = f'[ ! -e {failed} ] || {shlex.quote(str(may_run))} {name} "$@" || exit'
+                guard = f'{needless} || {shlex.quote(str(may_run))} {name} "$@" || exit'
                 # The job may yet install a version of its own.
                 own = shlex.quote(str(self.prefix / "bin" / name))
                 start = f'[ ! -x {own} ] || exec {own} "$@"\nexec {shlex.quote(real)} "$@"'

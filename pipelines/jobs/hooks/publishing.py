@@ -53,7 +53,8 @@ def publishes(command: Sequence[str]) -> bool:
 
 def stop_if_publishing(command: Sequence[str]) -> None:
     """What a test itself runs is left alone."""
-    if os.environ.get(OUTERMOST) and (FOLDER / CARRIED_ON).exists() and publishes(command):
+    is_the_jobs = os.environ.get(OUTERMOST) == str(FOLDER)
+    if is_the_jobs and (FOLDER / CARRIED_ON).exists() and publishes(command):
         append("held", " ".join([Path(command[0]).name, *command[1:3]]))
         (FOLDER / "may-fail").unlink(missing_ok=True)
         print("bot: nothing is published after a failure, so the job stops", file=sys.stderr)

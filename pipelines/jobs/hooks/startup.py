@@ -44,7 +44,7 @@ def _watch_test_runners() -> None:
         _after_import("lit.main", _hook_in("for_lit"))
     _after_import("_pytest.config", _add_pytest_plugin)
     _after_import("_pytest.assertion.rewrite", _leave_no_rewritten_tests)
-    _after_import("unittest.runner", _count_summaries)
+    _after_import("unittest.result", _count_summaries)
 
 
 def _add_packages() -> None:
@@ -121,16 +121,17 @@ def _leave_no_rewritten_tests(rewrite: Any) -> None:
     rewrite.get_cache_dir = cache_folder
 
 
-def _count_summaries(runner: Any) -> None:
-    """Any further summary in the log is that of a unittest that no hook reached."""
-    run = runner.TextTestRunner.run
+def _count_summaries(result: Any) -> None:
+    """A runner sums up each result. Any further summary is of a unittest that no hook reached."""
+    start = result.TestResult.__init__
 
-    @functools.wraps(run)
-    def count_and_run(*args: Any, **kwargs: Any) -> Any:
-        append("summaries", "unittest")
-        return run(*args, **kwargs)
+    @functools.wraps(start)
+    def count_and_start(*args: Any, **kwargs: Any) -> None:
+        with suppress(OSError):  # a test may have replaced the file system
+            append("summaries", "unittest")
+        start(*args, **kwargs)
 
-    runner.TextTestRunner.run = count_and_run
+    result.TestResult.__init__ = count_and_start
 
 
 def _hook_in(name: str) -> Callable[[ModuleType], None]:
