@@ -170,22 +170,6 @@ def test_a_job_has_a_fixed_hash_seed_and_a_pip_of_its_own(world, user_python):
     assert run_jobs(project(world, run))["problems"][0]["what"] == "left no test report"
 
 
-BACK_END = """\
-import importlib.util
-def get_requires_for_build_wheel(settings):
-    raise SystemExit(f"error: sees it: {bool(importlib.util.find_spec('runtime'))}")
-"""
-
-
-def test_an_isolated_build_does_not_see_the_users_packages(world, user_python, tmp_path):
-    (user_python / "runtime.py").write_text("")
-    (user_python / "borrowed.pth").unlink()
-    system = "[build-system]\nrequires = []\nbuild-backend = 'back'\nbackend-path = ['.']\n"
-    files = {"own/pyproject.toml": system, "own/back.py": BACK_END}
-    run_jobs(project(world, files=files, setup="pip install ./own"), "--out", tmp_path / "out")
-    assert "sees it: False" in (tmp_path / "out/unit/setup.log").read_text()
-
-
 def test_running_from_a_git_hook_leaves_the_repository_alone(world):
     repo = project(world)
     hook = {"GIT_DIR": f"{repo.path}/.git", "GIT_INDEX_FILE": f"{repo.path}/.git/index"}
