@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from exporter.authoring import Graph, Value, known, lowering, opmath
+from exporter.authoring import Graph, Value, known, lowering, opmath, same_shape
 
 
 def _attended(
@@ -18,6 +18,8 @@ def _attended(
     enable_gqa: bool,
     **__: Any,
 ) -> torch.Tensor:
+    if any(known(x.numel() == 0) for x in (query, key, value)):  # PyTorch then broadcasts nothing
+        return query.new_empty([*query.shape[:-1], value.shape[-1]])
     shared = 3 if enable_gqa else 2
     batch = torch.broadcast_shapes(*(x.shape[:-shared] for x in (query, key, value)))
     return query.new_empty([*batch, *query.shape[-shared:-1], value.shape[-1]])
@@ -70,8 +72,11 @@ def attention(
 ) -> Any:
     if dropout:
         return NotImplemented
-    if known(key.shape[-2] == 0):
+    if any(known(math.prod(x.shape) == 0) for x in (query, key, value)):
         return g.full(g.out.shape, 0, query.dtype)
+    if not same_shape(query.shape[:-1], g.out.shape[:-1]):
+        sizes = [*query.shape, *key.shape, *value.shape]
+        query = g.not_empty(query, sizes, "something to attend to, where the query is broadcast")
     if query.dtype == torch.bfloat16:  # it has no kernels, so widen once
         query, key, value = (g.cast(x, torch.float32) for x in (query, key, value))
     if enable_gqa:

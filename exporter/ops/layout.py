@@ -166,7 +166,25 @@ def chunk(x: torch.Tensor, count: int, dim: int) -> Any:
     return list(x.split_with_sizes([*[size] * (count - 1), length - size * (count - 1)], dim))
 
 
-decompose("block_diag", "channel_shuffle", "pixel_shuffle", "pixel_unshuffle", "rot90")
+def _unshuffled(x: torch.Tensor, factor: int) -> torch.Tensor:
+    """PyTorch returns an empty input as it is."""
+    if known(x.numel() == 0):
+        return x.new_empty(x.shape)
+    *batch, channels, height, width = x.shape
+    torch._check((height % factor == 0) & (width % factor == 0))
+    return x.new_empty([*batch, channels * factor**2, height // factor, width // factor])
+
+
+@lowering("pixel_unshuffle", meta=_unshuffled)
+def pixel_unshuffle(g: Graph, x: Value, factor: int) -> Value:
+    *batch, channels, height, width = x.shape
+    x = g.not_empty(x, x.shape, "an image with elements")
+    tiles = g.reshape(x, [*batch, channels, height // factor, factor, width // factor, factor])
+    order = [*range(len(batch) + 1), -3, -1, -4, -2]
+    return g.reshape(g.permute(tiles, order), g.out.shape)
+
+
+decompose("block_diag", "channel_shuffle", "pixel_shuffle", "rot90")
 by_parts(
     "clone",
     "cat",

@@ -7,7 +7,17 @@ from typing import Any
 
 import torch
 
-from exporter.authoring import Graph, Size, Value, composite, decompose, known, lowering, opmath
+from exporter.authoring import (
+    ExportError,
+    Graph,
+    Size,
+    Value,
+    composite,
+    decompose,
+    known,
+    lowering,
+    opmath,
+)
 from exporter.ops.pooling_windows import along
 from exporter.ops.reductions import reduce
 
@@ -40,7 +50,33 @@ def nll_loss_nd(x: Tensor, *arguments: Any) -> Tensor:
     return nll_loss(x, *arguments)[0]
 
 
-@composite("multi_margin_loss")
+def _with_rows(g: Graph, x: Value, reduction: int) -> Value:
+    """Over no rows, PyTorch's margin losses return uninitialised memory."""
+    if reduction == _NONE or x.rank < 2:
+        return x
+    if known(x.shape[0] == 0):
+        raise ExportError("PyTorch's result over no rows is undefined")
+    return g.not_empty(x, x.shape[:1], "at least one row for a margin loss")
+
+
+def _margin_shape(x: Tensor, target: Tensor, *settings: Any) -> Tensor:
+    return x.new_empty(target.shape if settings[-1] == _NONE else ())
+
+
+def _multilabel_shapes(x: Tensor, target: Tensor, reduction: int) -> tuple[Tensor, Tensor]:
+    return x.new_empty(x.shape[:-1] if reduction == _NONE else ()), x.new_empty(target.shape)
+
+
+@lowering("multi_margin_loss", meta=_margin_shape)
+def multi_margin(g: Graph, x: Value, *arguments: Any) -> Value:
+    return g.call(multi_margin_loss, _with_rows(g, x, arguments[-1]), *arguments)
+
+
+@lowering("multilabel_margin_loss_forward", meta=_multilabel_shapes)
+def multilabel_margin(g: Graph, x: Value, target: Value, reduction: int) -> Any:
+    return g.call(multilabel_margin_loss, _with_rows(g, x, reduction), target, reduction)
+
+
 def multi_margin_loss(
     x: Tensor, target: Tensor, p: Any, margin: Any, weight: Any, reduction: int
 ) -> Tensor:
@@ -53,7 +89,6 @@ def multi_margin_loss(
     return _reduced(losses.reshape(target.shape), reduction)
 
 
-@composite("multilabel_margin_loss_forward")
 def multilabel_margin_loss(x: Tensor, target: Tensor, reduction: int) -> tuple[Tensor, Tensor]:
     rows, labels = torch.atleast_2d(x), torch.atleast_2d(target)
     listed = (labels < 0).cumsum(1) == 0  # the first negative label ends the list

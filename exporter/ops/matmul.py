@@ -43,12 +43,28 @@ def _accumulate(g: Graph, start: Value, product: Value, beta: Any, alpha: Any) -
     return product if known(beta == 0) else product + scaled(start, beta)
 
 
-@lowering("addmm", "addmv", "baddbmm", promote="result")
+@lowering("addmm", "baddbmm", promote="result")
 def addmm(g: Graph, start: Value, x: Value, y: Value, *, beta: Any, alpha: Any) -> Value:
     is_plain = known(alpha == 1) and known(beta == 1) and known(x.shape[-1] > 0)
     if is_plain and y.rank == 2 and x.dtype.is_floating_point:
         return g.Gemm(x, y, start)
     return _accumulate(g, start, matmul(g, x, y), beta, alpha)
+
+
+def _summed_vector(start: torch.Tensor, x: torch.Tensor, y: torch.Tensor, **_: Any) -> torch.Tensor:
+    """With an empty matrix, PyTorch does not broadcast `start`."""
+    if known(x.numel() == 0):
+        return start.new_empty(start.shape)
+    return x @ y + start
+
+
+@lowering("addmv", promote="result", meta=_summed_vector)
+def addmv(g: Graph, start: Value, x: Value, y: Value, *, beta: Any, alpha: Any) -> Value:
+    if known(x.shape[0] * x.shape[1] == 0):
+        return _accumulate(g, start, g.full(start.shape, 0, x.dtype), beta, alpha)
+    if start.rank == 0 or not known(start.shape[0] == x.shape[0]):
+        x = g.not_empty(x, x.shape, "a matrix with elements")
+    return addmm(g, start, x, y, beta=beta, alpha=alpha)
 
 
 @lowering("addbmm", promote="opmath")

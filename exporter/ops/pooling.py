@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -24,6 +25,11 @@ from exporter.ops.pooling_windows import window_max, window_sum
 
 Tensor = torch.Tensor
 _NATIVE = (torch.float32, torch.float16, torch.bfloat16)
+_KEEPS_FINITE = re.compile(
+    r"\w+Normalization|\w*(Relu|Sigmoid)|Elu|Selu|Gelu|Erf|HardSwish|Mish|Softplus|Tanh|Clip"
+    r"|Add|Sub|Mul|Neg|Abs|Min|Max|Where|Cast|DequantizeLinear|MaxPool|AveragePool|ReduceMean"
+    r"|Concat|Split|Slice|Pad|Reshape|Transpose|Squeeze|Unsqueeze"
+)
 
 
 @dataclass(frozen=True)
@@ -114,18 +120,38 @@ def _max_values(g: Graph, x: Value, sweeps: Sequence[Sweep]) -> Value:
     if not x.dtype.is_floating_point or any(s.end_pad >= s.kernel for s in sweeps):
         return g.call(gathered_max, x, sweeps)[0]
     dilations = [s.dilation for s in sweeps] if any(s.dilation > 1 for s in sweeps) else None
-    result = _pool(g, "MaxPool", x, sweeps, dilations=dilations)
-    if not _is_masked(x):
-        return result
-    # Runtimes turn a window of -inf into the lowest finite number.
-    return g.Where(result <= torch.finfo(x.dtype).min, -math.inf, result)
+
+    def pooled(values: Value) -> Value:
+        return _pool(g, "MaxPool", values.shaped(x.shape), sweeps, dilations=dilations)
+
+    def careful() -> list[Value]:
+        """Runtimes skip NaN, and turn a window of -inf into the lowest finite number."""
+        is_nan = g.IsNaN(x)
+        kinds = pooled(g.cast(is_nan, x.dtype) - g.cast(g.Equal(x, -math.inf), x.dtype))
+        peaks = g.Where(kinds < 0, -math.inf, pooled(g.Where(is_nan, 0, x)))
+        return [g.Where(kinds > 0, math.nan, peaks)]
+
+    if _is_made_of_convolutions(x):
+        return pooled(x)
+    return g.cond(g.ReduceSum(x, keepdims=0) > -math.inf, lambda: [pooled(x)], careful)[0]
 
 
-def _is_masked(x: Value, depth: int = 5) -> bool:
-    """Whether the model has just put -inf into the tensor, as `masked_fill` does."""
-    if x.node is None or x.node.op_type == "Pad" or not depth:
-        return x.const is not None and x.const.numel() == 1 and x.const.item() == -math.inf
-    return any(_is_masked(source, depth - 1) for source in x.node.read)
+def _is_made_of_convolutions(x: Value) -> bool:
+    """Such a tensor is finite unless a convolution's result is not. Tools expect no If there."""
+    pending, seen = [x], set()
+    while pending:
+        value = pending.pop()
+        if value.name in seen or not value.dtype.is_floating_point:
+            continue
+        seen.add(value.name)
+        if value.node is None:
+            if value.const is None or not value.const.float().isfinite().all():
+                return False
+        elif _KEEPS_FINITE.fullmatch(value.node.op_type):
+            pending += value.node.read
+        elif value.node.op_type not in ("Conv", "ConvTranspose"):
+            return False
+    return True
 
 
 def gathered_average(x: Tensor, sweeps: Sequence[Sweep], counts_pad: bool, divisor: Any) -> Tensor:

@@ -1,11 +1,12 @@
 """At a dynamic size of 0, a model is right, or stops in a check before its runtime can crash."""
 
 import pytest
+import torch
 from torch import nn
 from torch.nn import functional as F
 
 from exporter import export
-from tests.support.exported import run
+from tests.support.exported import check, run
 from tests.support.resized import check_sizes, normal
 
 
@@ -37,3 +38,26 @@ def test_kernels_that_would_crash_are_never_reached(layer, axis):
 )
 def test_results_over_no_elements(function):
     check_sizes(function, [(3, 4)], [(3, 0)])
+
+
+SHORT_CUTS = {
+    "addmv": lambda x: torch.addmv(torch.ones(1), x.T, x[:, 0], beta=2),
+    "unshuffle": lambda x: F.pixel_unshuffle(x.view(x.shape[0], 1, 2, 2), 2),
+    "attention": lambda x: F.scaled_dot_product_attention(
+        torch.ones(1, 3, 4), *[x.expand(5, -1, 4)] * 2
+    ),
+    "margin": lambda x: F.multi_margin_loss(x, (x[:, 0] > 0).long()),
+    "multilabel": lambda x: F.multilabel_margin_loss(x, (x > 0).long() * 2 - 1),
+}
+
+
+@pytest.mark.parametrize("name", SHORT_CUTS)
+def test_a_graph_stops_where_pytorch_takes_a_short_cut(name):
+    model = check_sizes(SHORT_CUTS[name], [(3, 4)], [(1, 4)])
+    with pytest.raises(Exception, match="requires"):
+        run(model, normal(0, 4))
+
+
+@pytest.mark.parametrize("name", ["addmv", "unshuffle", "attention"])
+def test_an_empty_example_takes_the_short_cut_too(name):
+    check(SHORT_CUTS[name], normal(0, 4))

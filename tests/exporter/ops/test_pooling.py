@@ -32,9 +32,8 @@ def test_max_pooling_at_other_sizes(window, ceil_mode):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.float64])
-def test_max_pooling_keeps_masked_windows_infinities_and_the_first_of_ties(dtype):
+def test_max_pooling_keeps_nan_infinities_and_the_first_of_ties(dtype):
     def pools(x):
-        x = x.masked_fill(x < 1, -torch.inf)
         return [
             F.max_pool1d(x[0], 2),
             F.max_pool2d(x, 2, 1, 1, return_indices=True),
@@ -44,7 +43,18 @@ def test_max_pooling_keeps_masked_windows_infinities_and_the_first_of_ties(dtype
         ]
 
     x = awkward(2, 3, 9, 8, dtype=dtype)
-    check(pools, x.masked_fill(x.isnan(), 0), also=[(normal(2, 3, 9, 8, dtype=dtype),)])
+    others = [x.masked_fill(~(x > 1), -torch.inf), normal(2, 3, 9, 8, dtype=dtype)]
+    check(pools, x, also=[(other,) for other in others])
+
+
+def test_a_mask_after_a_convolution_survives_max_pooling():
+    conv = torch.nn.Conv1d(2, 2, 1)
+
+    def pools(x, bias):
+        y = conv(x)
+        return F.max_pool1d(y + bias, 2), F.max_pool1d(y.masked_fill(bias < 0, -torch.inf), 2)
+
+    check(pools, normal(1, 2, 6), torch.tensor([0, 0, -torch.inf, -torch.inf, torch.nan, 0]))
 
 
 def test_the_positions_of_maxima_and_uneven_windows_keep_nan():
@@ -79,7 +89,8 @@ def test_ordinary_pooling_is_one_node():
     x = normal(1, 2, 8, 8)
     assert op_types(check(torch.nn.AvgPool2d(3, 2, 1), x)) == ["AveragePool"]
     assert op_types(check(torch.nn.AdaptiveAvgPool2d(4), x)) == ["AveragePool"]
-    assert op_types(check(torch.nn.MaxPool2d(2), x)) == ["MaxPool"]
+    stem = torch.nn.Sequential(torch.nn.Conv2d(2, 2, 1), torch.nn.SiLU(), torch.nn.MaxPool2d(2))
+    assert op_types(check(stem, x)) == ["Conv", "Sigmoid", "Mul", "MaxPool"]
 
 
 def test_fractional_pooling_with_given_samples():
