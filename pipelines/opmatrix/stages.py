@@ -15,6 +15,7 @@ from pipelines.opmatrix import recordings, runtimes, samples
 from pipelines.opmatrix.blame import blame
 from pipelines.opmatrix.cases import OLDEST, Case, Sample, catalogue
 from pipelines.opmatrix.compare import Expectation, Fault, fault_of
+from pipelines.opmatrix.gaps.of_exporter import ROUNDING
 from pipelines.opmatrix.isolation import enter_stage
 from pipelines.opmatrix.nodes import nested
 from pipelines.opmatrix.program import Program
@@ -97,8 +98,8 @@ def _run_stages(case: Case, recording: Recording, result: Result) -> None:
         result.notes.append(runtimes.lag_note())
     else:
         result.notes.append(runtimes.provider_note(case.device))
-        _run_model("onnxruntime", model, case.device, expectations, result)
-    _run_model("reference", model, case.device, expectations, result)
+        _run_model("onnxruntime", model, case, expectations, result)
+    _run_model("reference", model, case, expectations, result)
 
 
 def _export(
@@ -148,12 +149,17 @@ def op_types(model: onnx.ModelProto) -> list[str]:
 
 
 def _run_model(
-    stage: str, model: onnx.ModelProto, device: str, expectations: list[Expectation], result: Result
+    stage: str, model: onnx.ModelProto, case: Case, expectations: list[Expectation], result: Result
 ) -> None:
+    device, rounding = case.device, ROUNDING.get((case.sample.operator, case.sample.dtype))
     for expected in expectations:
         enter_stage(stage)
         try:
-            fault = expected.difference(runtimes.load(stage, model, device)(expected.feeds))
+            outputs = runtimes.load(stage, model, device)(expected.feeds)
+            fault = expected.difference(outputs)
+            if fault and rounding and rounding.explains(outputs, expected.outputs):
+                result.gaps.append(f"{stage}: {rounding.reason}")
+                continue
         except Exception as error:
             fault = fault_of(error)
         if fault is None:

@@ -33,8 +33,6 @@ _MAX_ELEMENTS = 10_000
 _ROUGH = {
     ("special.bessel_j0", "float64"),  # PyTorch's is off by up to 4e-7, measured against mpmath
     ("special.bessel_j1", "float64"),
-    # Scores reach the hundreds, which float16 holds to 0.1. own.attention_float16 stands in.
-    ("nn.functional.scaled_dot_product_attention", "float16"),
     # Moving each input by one unit in the last place moves PyTorch's result by over 10%.
     ("nn.functional.multi_head_attention_forward", "float16"),
 }
