@@ -13,7 +13,7 @@ import onnx
 import torch
 
 from exporter import feeding, registry
-from exporter.capture import checks, exported_program, paths, trees
+from exporter.capture import checks, exported_program, paths, state, trees
 from exporter.capture.call import Call, positional, split_keywords
 from exporter.capture.dimensions import Axes, input_name
 from exporter.capture.dynamic_shapes import declared_axes
@@ -62,7 +62,7 @@ def trace(
     lifted = _named_weights(call.model) if is_lifted else {}
     folds = fold_constants and options.do_constant_folding
     capture = Capturer(call, axes, options.opset, folds, lifted)
-    with options.mode_of(call.model), _without_full_collections():
+    with options.mode_of(call.model), _without_full_collections(), state.Snapshot(call.arguments):
         root = paths.explore(capture)
         for path in root.walk():
             memory.refuse_updated_buffers(call.model, path.program)
@@ -149,7 +149,7 @@ def _written(
     sources = [[path] for path in program.dimensions.shapes]
     sources += [[x for x in counters if counters[x] == n] for n in dict.fromkeys(counters.values())]
     constants = {k: v for x in programs for k, v in x.constants.items() if k not in counters}
-    feeding.describe_arguments(model, capture.call.signature, sources, constants)
+    feeding.describe_arguments(model, capture.call, sources, constants)
     return model, writer.initializers, parameters
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import inspect
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,12 +13,13 @@ import onnx
 import torch
 
 from exporter.capture import trees
-from exporter.capture.call import Signature, positional
+from exporter.capture.call import Call, Signature, positional
 from exporter.capture.transcript import digest
 from exporter.errors import ExportError
 from exporter.graph import weights
 
 _KEY = "exporter.arguments"
+_PLAIN = (type(None), int, float, complex, slice, range, enum.Enum, torch.dtype)
 
 
 def _dotted(path: trees.Path) -> str:
@@ -32,13 +34,22 @@ def _spelled(constant: Any) -> str | None:
         return digest(constant)
     if isinstance(constant, np.generic):
         constant = constant.item()
-    is_plain = constant is None or isinstance(constant, int | float | enum.Enum | torch.dtype)
-    return str(constant) if is_plain else None
+    if inspect.isroutine(constant) or inspect.isclass(constant):
+        return getattr(constant, "__qualname__", constant.__name__)
+    if isinstance(constant, set | frozenset):
+        return digest(np.array(sorted(str(_spelled(x)) for x in constant)))
+    return str(constant) if isinstance(constant, _PLAIN) else None
+
+
+def _settings(arguments: Mapping[str, Any]) -> dict[str, str | None]:
+    """The Python values that are arguments, or in their lists and dicts, as the file keeps them."""
+    leaves = (x for x in trees.walk(dict(arguments)) if not (x.owners or torch.is_tensor(x.value)))
+    return {_dotted(x.path): _spelled(x.value) for x in leaves}
 
 
 def describe_arguments(
     model: onnx.ModelProto,
-    signature: Signature,
+    call: Call,
     sources: Sequence[Sequence[trees.Path]],
     constants: Mapping[trees.Path, Any],
 ) -> None:
@@ -46,9 +57,11 @@ def describe_arguments(
     inputs = zip(model.graph.input, sources, strict=False)
     spelled = {_dotted(path): _spelled(x) for path, x in constants.items()}
     description = {
-        "signature": signature,
+        "signature": call.signature,
         "inputs": {info.name: [*map(_dotted, paths)] for info, paths in inputs},
         "constants": {path: text for path, text in spelled.items() if text is not None},
+        "settings": _settings(call.defaults | call.arguments),
+        "defaults": {name: _settings({name: x}) for name, x in call.defaults.items()},
     }
     model.metadata_props.add(key=_KEY, value=json.dumps(description))
 
@@ -66,7 +79,8 @@ def feed(
     description = json.loads(stored)
     inputs, constants = description["inputs"], description["constants"]
     expected = {path for paths in inputs.values() for path in paths}
-    given = _leaves(Signature(*description["signature"]), positional(args), kwargs, expected)
+    arguments = _bound(Signature(*description["signature"]), positional(args), kwargs, expected)
+    given = _leaves(arguments)
     if missing := expected - given.keys():
         raise ExportError(f"the model requires {min(missing)}, which the arguments lack")
     for path, x in given.items():
@@ -74,17 +88,33 @@ def feed(
             raise ExportError(f"the model requires {path} as at the export: {constants[path]}")
         if torch.is_tensor(x) and path not in expected:
             raise ExportError(f"the model was exported without {path}, and requires it left out")
+    _compare_settings(description, arguments, expected)
     return {name: _one_array(given, paths) for name, paths in inputs.items()}
 
 
-def _leaves(signature: Signature, args: Any, kwargs: Any, expected: set[str]) -> dict[str, Any]:
-    def bound(args: Any, kwargs: Any) -> dict[str, Any]:
-        return {_dotted(x.path): x.value for x in trees.walk(signature.bind(args, kwargs))}
+def _leaves(arguments: dict[str, Any]) -> dict[str, Any]:
+    return {_dotted(x.path): x.value for x in trees.walk(arguments)}
 
-    found = bound(args, kwargs or {})
-    if not kwargs and args and isinstance(args[-1], dict) and not expected <= found.keys():
-        return bound(args[:-1], args[-1])  # as for `export`, it holds keyword arguments
-    return found
+
+def _bound(signature: Signature, args: Any, kwargs: Any, expected: set[str]) -> dict[str, Any]:
+    found = signature.bind(args, kwargs or {})
+    if kwargs or not args or not isinstance(args[-1], dict):
+        return found
+    # As for `export`, a last dict may hold keyword arguments.
+    are_parameters = args[-1].keys() <= set(signature.names[len(args) - 1 :])
+    is_keywords = are_parameters or not expected <= _leaves(found).keys()
+    return signature.bind(args[:-1], args[-1]) if is_keywords else found
+
+
+def _compare_settings(description: Any, arguments: dict[str, Any], inputs: set[str]) -> None:
+    """A value that is added or left out changes the call as much as one that differs."""
+    exported, given = description["settings"], _settings(arguments)
+    for name, default in description["defaults"].items():
+        given |= {} if name in arguments else default
+    for path in sorted((exported.keys() | given.keys()) - inputs):
+        wanted = exported.get(path, "None")
+        if given.get(path, "None") != wanted:
+            raise ExportError(f"the model requires {path} as at the export: {wanted}")
 
 
 def _one_array(given: Mapping[str, Any], paths: list[str]) -> np.ndarray:

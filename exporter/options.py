@@ -6,7 +6,7 @@ import contextlib
 import io
 import itertools
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -70,6 +70,8 @@ class Options:
                 raise ExportError(f"custom_opsets[{domain!r}] must be 1 or more, not {version!r}")
         if self.dynamic_axes and self.dynamic_shapes:
             raise ExportError("give either dynamic_axes or dynamic_shapes, not both")
+        if not isinstance(self.training, torch.onnx.TrainingMode):
+            raise ExportError(f"training must be a torch.onnx.TrainingMode, not {self.training!r}")
         self._refuse_unsupported()
 
     def _refuse_unsupported(self) -> None:
@@ -102,6 +104,8 @@ class Options:
     def axes_of(self, name: str) -> dict[int, str]:
         """What `dynamic_axes` says of an input or output. A list leaves the names to us."""
         axes = (self.dynamic_axes or {}).get(name, {})
+        if not isinstance(axes, Iterable):
+            raise ExportError(f"dynamic_axes[{name!r}] must be a dict or a list, not {axes!r}")
         return dict(axes) if isinstance(axes, Mapping) else {x: f"{name}_dim{x}" for x in axes}
 
     @contextlib.contextmanager

@@ -18,6 +18,7 @@ from torch._ops import HigherOrderOperator, OpOverload, OpOverloadPacket
 from torch._refs import tensor as tensor_of_symbols
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode, in_kernel_invocation_manager
 from torch.autograd.function import _SingleLevelFunction
+from torch.fx.experimental.sym_node import SymNode
 from torch.fx.experimental.symbolic_shapes import (
     DimDynamic,
     GuardOnDataDependentSymNode,
@@ -99,6 +100,34 @@ def _without_autocast_cache() -> Iterator[None]:
         torch.clear_autocast_cache()
 
 
+def _sealed(node: Any) -> Any:
+    """The same float, in a form that sympy does not look into."""
+    formula = functions.FloatTrueDiv(node.expr, sympy.Float(1))
+    return SymNode(formula, node.shape_env, float, node.hint)
+
+
+def _as_written(method: Callable[[Any, Any], Any], compares: bool) -> Callable[[Any, Any], Any]:
+    def apply(first: Any, second: Any) -> Any:
+        if first.pytype is float and compares and first.expr == second.expr:
+            second = _sealed(second)
+        elif first.pytype is float and not compares:
+            pair = first, second
+            first, second = (_sealed(x) if x.expr.is_Add or x.expr.is_Mul else x for x in pair)
+        return method(first, second)
+
+    return apply
+
+
+@contextlib.contextmanager
+def _floats_as_written() -> Iterator[None]:
+    """sympy would regroup `n * 0.1 * 3`, which then rounds otherwise, and knows of no NaN."""
+    with contextlib.ExitStack() as patches:
+        for name in ("add", "sub", "mul", "eq", "ne"):
+            method = _as_written(getattr(SymNode, name), compares=name in ("eq", "ne"))
+            patches.enter_context(patched(SymNode, name, method))
+        yield
+
+
 @contextlib.contextmanager
 def exporting() -> Iterator[None]:
     """Tell model code that it is being exported, and let composite operators arrive whole."""
@@ -110,6 +139,7 @@ def exporting() -> Iterator[None]:
         patched(FakeTensor, "__repr__", lambda _: "tensor(...)"),
         patched(_flags, "_is_onnx_exporting", True),
         _without_autocast_cache(),
+        _floats_as_written(),
         torch.compiler.set_stance("force_eager"),
         _compiling_state_context(),
         torch.no_grad(),

@@ -49,6 +49,14 @@ class Call:
         signature = Signature.of(model)
         return cls(model, signature, signature.bind(args, kwargs), len(args))
 
+    @property
+    def defaults(self) -> dict[str, Any]:
+        """What each optional parameter is if a call leaves it out."""
+        with contextlib.suppress(ValueError):  # built-in functions have no signature
+            parameters = inspect.signature(getattr(self.model, "forward", self.model)).parameters
+            return {name: x.default for name, x in parameters.items() if x.default is not x.empty}
+        return {}
+
     def spread(self, dynamic_shapes: Any) -> Any:
         """`torch.export` takes one entry for all of `*args`; give each of them its own."""
         start, rest = len(self.signature.names), self.signature.rest

@@ -34,7 +34,7 @@ def lower(recorder: Recorder, func: Any, given: Any, args: Any, kwargs: dict[str
         with recorder:
             return func.decompose(*args, **kwargs)
     if torch.Tag.inplace_view in func.tags:
-        return _change_view(recorder, given[0], lambda x: functional(x, *args[1:], **kwargs))
+        return change_view(recorder, given[0], lambda x: functional(x, *args[1:], **kwargs))
     if outputs := _write_results(recorder, describe(func), functional, args, kwargs):
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
     return given[0] if isinstance(given[0], torch.Tensor) else None
@@ -62,7 +62,7 @@ def _write_results(
     return outputs
 
 
-def _change_view(recorder: Recorder, tensor: torch.Tensor, change: Any) -> torch.Tensor:
+def change_view(recorder: Recorder, tensor: torch.Tensor, change: Any) -> torch.Tensor:
     """Make `tensor` itself become `change(tensor)`. Its earlier views keep a twin as parent."""
     if recorder.track(tensor) is not tensor:
         raise ExportError("it changes the shape of a parameter or buffer in place")
@@ -88,7 +88,7 @@ def _resize(recorder: Recorder, tensor: torch.Tensor, shape: Any) -> torch.Tenso
             raise ExportError("growing a tensor in place leaves its new elements undefined")
         return x.as_strided(shape, blank.stride())
 
-    return _change_view(recorder, tensor, resized)
+    return change_view(recorder, tensor, resized)
 
 
 def check_shared_memory(recorder: Recorder) -> None:

@@ -42,6 +42,12 @@ def _any_symbolic(items: Any) -> bool:
 
 
 def _extreme(builtin: Callable[..., Any], symbolic: Callable[..., Any]) -> Callable[..., Any]:
+    def pick(best: Any, item: Any) -> Any:
+        if not any(isinstance(x, torch.SymFloat) and not x.node.has_hint() for x in (best, item)):
+            return symbolic(best, item)
+        wins = item > best if builtin is max else item < best  # with NaN, the first one stays
+        return wins.__sym_ite__(item, best)
+
     def stand_in(*args: Any, **options: Any) -> Any:
         if options or not args:
             return builtin(*args, **options)
@@ -49,7 +55,7 @@ def _extreme(builtin: Callable[..., Any], symbolic: Callable[..., Any]) -> Calla
         kinds = {type(_PLAIN.get(type(x), x)) for x in items}
         # With mixed types, the type of the result depends on which one wins.
         if _any_symbolic(items) and kinds in ({int}, {float}):
-            return functools.reduce(symbolic, items)
+            return functools.reduce(pick, items)
         return builtin(items)
 
     return stand_in

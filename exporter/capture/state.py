@@ -14,10 +14,11 @@ from collections.abc import Iterator
 from types import CellType, CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+import numpy as np
 import torch
 
 from exporter.capture.trees import slots_of
-from exporter.errors import is_users
+from exporter.errors import is_users, is_users_file
 from exporter.graph.values import SYMBOLIC
 
 _CONTAINERS = (collections.OrderedDict, dict, list, set, collections.deque)
@@ -25,6 +26,8 @@ _ATOMS = (str, bytes, int, float, type(None), type, ModuleType, logging.Logger)
 _LRU_CACHE = type(functools.cache(id))
 #: A larger global container holds data, not a cache.
 _LARGEST_GLOBAL = 10_000
+#: Tensors and arrays of up to this many elements are saved even if no write to them was seen.
+ALWAYS_SAVED = 1 << 20
 _EMPTY = object()
 
 
@@ -53,7 +56,7 @@ def _stored(holder: Any, name: str) -> Any:
         return _EMPTY
 
 
-def _refill(holder: Any, contents: list[Any]) -> None:
+def refill(holder: Any, contents: list[Any]) -> None:
     """Put the contents back, with the built-in type's methods: a subclass's may refuse."""
     kind = _built_in_type(holder)
     if isinstance(holder, type):
@@ -131,10 +134,18 @@ class Snapshot:
         self._seen: set[int] = set()
         self.objects = list(reachable(roots_of(model), self._seen))
         self._own = [(x, _contents(x)) for x in self.objects if _is_holder(x)]
+        self.arrays = [(x, x.copy()) for x in self.objects if _is_small_array(x)]
+        parameters = (x for x in self.objects if isinstance(x, torch.nn.Parameter))
+        self._trainable = [(x, x.requires_grad) for x in parameters]
         self._globals: list[tuple[Any, list[Any]]] = []
         self._lru_caches: list[tuple[Any, Any]] = []
         # The walk in `watch` ends at the code that runs the model: what called that is not running.
         self._codes: set[CodeType] = {sys._getframe(1).f_code}
+        # These may change a global before their first call of PyTorch, when `watch` hears of them.
+        forwards = {type(x).forward for x in self.objects if isinstance(x, torch.nn.Module)}
+        for function in filter(inspect.isfunction, [getattr(model, "__func__", model), *forwards]):
+            if is_users_file(function.__code__.co_filename):
+                self._watch(function.__globals__, function.__globals__.get("__name__"), 3)
 
     def watch(self, frame: FrameType | None) -> None:
         """Note the globals of the running code, before it can store anything there."""
@@ -161,38 +172,38 @@ class Snapshot:
                 self._watch(part, module, depth - 1)
 
     def has_changed(self) -> bool:
-        return any(not _same(_contents(holder), old) for holder, old in self._own + self._globals)
+        holders = self._own + self._globals
+        return any(self._changed_arrays()) or any(not _same(_contents(x), y) for x, y in holders)
 
-    def _changes(self) -> list[tuple[Any, list[Any]]]:
-        """Each holder in the model that has changed, with its former contents."""
-        return [(holder, old) for holder, old in self._own if not _same(_contents(holder), old)]
+    def _changed_arrays(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        return [(x, old) for x, old in self.arrays if x.tobytes() != old.tobytes()]
 
-    def changed_numbers(self) -> list[tuple[dict[Any, Any], Any, Any]]:
-        """Each Python number that has changed: its dict, its key and its former value."""
-        return [
-            (holder, key, value)
-            for holder, old in self._changes()
-            if isinstance(holder, dict)
-            for key, value in zip(old[::2], old[1::2], strict=True)
-            if type(value) in (int, float) and type(holder.get(key)) is type(value)
-            if holder[key] != value
-        ]
+    def holdings(self) -> list[tuple[Any, list[Any], list[Any]]]:
+        """Each holder that has changed, with what it held at first and what it holds now."""
+        rows = ((x, old, _contents(x)) for x, old in self._own + self._globals)
+        return [(holder, old, now) for holder, old, now in rows if not _same(now, old)]
 
     def holds_symbols(self) -> bool:
         """Whether the model has stored a number that comes from a size or from data."""
-        return any(isinstance(x, SYMBOLIC) for new, _ in self._changes() for x in _contents(new))
+        return any(isinstance(x, SYMBOLIC) for *_, now in self.holdings() for x in now)
 
     def __enter__(self) -> Snapshot:
         return self
 
     def __exit__(self, *_: Any) -> None:
-        for holder, old in self._changes():
-            _refill(holder, old)
+        for holder, old in self._own:
+            if not _same(_contents(holder), old):
+                refill(holder, old)
+        for array, saved in self._changed_arrays():
+            array[...] = saved
+        for parameter, was_trainable in self._trainable:
+            if parameter.requires_grad != was_trainable:
+                parameter.requires_grad = was_trainable
         # Globals belong to more than the model, so only those that kept a tensor are put back.
         for holder, old in self._globals:
             if not _same(now := _contents(holder), old) and self._gained_tensor(now, old):
                 with contextlib.suppress(TypeError):  # a built-in class
-                    _refill(holder, old)
+                    refill(holder, old)
         for cache, before in self._lru_caches:
             if (now := cache.cache_info()).misses > before.misses or now[3] > before[3]:
                 cache.cache_clear()
@@ -200,6 +211,10 @@ class Snapshot:
     def _gained_tensor(self, now: list[Any], old: list[Any]) -> bool:
         known = self._seen | set(map(id, old))
         return any(isinstance(x, (torch.Tensor, *SYMBOLIC)) for x in reachable(now, known))
+
+
+def _is_small_array(item: Any) -> bool:
+    return type(item) is np.ndarray and item.flags.writeable and item.size <= ALWAYS_SAVED
 
 
 def _is_global_holder(item: Any, module: str | None) -> bool:

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 import onnx
 import torch
 
-from exporter.capture import rules
-from exporter.capture.numbering import nested
+from exporter.capture import mutation, rules
+from exporter.capture.numbering import needed_for, nested
 from exporter.capture.schemas import describe, leaves, map_arguments
+from exporter.capture.sizes import unknown_size
 from exporter.errors import ExportError
-from exporter.graph.values import Node, Value
+from exporter.graph.values import Node, Scope, Value
 from exporter.torch_private import onnx_attributes, onnx_definitions
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 NAMESPACES = ("onnx", "onnx_symbolic")
 _MARK = "symbolic"
 _STANDARD_DOMAINS = ("", "onnx", "ai.onnx")
+_SIZED_BY_DATA = ("Compress", "NonMaxSuppression", "NonZero", "Unique")
 _ATTRIBUTE_TYPES: dict[str, Callable[[Any], Any]] = {
     "i": int,
     "f": float,
@@ -153,9 +155,27 @@ def apply_function(
     results = map_arguments(torch.clone, torch.Tensor, run())
     outs = [x for x in leaves(results) if isinstance(x, torch.Tensor)]
     with recorder.operator(f"{function.__name__}.symbolic"), torch._C.DisableTorchFunction():
+        start = len(recorder.g.scope.nodes)
         made = leaves(function.symbolic(_Context(recorder, outs), *before))
         if len(made) != len(outs) or not all(isinstance(x, _Result) for x in made):
             raise ExportError(f"it must return {len(outs)} values, as its forward does")
         for out, result in zip(outs, made, strict=True):
-            recorder.bind(out, recorder.g.cast(result.value, out.dtype))
+            value = recorder.g.cast(result.value, out.dtype)
+            is_foreseen = all(isinstance(n, int) or n.node.has_hint() for n in out.shape)
+            if is_foreseen and _is_sized_by_data(value, recorder.g.scope.nodes[start:]):
+                _bind_with_unknown_sizes(recorder, out, value)
+            else:
+                recorder.bind(out, value)
     return results
+
+
+def _is_sized_by_data(value: Value, nodes: list[Node]) -> bool:
+    sources, _ = needed_for([value], Scope(nodes=nodes))
+    return any(x.op_type in _SIZED_BY_DATA for x in sources)
+
+
+def _bind_with_unknown_sizes(recorder: Recorder, out: torch.Tensor, value: Value) -> None:
+    """A placeholder cannot know how many boxes there are, so the sizes are read from the result."""
+    result = recorder.wrap(value.shaped([unknown_size() for _ in out.shape]), out.device)
+    rules.define_sizes(recorder.g, result, value)
+    mutation.change_view(recorder, out, lambda _: result)

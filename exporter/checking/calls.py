@@ -82,7 +82,9 @@ class Checker:
                 reason = f"on the example's real tensors, the model raised {explain(error)}"
                 raise ExportError(reason, location=location_of(error)) from error
             stores_numbers = any(x.program.stores_numbers for x in self.root.walk())
-            memory.refuse_remembering(session, run, self.probes, stores_numbers)
+            is_suspect = stores_numbers or memory.may_remember(session, run, self.probes)
+        if is_suspect:
+            memory.refuse_remembering(self.eager, run, self.probes)
         return Sample(point, 0, run.outputs, self.nearest(run, point)[1])
 
     def _may_depart(self, point: Point) -> bool | None:

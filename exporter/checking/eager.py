@@ -17,7 +17,7 @@ from exporter.capture.paths import Path
 from exporter.capture.program import outputs_of
 from exporter.capture.python_calls import Transcribing
 from exporter.capture.schemas import leaves, map_arguments
-from exporter.capture.state import Snapshot
+from exporter.capture.state import ALWAYS_SAVED, Snapshot
 from exporter.capture.surroundings import seeded, surroundings
 from exporter.capture.transcript import Transcript, digest
 from exporter.torch_private import HigherOrderOperator, is_custom_operator
@@ -26,8 +26,6 @@ _PRODUCTS = frozenset([functional.linear, torch.addmm, torch.conv1d, torch.conv2
 _UNINITIALISED = frozenset([torch.empty, torch.empty_like, torch.Tensor.new_empty])
 #: Below this many elements in its operands, a product costs less than working out its shape.
 _LARGE = 1 << 15
-#: Tensors of up to this many elements are saved even if the capture saw no write to them.
-_ALWAYS_SAVED = 1 << 20
 
 
 class Run(NamedTuple):
@@ -100,7 +98,7 @@ def _is_weight(tensor: torch.Tensor) -> bool:
 
 
 def _is_small_state(x: Any) -> bool:
-    return type(x) is torch.Tensor and not _is_weight(x) and x.numel() <= _ALWAYS_SAVED
+    return type(x) is torch.Tensor and not _is_weight(x) and x.numel() <= ALWAYS_SAVED
 
 
 class Session:
@@ -109,10 +107,6 @@ class Session:
     ) -> None:
         self._call, self._identify, self.snapshot, self._budget = call, identify, snapshot, budget
         self._saved: list[tuple[torch.Tensor, torch.Tensor]] = []
-
-    def undone(self) -> Snapshot:
-        """A context at whose end the model's attributes are as they are now."""
-        return Snapshot(self._call.model)
 
     def save(self, tensors: list[Any]) -> None:
         self._saved = [(x, x.detach().clone()) for x in tensors]

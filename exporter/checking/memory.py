@@ -7,16 +7,18 @@ from typing import Any
 
 import torch
 
+from exporter.capture import trees
 from exporter.capture.numbering import memory_key, needed_for
 from exporter.capture.program import Program
-from exporter.checking.eager import Run, Session
+from exporter.checking.ageing import Ageing
+from exporter.checking.eager import Eager, Run, Session
 from exporter.checking.probes import Probes
 from exporter.checking.results import difference
 from exporter.errors import ExportError, location_of
 
 _ADVICE = "a graph keeps nothing between runs, so pass that state as an input and return it"
-#: A number that each call changes is moved on by this many calls, to get past any warm-up.
-_MANY_CALLS = 1_000_000
+#: Inputs this many times larger move a running minimum or maximum.
+_LOUD = 1000
 _TOLERANCE = 1e-6
 
 
@@ -38,34 +40,51 @@ def _name_of(tensor: torch.Tensor, model: Any) -> str:
     return next((f"its buffer {name}" for name, x in named if x is tensor), "one of its tensors")
 
 
-def refuse_remembering(session: Session, first: Run, probes: Probes, is_suspect: bool) -> None:
-    """If the first run changed the model, the same inputs must still give the same results."""
-    is_suspect = is_suspect or bool(session.changed_tensors())
-    if not (is_suspect or session.snapshot.has_changed()):
-        return
-    numbers = [(x, key, x[key]) for x, key, _ in session.snapshot.changed_numbers()]
-    if not (numbers or is_suspect) and _repeats_its_calls(session, first, probes):
-        return
-    earlier = {0: first}
-    with contextlib.suppress(Exception):  # the model may reject these values
-        earlier[1] = session.run(probes.arguments(probes.example, variation=1))
-    for holder, key, old in numbers:
-        holder[key] += (holder[key] - old) * _MANY_CALLS
-    for variation, run in earlier.items():
-        try:
-            again = session.run(probes.arguments(probes.example, variation))
-        except Exception as error:
-            reason = f"the model fails when it is called again; {_ADVICE}"
-            raise ExportError(reason, location=location_of(error)) from error
-        _refuse_difference(run, again)
-
-
-def _repeats_its_calls(session: Session, first: Run, probes: Probes) -> bool:
-    """A cheap look, which is enough where the change was only bookkeeping."""
-    with session.undone(), contextlib.suppress(Exception):
+def may_remember(session: Session, first: Run, probes: Probes) -> bool:
+    """After the first run, a cheap look that clears a model whose changes are only bookkeeping."""
+    if session.changed_tensors():
+        return True
+    if not session.snapshot.has_changed():
+        return False
+    ageing = Ageing(session)
+    with contextlib.suppress(Exception):
         again = session.run(probes.arguments(probes.example), calls_only=True)
-        return first.transcript.first_difference(again.transcript, {}) is None
-    return False
+        ageing.measure()
+        is_repeated = first.transcript.first_difference(again.transcript, {}) is None
+        return not (is_repeated and ageing.is_steady)
+    return True
+
+
+def refuse_remembering(eager: Eager, first: Run, probes: Probes) -> None:
+    """Calls change this model. Its results must not depend on which came before, or how many."""
+    with eager.session() as session:
+        try:
+            variation, fresh = 1, session.run(probes.arguments(probes.example, 1))
+        except Exception:  # the model rejects these values
+            variation, fresh = 0, first
+            _run_again(session, probes.arguments(probes.example))
+        ageing = Ageing(session)
+        with contextlib.suppress(Exception):
+            session.run(trees.map_leaves(_louder, probes.arguments(probes.example, 2 * variation)))
+        ageing.measure()
+        _refuse_difference(first, _run_again(session, probes.arguments(probes.example)))
+        for turn in ageing.turns:
+            with ageing.much_later(turn):
+                again = _run_again(session, probes.arguments(probes.example, variation))
+            _refuse_difference(fresh, again)
+
+
+def _louder(_: trees.Path, leaf: Any) -> Any:
+    is_real = isinstance(leaf, torch.Tensor) and leaf.is_floating_point()
+    return leaf * _LOUD if is_real else leaf
+
+
+def _run_again(session: Session, arguments: Any) -> Run:
+    try:
+        return session.run(arguments)
+    except Exception as error:
+        reason = f"the model fails when it is called again; {_ADVICE}"
+        raise ExportError(reason, location=location_of(error)) from error
 
 
 def _refuse_difference(first: Run, again: Run) -> None:

@@ -71,8 +71,8 @@ class Comparison:
 
     def compare(self, findings: Findings, verify: bool) -> None:
         """Raise unless the results agree wherever the calls do not, or everywhere if `verify`."""
-        has_bodies = any(x.has_bodies for x in self._recorders)
-        samples = [x for x in findings.samples if verify or has_bodies or x.departure]
+        is_unseen = any(x.has_bodies or x.copies.matter for x in self._recorders)
+        samples = [x for x in findings.samples if verify or is_unseen or x.departure]
         departed = next((x for x in samples if x.departure), None)
         if departed and not all(self._comparable):
             raise self._refusal(departed, "random or placeholder results cannot be compared")

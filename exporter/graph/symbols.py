@@ -117,6 +117,8 @@ def _function(g: Nodes, expr: Any, args: list[Value]) -> Value:
         return g.cast(g.op(_TO_INTEGER[kind], g.cast(args[0], torch.float64)), torch.int64)
     if kind in ("Pow", "Abs", "Not", "Identity"):
         return g.op(kind, *args)
+    if kind == "ITE":
+        return (args[0] & args[1]) | (~args[0] & args[2])
     if kind == "Unequality":
         return ~g.op("Equal", *args)
     if kind in ("FloorDiv", "CleanDiv") and args[0].dtype == torch.int64:

@@ -124,6 +124,92 @@ def test_a_model_that_remembers_is_refused_and_left_as_it_was(function):
     assert (net.tail.tolist(), net.steps, net.seen) == ([0, 0], 0, [])
 
 
+def keeping_the_first(self, x):
+    self.state = x.mean() if self.state is None else self.state
+    return x - self.state
+
+
+def keeping_the_peak(self, x):
+    self.state = torch.maximum(self.state, x.abs().max())
+    return x / self.state
+
+
+def every_tenth(self, x):
+    self.state = self.state + 1
+    return x if self.state % 10 else -x
+
+
+def counting_in_place(self, x):
+    self.state[0] += 1
+    return x if self.state[0] < 50 else -x
+
+
+def delaying(self, x):
+    self.state.append(x)
+    return x if len(self.state) < 20 else self.state[-20]
+
+
+@pytest.mark.parametrize(
+    ("function", "state"),
+    [
+        (keeping_the_first, None),
+        (keeping_the_peak, torch.tensor(10.0)),
+        (every_tenth, 0),
+        (every_tenth, torch.tensor(0)),
+        (counting_in_place, [0]),
+        (counting_in_place, np.zeros(1)),
+        (counting_in_place, torch.zeros(1)),
+        (delaying, []),
+    ],
+)
+def test_state_that_shows_only_later_is_refused(function, state):
+    before, net = repr(state), Net(function, state=state)
+    with pytest.raises(ExportError, match="a graph keeps nothing between runs"):
+        export(net, X)
+    assert repr(net.state) == before
+
+
+def test_a_counter_in_a_global_is_refused():
+    def program(x):
+        TABLES["calls"] = TABLES.get("calls", 0) + 1
+        return x if TABLES["calls"] < 500 else -x
+
+    with pytest.raises(ExportError, match="a graph keeps nothing between runs"):
+        export(program, X)
+    assert TABLES.pop("calls") < 500
+
+
+def test_arrays_and_frozen_parameters_are_put_back():
+    def tallying(self, x, seen):
+        self.calls += 1
+        seen += 1
+        return x * self.gain.requires_grad_(False)
+
+    net, seen = Net(tallying, calls=np.zeros(1), gain=torch.nn.Parameter(X + 1)), np.zeros(1)
+    export(net, (X, seen))
+    assert (net.calls[0], seen[0], net.gain.requires_grad) == (0, 0, True)
+
+
+@pytest.mark.parametrize(
+    ("exported", "other"),
+    [
+        ({}, {"gains": (2,)}),
+        ({"gains": (2,)}, {}),
+        ({"gains": [2]}, {"gains": [2, 3]}),
+        ({"part": slice(2)}, {"part": slice(1, 3)}),
+        ({"then": torch.relu}, {"then": torch.tanh}),
+    ],
+)
+def test_feed_refuses_a_constant_that_is_added_or_left_out(exported, other):
+    def program(x, gains=(1,), part=slice(None), then=torch.neg):
+        return then(x[part] * sum(gains))
+
+    model = export(program, X, kwargs=exported)
+    assert list(feed(model, X, {"gains": (1,)} | exported)) == list(feed(model, (X, exported)))
+    with pytest.raises(ExportError, match="as at the export"):
+        feed(model, X, other)
+
+
 def test_buffers_become_inputs_and_outputs_through_functional_call():
     net = Net(streaming, tail=torch.nn.Buffer(torch.zeros(2)))
 
