@@ -10,6 +10,7 @@ includes the model.
 from __future__ import annotations
 
 import argparse
+import importlib
 import json
 import os
 import resource
@@ -189,6 +190,8 @@ def main() -> None:
     options = parser.parse_args()
     speeds = []
     torch.set_num_threads(1)
+    if "dynamo" in options.exporters:
+        importlib.import_module("onnxscript.function_libs.torch_lib.ops")  # once, before forking
     warnings.simplefilter("ignore")
     for name in options.models:
         ARCHITECTURES[name].build(True)  # import its code once, before forking

@@ -27,9 +27,9 @@ def assemble(root: Path, required: Sequence[sympy.Basic] = ()) -> Graph:
     g = _piece(root, everywhere, checks).g
     *outputs, zero = g.main.outputs
     if zero.const is None:
-        outputs = [
-            g.Reshape(x, g.Shape(x) + zero, allowzero=1).shaped(x.sizes, x.dtype) for x in outputs
-        ]
+        # Each output's values, not only its shape, depend on the zero, so no runtime can drop it.
+        index = g.Squeeze(zero, [0])
+        outputs = [g.Gather(g.Unsqueeze(x, [0]), index).shaped(x.sizes, x.dtype) for x in outputs]
     g.main.outputs = outputs
     if root.forks:
         for value, sizes in zip(g.main.inputs, dimensions.shapes.values(), strict=False):

@@ -51,11 +51,13 @@ class Graph(Nodes):
         """`[0]`, from a node that fails unless `[condition]` is true, and says so in its name.
 
         ONNX has no assertion, and OpenVINO lets an index out of range pass. No runtime can
-        reshape one element into two.
+        reshape one element into four.
         """
-        zero = self.Reshape([0], self.cast(~condition, torch.int64) + 1)
-        zero.node.name = zero.node.name or f"requires {text}"
-        return zero
+        broken = self.cast(~condition, torch.int64)
+        # OpenVINO drops a Reshape of a constant zero, one to a single axis, and one before another.
+        row = self.Reshape(broken, self.Add(broken, [1, 1]))
+        row.node.name = row.node.name or f"requires {text}"
+        return self.ReduceSum(row, [1], keepdims=0)
 
     def not_empty(self, x: Value, sizes: Sequence[Size], text: str) -> Value:
         """`x`, after a check that none of `sizes` is 0, for kernels that would then crash."""

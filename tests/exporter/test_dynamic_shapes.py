@@ -159,11 +159,12 @@ def test_what_is_declared_is_checked_at_run_time(dims, good, bad, condition):
         run(model, inputs(bad))
 
 
-def test_a_check_fails_in_openvino_too(tmp_path):
+@pytest.mark.parametrize("program", [torch.sum, lambda x: x.sum(0), lambda x: x > 0])
+def test_a_check_fails_in_openvino_too(program, tmp_path):
     openvino = pytest.importorskip("openvino")
-    export(torch.sum, rows(3), tmp_path / "m.onnx", dynamic_shapes=({0: Dim("n", max=8)},))
+    export(program, rows(3), tmp_path / "m.onnx", dynamic_shapes=({0: Dim("n", max=8)},))
     compiled = openvino.compile_model(tmp_path / "m.onnx", "CPU")
-    assert compiled(torch.ones(8, 4).numpy())[0] == 32
+    assert compiled(torch.ones(8, 4).numpy())[0].tolist() == program(torch.ones(8, 4)).tolist()
     with pytest.raises(RuntimeError, match="requires n <= 8"):
         compiled(torch.ones(9, 4).numpy())
 
