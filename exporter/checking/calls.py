@@ -42,7 +42,7 @@ class Sample(NamedTuple):
 
 @dataclass
 class Findings:
-    #: The example first, then the other runs whose results need comparing.
+    #: The runs whose results may need comparing.
     samples: list[Sample] = field(default_factory=list)
     #: Conditions that the graph must check, since the model does something else outside them.
     required: list[sympy.Basic] = field(default_factory=list)
@@ -59,19 +59,35 @@ class Checker:
 
     def check(self, all_results: bool) -> Findings:
         """With `all_results`, the runs that agree with the capture are kept as samples too."""
-        probes, findings = self.probes, Findings([self._example()])
+        probes, findings = self.probes, Findings()
+        if all_results or not self._calls_settle_example():
+            findings.samples.append(self._example())
         for point in probes.other_sizes():
             if self.serving(point) and (all_results or self._may_depart(point) is not False):
                 findings.samples += self._sample(point, 0)
         guards = (x for path in self.root.walk() for x in path.program.guards)
         if findings.has_departure or any(x.is_about_data for x in guards):
-            points = [probes.example, *(x.point for x in findings.samples[1:] if x.departure)]
+            points = [probes.example, *(x.point for x in findings.samples if x.departure)]
             for variation in range(1, _VARIATIONS + 1):
-                findings.samples += self._sample(points[variation % len(points)], variation)
+                findings.samples += self._sample(points[-variation % len(points)], variation)
         for symbol, point in probes.empty_sizes():
             if self._may_depart(point):
                 findings.required.append(sympy.Ge(symbol, 1, evaluate=False))
         return findings
+
+    def _calls_settle_example(self) -> bool:
+        """Whether a cheap run makes the captured calls, reads no values and leaves no state."""
+        recorders = (path.program.recorder for path in self.root.walk())
+        if any(x.has_bodies or x.copies.any_written or x.sizes.values for x in recorders):
+            return False
+        with self.eager.session() as session:
+            try:
+                run = session.run(self.probes.arguments(self.probes.example), calls_only=True)
+            except Exception:
+                return False
+            if session.snapshot.has_changed() or session.changed_tensors():
+                return False
+        return self.nearest(run, self.probes.example)[1] is None
 
     def _example(self) -> Sample:
         point = self.probes.example

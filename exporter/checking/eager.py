@@ -24,6 +24,10 @@ from exporter.torch_private import HigherOrderOperator, is_custom_operator
 
 _PRODUCTS = frozenset([functional.linear, torch.addmm, torch.conv1d, torch.conv2d, torch.conv3d])
 _UNINITIALISED = frozenset([torch.empty, torch.empty_like, torch.Tensor.new_empty])
+_READERS = frozenset(
+    ["item", "tolist", "numpy", "equal", "allclose", "is_nonzero"]
+    + [f"__{name}__" for name in ("bool", "int", "float", "index", "array", "contains")]
+)
 #: Below this many elements in its operands, a product costs less than working out its shape.
 _LARGE = 1 << 15
 
@@ -42,8 +46,8 @@ class _Budget:
     def __enter__(self) -> None:
         self._spent = 0
 
-    def __exit__(self, *_: Any) -> None:
-        if self._limit == math.inf:
+    def __exit__(self, error: Any, *_: Any) -> None:
+        if error is None and self._limit == math.inf:
             self._limit = 1000 + 20 * self._spent
 
     def spend(self) -> None:
@@ -134,12 +138,17 @@ def _is_unchanged(x: torch.Tensor, old: torch.Tensor) -> bool:
     return digest(x) == digest(old)  # NaN equals nothing
 
 
+class _NeedsValues(Exception):
+    """The model looks at values in a run that has not computed them."""
+
+
 class _Calls(Transcribing):
     def __init__(
         self, transcript: Transcript, watch: Any, skips_products: bool, budget: _Budget
     ) -> None:
         super().__init__(transcript, watch)
         self._skips_products, self._budget = skips_products, budget
+        self._has_skipped = False
 
     def call(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         self._budget.spend()
@@ -148,7 +157,10 @@ class _Calls(Transcribing):
         if self._skips_products and func in _PRODUCTS:
             tensors = [x for x in leaves(args) if isinstance(x, torch.Tensor)]
             if sum(x.numel() for x in tensors) > _LARGE and tensors[0].numel():
+                self._has_skipped = True
                 return _zeros_like_result(func, args, kwargs)
+        if self._has_skipped and getattr(func, "__name__", None) in _READERS:
+            raise _NeedsValues
         if func in _UNINITIALISED:  # the graph has zeros there
             return func(*args, **kwargs).zero_()
         try:

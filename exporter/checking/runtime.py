@@ -79,7 +79,7 @@ class Comparison:
         try:
             runtime = _Runtime(self._model, self._initializers) if samples else None
             for sample in samples if runtime else ():
-                self._compare(runtime, sample, sample is findings.samples[0])  # type: ignore[arg-type]
+                self._compare(runtime, sample)  # type: ignore[arg-type]
         except _Unrunnable as error:
             if departed:
                 raise self._refusal(departed, f"onnxruntime gave {error}") from None
@@ -90,7 +90,8 @@ class Comparison:
         arguments = self._checker.probes.arguments(sample.point, sample.variation)
         return feeding.feed(self._model, (), arguments)
 
-    def _compare(self, runtime: _Runtime, sample: Sample, is_example: bool) -> None:
+    def _compare(self, runtime: _Runtime, sample: Sample) -> None:
+        is_example = sample.point == self._checker.probes.example and not sample.variation
         try:
             results = runtime.run(self._feeds(sample))
         except _Unrunnable as error:

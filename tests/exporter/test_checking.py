@@ -51,6 +51,17 @@ def test_what_the_capture_cannot_see_is_refused_at_its_line(program):
     assert 0 <= location.line - program.__code__.co_firstlineno < 5
 
 
+def test_a_hidden_branch_on_a_large_product_is_refused():
+    weight = torch.ones(20_000, 3)
+
+    def program(x):
+        y = torch.nn.functional.linear(x, weight).sum()
+        return -y if type(y) is torch.Tensor and y.item() > 0 else y
+
+    with pytest.raises(ExportError, match="unlike during the capture"):
+        export(program, X)
+
+
 def test_other_calls_with_the_same_results_are_accepted():
     check(lambda x: x + x if type(x) is torch.Tensor else x * 2, X, dynamic_shapes=ROWS)
 
