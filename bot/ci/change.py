@@ -141,7 +141,8 @@ class Inquiry:
                 self.head,
                 base,
                 self._yardstick,
-                may_drop_rows=lambda path: not change.bumped and change.edits(path),
+                change.edits,
+                is_bump=bool(change.bumped),
             ).absences()
             has_run = file in map(workflow_of, change.runs)
             if has_run or not (absent.jobs and file in self._switched_off):

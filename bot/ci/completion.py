@@ -19,7 +19,7 @@ from bot.ci.occasions import Occasion
 from bot.ci.policy import Files, Policy
 from bot.ci.scripts import Action, actions_of, may_stop_silently
 from bot.ci.shell import Unreadable
-from bot.ci.workflows import TEST, WorkflowStep
+from bot.ci.workflows import FOLDER, TEST, Workflow, WorkflowStep, parse_workflow
 from bot.ci.yardstick import GreenJob, Yardstick
 from bot.text import one_line
 from pipelines.results.model import Gap
@@ -201,8 +201,17 @@ class _RedJob:
         return actions_of(script, self._directory, partial(self._context.files.read, commit), env)
 
     def _written(self, name: str) -> list[WorkflowStep]:
-        jobs = self._workflow.jobs_called(self._execution.job.name)
-        return [step for job in jobs for step in job.steps if step.is_called(name)]
+        """As the base has the step and as the change does, since CI ran a merge of the two."""
+        workflows = [self._workflow, self._proposed_workflow]
+        jobs = [job for one in workflows for job in one.jobs_called(self._execution.job.name)]
+        steps = [step for job in jobs for step in job.steps if step.is_called(name)]
+        return [step for index, step in enumerate(steps) if step not in steps[:index]]
+
+    @cached_property
+    def _proposed_workflow(self) -> Workflow:
+        file, run = self._workflow.file, self._execution.run
+        content = self._context.files.read(run.head_sha, f"{FOLDER}/{file}")
+        return parse_workflow(file, content or b"")
 
     @cached_property
     def _failed_steps(self) -> list[WorkflowStep]:

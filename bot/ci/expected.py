@@ -34,8 +34,9 @@ class Expectation:
     head: Gathered
     base: Gathered
     yardstick: Yardstick
-    #: Whether the change may drop rows of this workflow's matrices.
-    may_drop_rows: Callable[[str], bool]
+    #: Whether the change edits the file at a path.
+    edits: Callable[[str], bool]
+    is_bump: bool
 
     def absences(self) -> Absences:
         found = Absences()
@@ -78,6 +79,10 @@ class Expectation:
     def _at_head(self) -> list[Execution]:
         return self._own(self.head.executions)
 
+    @property
+    def _is_edited(self) -> bool:
+        return self.edits(f"{FOLDER}/{self.workflow.file}")
+
     def _own(self, executions: Collection[Execution]) -> list[Execution]:
         return [one for one in executions if workflow_of(one.run) == self.workflow.file]
 
@@ -98,13 +103,15 @@ class Expectation:
         if any(execution.key == row.key for execution in self._at_head):  # skipped, not dropped
             return False
         remains = any(family(e) & family(row) for e in self._at_head if not e.skipped)
-        return remains and self.may_drop_rows(f"{FOLDER}/{self.workflow.file}")
+        return remains and not self.is_bump and self._is_edited
 
     def _cut_off(self) -> Iterator[Execution]:
         """Jobs that a failure kept from running. The base may have skipped them just the same."""
         for execution in self._at_head:
             runs = self._runs_named(execution.job.name)
-            if self._is_here(execution) or runs is False or not self._may_follow_red(execution):
+            if self._is_here(execution) or not self._may_follow_red(execution):
+                continue
+            if runs is False and not self._is_edited:  # an edit may have lifted its condition
                 continue
             if runs or not self._is_skipped_when_green(execution):
                 yield execution

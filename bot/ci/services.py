@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from bot.github import GitHub, Status
@@ -14,6 +15,11 @@ PLATFORM = "another service"
 #: A service can name one check after the event, as in "travis-ci/push" and "travis-ci/pr".
 _EVENT_WORDS = re.compile(r"\b(push|branch|pr|pull.request|merge|head)\b|\W", re.IGNORECASE)
 _REMEDY = "Make it pass, or list it under `optional_jobs`."
+_ALL = "other services"
+_UNREADABLE = Gap(
+    "could not be read: the token needs `checks: read` and `statuses: read`",
+    remedy=f'Give it those, or list "{_ALL}" under `optional_jobs` if you use none.',
+)
 
 
 @dataclass(frozen=True)
@@ -26,14 +32,11 @@ class Services:
 
     @classmethod
     def of(cls, github: GitHub, commit: str) -> Services:
-        statuses = checks = None
-        with ignoring(403, 404):
-            statuses = github.commits.statuses(commit)
-        with ignoring(403, 404):
-            checks = github.commits.checks(commit)
-        others = [one for name, one in (statuses or {}).items() if name != STATUS_CONTEXT]
-        ours = (statuses or {}).get(STATUS_CONTEXT)
-        return cls([*others, *(checks or [])], ours, None not in (statuses, checks))
+        reports: list[Status] = []
+        is_whole = _read_into(reports, lambda: github.commits.statuses(commit).values())
+        ours = next((one for one in reports if one.context == STATUS_CONTEXT), None)
+        is_whole &= _read_into(reports, lambda: github.commits.checks(commit))
+        return cls([one for one in reports if one is not ours], ours, is_whole)
 
     @property
     def passed(self) -> list[JobResult]:
@@ -42,7 +45,8 @@ class Services:
     @property
     def not_passed(self) -> list[JobResult]:
         """Their failures cannot be compared, so each is a job that proves nothing."""
-        return [_job(one, _gap(one)) for one in self.reports if one.state != "success"]
+        jobs = [_job(one, _gap(one)) for one in self.reports if one.state != "success"]
+        return jobs if self.is_whole else [*jobs, JobResult(_ALL, PLATFORM, gaps=[_UNREADABLE])]
 
     def absent(self, base: Services) -> list[JobResult]:
         """Those that reported on the base, and not here."""
@@ -51,6 +55,15 @@ class Services:
         gap = Gap("reported on the base, but has not here", pending=True, remedy=remedy)
         missing = (one for one in base.reports if _EVENT_WORDS.sub("", one.context) not in here)
         return [JobResult(one.context, PLATFORM, gaps=[gap]) for one in missing]
+
+
+def _read_into(reports: list[Status], read: Callable[[], Iterable[Status]]) -> bool:
+    """False if the token may not read them. A server that has no such thing has none."""
+    with ignoring(403):
+        with ignoring(404):
+            reports += read()
+        return True
+    return False
 
 
 def _job(report: Status, *gaps: Gap) -> JobResult:

@@ -174,3 +174,7 @@ def _lost_in_a_bump(job: JobResult, before: JobResult, differences: Differences)
         if (lost := sum(before.logged[outcome] - now[outcome] for outcome in outcomes)) > 0:
             verb = "ran" if job.faults else "passed"
             yield Gap(f"{verb} {plural(lost, 'test')} fewer than on the old pin", remedy=_BY_HAND)
+        elif (more := now["skipped"] - before.logged["skipped"]) > 0:
+            # Totals cannot tell a new test that skips from an old one that has begun to.
+            what = f"skips {plural(more, 'test')} more than on the old pin"
+            yield Gap(what, remedy="Have the job upload a JUnit report, which names them.")

@@ -177,6 +177,16 @@ def test_our_record_vouches_only_for_our_runner(project, script, is_whole):
     assert (project.triage(pull, publish=False).verdict == "pass") == is_whole
 
 
+def test_a_step_whose_condition_the_change_lifts_is_needed(github, project):
+    flow = "on: pull_request\njobs: {{unit: {{steps: [{{name: Check, run: ./check{}}}]}}}}"
+    base = project.advance({WORKFLOW: flow.format(", if: false")})
+    pull = project.propose(files={WORKFLOW: flow.format("")})
+    for on in (base, pull):
+        steps = {"Go": "failure", "Check": "skipped"}
+        github.add_run(on, [Job("unit", "failure", step("pytest", RED, red=True), steps=steps)])
+    assert problems(project.triage(pull, publish=False)) == ["unit never reached its step 'Check'"]
+
+
 def test_a_composite_action_hides_its_skipped_steps(project):
     begun = "##[group]Run ./.github/actions/test\n##[endgroup]\n"
     red = {"log": begun + step("pytest", RED, red=True), "steps": {"Test": "failure"}}
@@ -190,6 +200,7 @@ def test_a_composite_action_hides_its_skipped_steps(project):
         ("change", "1 passed, 1 skipped", []),
         ("change", "2 skipped", ["unit ran no tests: all were skipped"]),
         ("bot/bump-onnx", "2 passed", []),
+        ("bot/bump-onnx", "2 passed, 1 skipped", ["unit skips 1 test more than on the old pin"]),
         ("bot/bump-onnx", "1 passed, 1 skipped", ["unit passed 1 test fewer than on the old pin"]),
     ],
 )

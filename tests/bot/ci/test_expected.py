@@ -154,3 +154,5 @@ def test_other_services_are_expected_and_must_pass(github, project):
     }.items():
         github.checks[pull.head_sha] = [Check("Windows", outcome)] if outcome else []
         assert problems(project.triage(pull, publish=False)) == found
+    github.inject("denied", "/check-runs$")
+    assert "other services could not be read" in problems(project.triage(pull, publish=False))[0]
