@@ -173,5 +173,13 @@ def _merge(repository: Repository, pull: Pull) -> str:
     message = None
     if method == "squash" and dependency_of(pull):
         # A repository's default message can drop the trailers that releases and reverts go by.
-        message = github.pulls.commits(pull.number)[0].message.partition("\n")[2].strip()
+        message = _squashed([commit.message for commit in github.pulls.commits(pull.number)])
     return github.pulls.merge(pull.number, pull.head_sha, method=method, message=message)
+
+
+def _squashed(messages: list[str]) -> str:
+    """An update's messages, listed as GitHub does. The pin's goes last, for its trailers."""
+    first, *later = messages
+    if others := [message for message in later if not message.startswith("Merge ")]:
+        return "\n\n".join(f"* {message.strip()}" for message in (*others, first))
+    return first.partition("\n")[2].strip()

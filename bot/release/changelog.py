@@ -14,8 +14,8 @@ from pipelines.errors import UserError
 
 MARK_PREFIX = "<!-- onnx-sync-bot:release v1 "
 _MARK = re.compile(re.escape(MARK_PREFIX) + r"(\S+) covers ([0-9a-f]{40,64}) -->")
-_VERSION = r"(?:\[?v?|Version |Release )\d+\.\d.*"
-_RULE = r"(?:={3,}|-{3,}|~{3,}|\^{3,}|\*{3,})[ \t]*\r?"
+_VERSION = r"(?:Version |Release |Changes in )?\[?v?\d+\.\d.*"
+_RULE = r"(?:={3,}|-{3,}|~{3,}|\^{3,}|\*{3,}|\+{3,}|#{3,}|'{3,}|\"{3,}|_{3,})[ \t]*\r?"
 _RELEASE_HEADING = re.compile(
     rf"^(?:#{{1,3}} +{_VERSION}"
     rf"|(?:(?<![^\r\n]\n)(?<![^\n]\r\n)(?P<over>{_RULE})\n)?{_VERSION}\n(?P<under>{_RULE})$)",

@@ -131,16 +131,38 @@ def _in_landing(commit: Commit) -> list[Change]:
 
 def _squashed_into(commit: Commit, own: Change) -> list[Change]:
     """The changes that a squash lists in its body, where they say more than its title does."""
-    if commit.is_revert or own.bump:
+    if commit.is_revert:
         return []
+    inner = _beside_bump(commit) if own.bump else _listed(commit)
+    return [change for change in map(_classify, inner) if change.level > own.level]
+
+
+def _listed(commit: Commit) -> list[Commit]:
+    """The lines of its body that read as a commit's subject."""
     subjects = [line.strip(" \t*-") for line in _own_words(commit).splitlines()]
     standing = (text for text in dict.fromkeys(subjects) if f'Revert "{text}"' not in subjects)
-    inner = (
-        _classify(replace(commit, subject=text, body=""))
+    return [
+        replace(commit, subject=text, body="")
         for text in standing
-        if (found := _CONVENTIONAL.fullmatch(text)) and found[1] in _TYPES
-    )
-    return [change for change in inner if change.level > own.level]
+        if (found := _CONVENTIONAL.fullmatch(text)) and _is_listed_type(found)
+    ]
+
+
+def _is_listed_type(found: re.Match[str]) -> bool:
+    """A capital marks prose, as in "Feature: a flag" or "Warning!: slow"."""
+    return found[1] in _TYPES or (found[1].islower() and bool(found[3]))
+
+
+def _beside_bump(commit: Commit) -> list[Commit]:
+    """What people added to an update: a title, and commits. The rest may be upstream's words."""
+    items = re.split(r"(?m)^\* ", _own_words(commit))[1:]
+    messages = [(commit.subject, ""), *(item.partition("\n")[::2] for item in items)]
+    subjects = {subject.strip() for subject, _ in messages}
+    return [
+        replace(commit, subject=subject.strip(), body=body)
+        for subject, body in messages
+        if f'Revert "{subject.strip()}"' not in subjects
+    ]
 
 
 def _own_words(commit: Commit) -> str:

@@ -98,6 +98,17 @@ def test_what_holds_a_green_pull_request(hosted, github):
     assert not github.requested("PUT")
 
 
+def test_squashing_an_update_keeps_the_messages_of_peoples_commits(hosted, github):
+    pull = hosted.bump()
+    hosted.push_to(pull)
+    github.sync()
+    hosted.tested(pull)
+    hosted.bot("land", str(pull.number))
+    message = github.requested("PUT")[0].body["commit_message"]
+    assert message.startswith("* More\n\n* Automatic update")
+    assert f"Bot-To: {hosted.world.new}" in message
+
+
 def test_an_update_merges_by_itself_only_when_asked_to(hosted, github):
     pull = hosted.bump()
     hosted.finished()

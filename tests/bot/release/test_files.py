@@ -76,6 +76,8 @@ def test_a_section_goes_above_the_last_release_in_the_files_own_style(tmp_path, 
     ("path", "old", "new"),
     [
         ("NEWS.md", "1.1.0\n-----", "2.0.0 (2027-01-01)\n------------------\n<!--"),
+        ("NEWS.rst", "0.3.4\n+++++", f"2.0.0 (2027-01-01)\n{'+' * 18}\n\n.. <!--"),
+        ("NEWS.md", "Release v1.1\n===", f"2.0.0 (2027-01-01)\n{'=' * 18}\n<!--"),
         ("NEWS.rst", "~~~~\nv1.1\n~~~~", f"{'~' * 18}\n2.0.0 (2027-01-01)\n{'~' * 18}\n\n.. <!--"),
     ],
 )

@@ -11,6 +11,8 @@ from bot.release.versions import Request
 from pipelines.errors import UserError
 from tests.support.repos import Repo
 
+TOOL = "* Automatic update of tool to 2\n\n- feat!: theirs\n\nBot-Dependency: tool\nBot-To: 2"
+
 
 def preview(repo, request=""):
     config, request = load_config(repo.path), Request.parse(request)
@@ -41,6 +43,12 @@ def commit_all(repo, *messages):
         (["Tidy (#3)\n\n* fix: x\n\n  BREAKING CHANGE: gone"], "2.0.0"),
         (['fix: y (#3)\n\n* feat!: x\n\n* Revert "feat!: x"'], "1.1.1"),
         (["deps: a tool\n\n<details>\n\n- feat!: theirs\n</details>\n> feat!: theirs"], "1.1.1"),
+        (["fix: tidy (#3)\n\nWarning!: slow"], "1.1.1"),
+        (["fix: tidy (#3)\n\n* api!: a new one"], "2.0.0"),
+        ([f"feat!: need a newer tool (#3)\n\n{TOOL}"], "2.0.0"),
+        ([f"Update (#3)\n\n{TOOL}\r\n\r\n* feat: use it\r\n"], "1.2.0"),
+        ([f"Update (#3)\n\n* Adapt\n\nBREAKING CHANGE: gone\n\n{TOOL}"], "2.0.0"),
+        ([f"Update (#3)\n\n{TOOL}"], "1.1.1"),
         (['Revert "feat: released long ago"'], "1.1.1"),
     ],
 )
