@@ -49,7 +49,10 @@ def own_title(title: str, mark: str) -> str:
 def own_lines(lines: Sequence[str], mark: str) -> set[int]:
     """The numbers of the lines that the bot wrote."""
     pattern, ours, in_our_fold = re.compile("|".join(_LINES[mark])), set(), False
+    listed = _in_lists_under(pattern, lines)
     for number, line in enumerate(map(str.rstrip, lines)):
+        if line.lstrip().startswith("- ") and number not in listed:
+            continue  # a person's list can read just like the bot's
         continues_ours = number - 1 in ours and re.match(r"  [^ -]", line)
         if pattern.fullmatch(line) or continues_ours:
             ours.add(number)
@@ -58,3 +61,16 @@ def own_lines(lines: Sequence[str], mark: str) -> set[int]:
             ours.add(number)
             in_our_fold = False
     return ours
+
+
+def _in_lists_under(headings: re.Pattern[str], lines: Sequence[str]) -> set[int]:
+    """The numbers of the lines from each such heading to the end of the first list below it."""
+    found, is_under, has_items = set(), False, False
+    for number, line in enumerate(map(str.rstrip, lines)):
+        if line.startswith(("### ", "<details>")) and headings.fullmatch(line):
+            is_under, has_items = True, False
+        has_items |= line.startswith("- ")
+        is_under &= bool(line) or not has_items
+        if is_under:
+            found.add(number)
+    return found

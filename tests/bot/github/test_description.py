@@ -76,6 +76,15 @@ def test_a_pull_request_of_the_first_release_keeps_its_notes(mark):
     assert (after.title, visible(after)) == ("WIP To 3", [*notes[:2], "New", *notes[2:]])
 
 
+@pytest.mark.parametrize("mark", RELEASED)
+def test_a_persons_list_that_reads_like_the_first_releases_is_kept(mark):
+    notes = ["- `test_conv`", "- `src/io.py:10`: uses it", "- wait for the fix (#12)"]
+    text, _, state = RELEASED[mark]["body"].rpartition("\n\n")
+    body = "\n".join([*notes, "", text, "", *notes, "", state]).replace("\n", "\r\n")
+    after = described(SimpleNamespace(title="Mine", body=body), "New", "To 3", mark)
+    assert visible(after) == [*notes, "New", *notes]
+
+
 def test_the_state_of_the_first_release_is_read():
     state = BumpState.of(SimpleNamespace(**RELEASED["bump"]))
     assert (state.dependency, state.old[:8], state.new[:8]) == ("onnx", "52309a3c", "0f777c9d")
