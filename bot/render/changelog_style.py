@@ -10,7 +10,8 @@ from bot.upstream.commits import Commit
 from pipelines.revision import Revision
 
 _SUBJECT_LIMIT = 200
-_REFERENCE = re.compile(r"(?<![\w/&])#(\d{1,9})\b")
+#: Not after "!", which would turn the link into an image.
+_REFERENCE = re.compile(r"(?<![\w/&!])#(\d{1,9})\b")
 
 
 class Plain:

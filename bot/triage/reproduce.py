@@ -24,12 +24,12 @@ def reproduce(job: JobResult, test: str, fault: Fault) -> str:
         device = ["--device", "cuda"] if cell[1].endswith("cuda") else []
         return shlex.join(["bot", "matrix", *device, "-k", test[test.index("[") :]])
     if record:
-        return shlex.join(_bot_test(record, test, fault))
+        return _joined(_bot_test(record, test, fault))
     group, _, name = test.partition("::")
     if name and any(map(_PYTHON.search, (fault.message, fault.text, f"{group}:1"))):
         target = _pytest_target(group, name, fault)
         if target and not target[-1].startswith(("-", "@")):  # pytest would take it for options
-            return shlex.join(["python", "-m", "pytest", *target])
+            return _joined(["python", "-m", "pytest", *target])
     if on_github := _GITHUB_JOB.search(fault.url or job.url or ""):
         return f"gh run rerun --job {on_github[2]}"
     return ""
@@ -45,6 +45,11 @@ def with_options(report: Report, *options: str) -> Report:
         for failure in report.failures
     ]
     return replace(report, failures=failures)
+
+
+def _joined(arguments: list[str]) -> str:
+    """Two quotes, which a shell drops, go where a comment or a log would alter a test's name."""
+    return re.sub(r"<(?=!--)|#(?=#\[)| (?= )", r"\g<0>''", shlex.join(arguments))
 
 
 def _bot_test(record: JobRecord, test: str, fault: Fault) -> list[str]:

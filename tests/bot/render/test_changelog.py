@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bot.render import changelog
+from bot.render.changelog_style import Markdown
 from bot.upstream.changes import Changes
 from bot.upstream.commits import Commit, FileChange
 from bot.upstream.spec import Operator, SpecDiff
@@ -84,3 +85,7 @@ def test_a_release_s_whole_commit_list_fits_the_description():
     subject = "Fix shape inference of an operator for inputs of unknown rank (#{})"
     body = changelog.markdown(changes([commit(subject.format(n)) for n in range(500)]))
     assert body.count("`cccccccc`") == 500
+
+
+def test_a_reference_in_a_subject_never_becomes_an_image():
+    assert "![" not in Markdown("https://github.com/onnx/onnx").subject("Fix it!#12")

@@ -9,11 +9,13 @@ import sys
 import pytest
 
 from bot.ci.folders import triage_folders
+from bot.render.markdown import render_markdown
+from bot.render.terminal import render_terminal
 from pipelines.results.record import JobRecord
 from tests.support.cli import run_bot
 from tests.support.forked import fork_bot
 from tests.support.projects import UNIT_JOB
-from tests.support.results import fail, write_job
+from tests.support.results import PASS, fail, write_job
 
 CRASH = """
 import ctypes, pytest
@@ -94,3 +96,16 @@ def test_the_command_for_a_failure_that_a_repair_left(world):
     assert "after 1 repair" in printed
     command = commands_in(printed)[0]
     assert "'1.2.0' == '1.1.0'" in fork_bot(*command, cwd=repo, status=1).stdout
+
+
+def test_a_command_survives_being_shown(tmp_path):
+    names = [f"m::test_{n}[<!--  a ##[b] 'c']" for n in range(5)]
+    failures = {name: fail(f"{'ABCDE'[n]}Error: x") for n, name in enumerate(names)}
+    for side, cases in (("head", failures), ("base", dict.fromkeys(names, PASS))):
+        record = JobRecord("unit", command="pytest", exit_status=int(side == "head"))
+        record.write(write_job(tmp_path / side / "unit", cases))
+    report = triage_folders(tmp_path / "head", tmp_path / "base")
+    shown = re.findall(r"bot test [^`\n]*", render_markdown(report))
+    assert sorted(shlex.split(command)[-1] for command in shown) == names
+    [first, *_] = re.findall(r"bot test --job .*", render_terminal(report))
+    assert shlex.split(first)[-1] in names
