@@ -42,11 +42,12 @@ permissions: {}
 jobs:
   answer:
     name: answer
-    # The test of the comment only saves a runner. The bot reads it, and checks its author.
+    # The tests of the event only save a runner. The bot reads a comment, and checks its author.
     if: >-
       inputs.task != 'bump' && inputs.task != 'bisect' && (github.event_name != 'issue_comment' ||
       (github.event.issue.pull_request && github.event.comment.user.type != 'Bot' &&
-      contains(github.event.comment.body, '/bot')))
+      contains(github.event.comment.body, '/bot'))) && (github.event_name != 'status' ||
+      (github.event.state != 'pending' && github.event.context != 'onnx-sync-bot/triage'))
     runs-on: ubuntu-latest
     timeout-minutes: 30
     permissions:

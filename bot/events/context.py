@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from bot.bump.existing import name_suspects
+from bot.ci.merge_group import QUEUE_PREFIX, MergeGroup
 from bot.ci.policy import Policies
 from bot.ci.pull_request import Triaged, get_pull, judge_pull_request
 from bot.config import Config
@@ -52,6 +53,11 @@ class Repository:
             rows = self.checkout.remote("ls-remote", "origin", pattern).splitlines()
             return {ref: commit for commit, ref in map(str.split, rows)}
         return {}
+
+    def merge_groups(self) -> list[MergeGroup]:
+        """Those in the merge queues. Git lists them for no request."""
+        refs = self.on_origin(f"refs/heads/{QUEUE_PREFIX}*")
+        return list(filter(None, (MergeGroup.on(*ref) for ref in refs.items())))
 
     def real_head(self, pull: Pull) -> str:
         """The head as git has it. For a while after a push, GitHub's API gives the one before."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from bot.ci.merge_group import MergeGroup
+from bot.ci.services import STATUS_CONTEXT
 from bot.config import Dependency
 from bot.events import commands, follow_up, landed, stuck, sweep
 from bot.events.context import Repository
@@ -38,8 +39,8 @@ def _run_finished(event: Event) -> list[str]:
     repository = Repository.here()
     github, source = repository.github, event.get("workflow_run.head_repository.full_name", "")
     ours = source.lower() in ("", github.location.repository.lower())
-    is_queued = ours and event.get("workflow_run.event", "") == "merge_group"
-    if is_queued and (group := MergeGroup.on(branch, sha)):
+    # A workflow for any push runs on the queue's branches too, and may be the last to finish.
+    if ours and (group := MergeGroup.on(branch, sha)) and group.has_run(github):
         return follow_up.judge_group(repository, group)
     if ours and branch == github.default_branch:
         # A base is run again for the sake of the pull requests that need its results.
@@ -50,6 +51,23 @@ def _run_finished(event: Event) -> list[str]:
     found = [pull for pull in map(repository.caught_up, theirs) if pull.head_sha == sha]
     done = _each(partial(follow_up.triage_and_act, repository, pull.number) for pull in found)
     return done or [f"No open pull request has {sha[:10]} as its head."]
+
+
+def _service_reported(event: Event) -> list[str]:
+    """Another service has set a status, or finished its checks."""
+    sha = event.get("check_suite.head_sha", "") or event.need("sha", str)
+    repository = Repository.here()
+    is_own = event.get("context", "") == STATUS_CONTEXT
+    if is_own or not sweep.services_can_change_status(repository, sha):
+        return [f"That changes no verdict on {sha[:10]}."]
+    groups = (group for group in repository.merge_groups() if group.commit == sha)
+    pulls = (pull for pull in repository.github.pulls.listed() if pull.head_sha == sha)
+    return _each(
+        [
+            *(partial(follow_up.judge_group, repository, group) for group in groups),
+            *(partial(follow_up.triage_and_act, repository, pull.number) for pull in pulls),
+        ]
+    )
 
 
 def _pull_request(event: Event) -> list[str]:
@@ -77,11 +95,12 @@ def _tend(_: Event, *, catch_up: bool = True) -> list[str]:
         return _each(partial(sweep.catch_up, repository, pull, changed) for pull, changed in due)
 
     def merge_groups() -> list[str]:
-        groups = sweep.groups_in_queue(repository)
+        groups = sweep.groups_to_judge(repository)
         return _each(partial(follow_up.judge_group, repository, group) for group in groups)
 
     bumps = (partial(look_after, dependency) for dependency in follow_up.dependencies(repository))
-    return _each([after_merges, *bumps, *([merge_groups, other_pulls] if catch_up else [])])
+    # A queue gives up long before the next sweep, and a group may have waited for this very run.
+    return _each([after_merges, *bumps, merge_groups, *([other_pulls] if catch_up else [])])
 
 
 def _each(tasks: Iterable[Callable[[], list[str]]]) -> list[str]:
@@ -102,6 +121,8 @@ def _each(tasks: Iterable[Callable[[], list[str]]]) -> list[str]:
 _HANDLERS: dict[str, Callable[[Event], list[str]]] = {
     "issue_comment": _comment,
     "workflow_run": _run_finished,
+    "status": _service_reported,
+    "check_suite": _service_reported,
     "pull_request": _pull_request,
     "pull_request_target": _pull_request,
     "push": _tend,

@@ -57,7 +57,7 @@ def triage_and_act(repository: Repository, number: int) -> list[str]:
 
 
 def judge_group(repository: Repository, group: MergeGroup) -> list[str]:
-    report = judge_merge_group(repository.policies, group)
+    report = judge_merge_group(repository.policies, group, repository.merge_groups())
     write_job_summary(report)
     return [f"The merge group of #{group.number}: {headline(report)}"]
 

@@ -12,6 +12,7 @@ from bot.events.requirements import OWN_STEPS
 from bot.git.branches import BRANCH_PREFIX
 from bot.git.checkout import Checkout
 from bot.github import GitHub, GitHubError, locate
+from bot.github.errors import ignoring
 from bot.github.settings import Settings
 from bot.pins.locks import lock_tools
 from pipelines.progress import note
@@ -42,6 +43,9 @@ class Setup:
     #: The names of the workflows that the bot must hear from.
     watched: list[str]
     pins_in_workflows: list[str]
+    #: The secrets that jobs, and repair commands, list in `pass_env`.
+    job_secrets: list[str]
+    repair_secrets: list[str]
 
 
 def examine(
@@ -49,6 +53,7 @@ def examine(
 ) -> None:
     """Add to `found`. A setting that GitHub does not tell this token stays on the list."""
     _check_workflows(checkout.root, setup, found)
+    _check_secrets(checkout.root, setup, found)
     _check_lock_tools(checkout, config, setup, found)
     if (location := locate(checkout)) and location.api_url.endswith("/api/v3"):
         found.to_do.append(
@@ -61,6 +66,9 @@ def examine(
         if github:
             settings = github.settings()
             _check_rules(github, config, setup, settings, found)
+            if github.rules(setup.branch).merge_queue:
+                _check_queue_triggers(checkout.root, found)
+            _check_switches(github, found)
     except GitHubError as error:
         note(f"warning: the repository's settings were not checked. {error}")
     _check_token(settings, setup, found)
@@ -92,6 +100,44 @@ def _check_workflows(root: Path, setup: Setup, found: Findings) -> None:
             found.to_do.append(
                 f"Add `write-workflows: true` under `with` in {workflows.BOT}, since "
                 f"{setup.pins_in_workflows[0]} is a pin in a workflow file."
+            )
+
+
+def _check_secrets(root: Path, setup: Setup, found: Findings) -> None:
+    """A test that lacks its secret often skips itself, and nobody hears of it."""
+    if workflows.separate_chores_in(root):
+        return
+    wanted = {
+        workflows.TEST: setup.job_secrets,
+        workflows.BOT: sorted({*setup.job_secrets, *setup.repair_secrets}),
+    }
+    for name, secrets in wanted.items():
+        path = root / workflows.FOLDER / name
+        text = path.read_text("utf-8", "replace") if path.is_file() else ""
+        lines = [f"`{one}=${{{{ secrets.{one} }}}}`" for one in secrets if f" {one}=" not in text]
+        if lines:
+            found.to_do.append(
+                f"Add {', '.join(lines)} to `env: |` under `secrets` in {name}. A command lists it "
+                "in `pass_env`, and does not get it yet."
+            )
+
+
+def _check_queue_triggers(root: Path, found: Findings) -> None:
+    tests = (one for one in workflows.workflows_in(root) if one.runs_on("pull_request"))
+    if files := [one.file for one in tests if not one.runs_on("merge_group")]:
+        found.to_do.append(
+            f"Add a `merge_group` trigger to {', '.join(files)}, if it has tests. The verdict on a "
+            "merge group leaves out the workflows that have none."
+        )
+
+
+def _check_switches(github: GitHub, found: Findings) -> None:
+    with ignoring(403, 404):
+        off = github.actions.disabled_workflows(by_inactivity=True)
+        for name in sorted(off & {workflows.TEST, *workflows.CHORES}):
+            found.to_do.append(
+                f"{name} is switched off, as happens after 60 idle days. Enable it on the Actions "
+                "page."
             )
 
 

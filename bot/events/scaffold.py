@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 from packaging.version import Version
 
 from bot.ci import workflows
+from bot.ci.services import STATUS_CONTEXT
 from bot.config import CONFIG_PATH, Config
 from bot.events import survey
 from bot.events.health import Findings, Setup, examine
@@ -81,6 +82,8 @@ def scaffold(
         command=choices.setup or config.actions.setup or found.setup,
         watched=_watched(root),
         pins_in_workflows=pins_in_workflows,
+        job_secrets=_secrets(job.pass_env for job in config.job.values()),
+        repair_secrets=_secrets(repair.pass_env for repair in config.repair.values()),
     )
     files = _render(
         _wanted(root, config, choices, self_contained=home is None),
@@ -92,8 +95,8 @@ def scaffold(
         watched=list(map(_literal, setup.watched)),
         pins=result.pins[:_LISTED_PINS],
         pins_in_workflows=setup.pins_in_workflows,
-        job_secrets=_secrets(job.pass_env for job in config.job.values()),
-        repair_secrets=_secrets(repair.pass_env for repair in config.repair.values()),
+        job_secrets=setup.job_secrets,
+        repair_secrets=setup.repair_secrets,
         jobs=found.jobs,
     )
     _write(root, files, result)
@@ -188,7 +191,11 @@ def _render(names: list[str], **values: object) -> dict[str, str]:
     )  # fmt: skip
     environment.filters["yaml"] = lambda value: json.dumps(value, ensure_ascii=False)
     environment.filters["toml"] = _toml_string
-    values |= {"test_workflow": _TEST_WORKFLOW, "helper_job": workflows.HELPER_JOB}
+    values |= {
+        "test_workflow": _TEST_WORKFLOW,
+        "helper_job": workflows.HELPER_JOB,
+        "status_context": STATUS_CONTEXT,
+    }
     return {f".github/{name}": environment.get_template(name).render(values) for name in names}
 
 

@@ -1,4 +1,4 @@
-"""Finds the open pull requests whose status is older than their results.
+"""Finds the pull requests and merge groups whose status no longer fits their results.
 
 GitHub drops events, and sends none for a run that GITHUB_TOKEN started.
 """
@@ -7,12 +7,17 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
 
-from bot.ci.merge_group import QUEUE_PREFIX, MergeGroup
-from bot.ci.services import STATUS_CONTEXT
+from bot.ci.executions import is_testing
+from bot.ci.merge_group import MergeGroup
+from bot.ci.services import STATUS_CONTEXT, Services
 from bot.events import follow_up
 from bot.events.context import Repository
 from bot.github import Pull
+from bot.github.commits import OWN_APPS
+from bot.triage.job_names import is_named
 
 #: A look costs two requests, and a verdict some dozens. GITHUB_TOKEN has 1,000 an hour.
 _NEWEST_LOOKED_AT = 40
@@ -20,6 +25,53 @@ _OTHERS_LOOKED_AT = 40
 _MOST_OUTDATED = 10
 _MOST_UNDECIDED = 3
 _SECONDS_A_TURN = 3 * 3600
+
+
+@dataclass(frozen=True)
+class _Look:
+    """How the bot's status on a commit stands to that commit's results."""
+
+    #: Of the bot's status. "" if there is none.
+    state: str
+    #: The time of the newest result.
+    changed: str
+    is_outdated: bool
+
+    @property
+    def is_undecided(self) -> bool:
+        """It may have waited for its base, or for another service."""
+        return self.state in ("pending", "error")
+
+
+def _look_at(repository: Repository, commit: str) -> _Look:
+    statuses = repository.github.commits.statuses(commit)
+    ours = statuses.pop(STATUS_CONTEXT, None)
+    suites = repository.github.commits.suites(commit)
+    changed = max((one.updated_at for one in (*statuses.values(), *suites)), default="")
+    if ours is None:
+        return _Look("", changed, is_outdated=bool(changed))
+    # Times do not show a service that turned red while the verdict was being reached.
+    others = [*statuses.values(), *(one for one in suites if one.context not in OWN_APPS)]
+    is_in_doubt = ours.state == "success" and any(one.state != "success" for one in others)
+    is_outdated = changed >= ours.updated_at or (is_in_doubt and _is_opposed(repository, commit))
+    return _Look(ours.state, changed, is_outdated)
+
+
+def _is_opposed(repository: Repository, commit: str) -> bool:
+    """Whether another service that is not optional has not passed the commit."""
+    not_passed = Services.of(repository.github, commit).not_passed
+    return not all(is_named(job, repository.config.optional_jobs) for job in not_passed)
+
+
+def services_can_change_status(repository: Repository, commit: str) -> bool:
+    """Whether they oppose a green status, or are all that an undecided one may be waiting for."""
+    ours = repository.github.commits.statuses(commit).get(STATUS_CONTEXT)
+    if ours is None or ours.state == "failure":
+        return False
+    if ours.state == "success":
+        return _is_opposed(repository, commit)
+    runs = filter(is_testing, repository.github.actions.runs(head_sha=commit))
+    return all(run.conclusion for run in runs)
 
 
 def catch_up(repository: Repository, pull: Pull, changed: str) -> list[str]:
@@ -43,30 +95,21 @@ def pulls_to_judge(repository: Repository) -> dict[Pull, str]:
     newest, others = pulls[:_NEWEST_LOOKED_AT], pulls[_NEWEST_LOOKED_AT:]
     outdated, undecided, changed = [], [], {}
     for pull in [*newest, *_this_turn(others, _OTHERS_LOOKED_AT)]:
-        statuses = repository.github.commits.statuses(pull.head_sha)
-        ours = statuses.pop(STATUS_CONTEXT, None)
-        times = [status.updated_at for status in statuses.values()]
-        times += repository.github.commits.check_times(pull.head_sha)
-        changed[pull] = max(times, default="")
-        if times and (ours is None or changed[pull] >= ours.updated_at):
+        look = _look_at(repository, pull.head_sha)
+        changed[pull] = look.changed
+        if look.is_outdated:
             outdated.append(pull)
-        elif ours and ours.state in ("pending", "error"):  # it may have waited for its base
+        elif look.is_undecided:
             undecided.append(pull)
     chosen = _this_turn(outdated, _MOST_OUTDATED) + _this_turn(undecided, _MOST_UNDECIDED)
     return {pull: changed[pull] for pull in chosen}
 
 
-def groups_in_queue(repository: Repository) -> list[MergeGroup]:
-    """The merge groups that have had a run and no verdict. Git lists them for no request."""
-    pattern, github = f"refs/heads/{QUEUE_PREFIX}*", repository.github
-    groups = (MergeGroup.on(*ref) for ref in repository.on_origin(pattern).items())
-    waiting = []
-    for group in filter(None, groups):
-        status = github.commits.statuses(group.commit).get(STATUS_CONTEXT)
-        is_due = status is None or status.state == "pending"
-        if is_due and any(github.actions.runs(head_sha=group.commit, event="merge_group")):
-            waiting.append(group)
-    return waiting[:_MOST_OUTDATED]
+def groups_to_judge(repository: Repository) -> list[MergeGroup]:
+    """Those that have had a run, and have no verdict or newer results."""
+    looks = ((group, _look_at(repository, group.commit)) for group in repository.merge_groups())
+    due = (group for group, look in looks if look.is_outdated or look.is_undecided)
+    return list(islice((g for g in due if g.has_run(repository.github)), _MOST_OUTDATED))
 
 
 def _this_turn(pulls: Sequence[Pull], count: int) -> list[Pull]:

@@ -32,10 +32,11 @@ class Actions:
         listing = repo.get_workflow(workflow).get_runs if workflow else repo.get_workflow_runs
         return map(Run.of, listing(**given))
 
-    def disabled_workflows(self) -> set[str]:
-        """The file names of those that someone has switched off."""
+    def disabled_workflows(self, *, by_inactivity: bool = False) -> set[str]:
+        """The file names of those that someone has switched off, and if asked, that GitHub has."""
+        states = {"disabled_manually", *(["disabled_inactivity"] if by_inactivity else [])}
         listed = self._api.repo.get_workflows()
-        return {one.path.rpartition("/")[2] for one in listed if one.state == "disabled_manually"}
+        return {one.path.rpartition("/")[2] for one in listed if one.state in states}
 
     def run(self, run_id: int) -> Run:
         return Run.of(self._api.repo.get_workflow_run(run_id).complete())

@@ -11,7 +11,7 @@ from bot.github.model import Commit, Status, time_text
 from bot.text import one_line
 from pipelines.secrets import masked
 
-_OWN_APPS = ("github-actions", "dependabot", "github-pages")
+OWN_APPS = ("github-actions", "dependabot", "github-pages")
 
 
 def _state_of(conclusion: str | None) -> str:
@@ -86,7 +86,7 @@ class Commits:
         return [
             Status(one.name, _state_of(one.conclusion), url=one.html_url or "")
             for one in self._api.listing(CheckRun, f"commits/{sha}/check-runs", "check_runs")
-            if not (one.app and one.app.slug in _OWN_APPS)
+            if not (one.app and one.app.slug in OWN_APPS)
         ]
 
     def statuses_if_readable(self, sha: str) -> dict[str, Status]:
@@ -94,11 +94,18 @@ class Commits:
             return self.statuses(sha)
         return {}
 
-    def check_times(self, sha: str) -> list[str]:
-        """When each workflow run, and each other service's checks, last changed."""
+    def suites(self, sha: str) -> list[Status]:
+        """Each workflow run, and each other service's checks together, named after its App."""
         with ignoring(403, 404):
-            suites = self._api.repo.get_commit(sha).get_check_suites()
-            return [time_text(one.updated_at) for one in suites if one.latest_check_runs_count]
+            return [
+                Status(
+                    one.app.slug if one.app else "",
+                    _state_of(one.conclusion),
+                    updated_at=time_text(one.updated_at),
+                )
+                for one in self._api.repo.get_commit(sha).get_check_suites()
+                if one.latest_check_runs_count
+            ]
         return []
 
     def renew_status(self, sha: str, context: str, older_than: str) -> None:

@@ -107,6 +107,22 @@ def test_it_says_what_would_stop_this_repository(tmp_path, github, monkeypatch):
     assert "Add `write-workflows: true`" in to_do and "Enterprise Server" in to_do
 
 
+def test_it_notices_what_has_gone_wrong_since(repo, github):
+    repo.write({".github/workflows/ci.yml": "on: pull_request\n"})
+    github.publish(repo)
+    init(repo)
+    repo.write({".github/bot.toml": '[job.a]\nrun = "x"\npass_env = ["HF_TOKEN"]\n'})
+    github.protection["main"] = Protection(merge_queue=True)
+    github.disabled_workflows = {"bot.yml"}
+    to_do = " ".join(init(repo)["to_do"])
+    assert to_do.count("`HF_TOKEN=${{ secrets.HF_TOKEN }}`") == 2
+    assert "`merge_group` trigger to ci.yml," in to_do and "bot.yml is switched off" in to_do
+
+    for path in (BOT, TEST):
+        (repo.path / path).unlink()
+    assert "HF_TOKEN" not in " ".join(init(repo)["to_do"])
+
+
 def test_a_range_is_enough(tmp_path):
     project = "[project]\nname = 'a'\ndependencies = ['onnx>=1.17']\n"
     answer = init(Repo.create(tmp_path / "project", {"pyproject.toml": project}))

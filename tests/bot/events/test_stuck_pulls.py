@@ -4,7 +4,10 @@ import pytest
 
 from tests.support.ci import our_results
 from tests.support.github import Job, Protection
+from tests.support.github.state import Check, Status
 from tests.support.results import PASS, fail
+
+LATER = "2999-01-01T00:00:00Z"
 
 
 @pytest.fixture
@@ -33,6 +36,35 @@ def test_the_schedule_makes_up_for_dropped_events_and_then_only_looks(hosted, gi
     assert "Nothing is due" in hosted.event("schedule").stdout
     assert len(github.requested("/status$|/check-suites$")) == 2 * 4
     assert len(github.requested("/repos/")) <= 15
+
+
+def our_state(github, commit):
+    return [s.state for s in github.statuses[commit] if s.context == "onnx-sync-bot/triage"][-1]
+
+
+@pytest.mark.parametrize("kind", ["status", "check_suite"])
+def test_the_status_follows_another_service(hosted, github, kind):
+    sha = hosted.change().head_sha
+    hosted.finished()
+    payload = {"sha": sha} if kind == "status" else {"check_suite": {"head_sha": sha}}
+
+    def report(outcome, **when):
+        if kind == "status":
+            github.statuses[sha].append(Status("Windows", outcome, None, None, "azure", 1, **when))
+        else:
+            github.checks[sha] = [Check("Windows", outcome, "azure", *when.values())]
+
+    for outcome, state in (("failure", "error"), ("success", "success")):
+        report(outcome)
+        hosted.event(kind, payload)
+        assert our_state(github, sha) == state
+    assert "changes no verdict" in hosted.event(kind, payload).stdout
+
+    # It turned red while the verdict was being reached, and so is older than the green status.
+    report("failure", created_at="2020-01-01T00:00:00Z")
+    next(s for s in reversed(github.statuses[sha]) if "bot" in s.context).created_at = LATER
+    hosted.event("schedule")
+    assert our_state(github, sha) == "error"
 
 
 def test_a_head_that_is_reported_late_still_gets_its_bisect(hosted, github, world):
@@ -108,6 +140,47 @@ def test_a_merge_group_waits_for_every_workflow_that_it_starts(hosted, github):
     run = queue(hosted, hosted.change(None), "success")
     hosted.finished(run)
     assert github.statuses[run.sha][-1].state != "success"
+
+
+def test_a_merge_group_hears_of_runs_for_pushes_and_of_other_services(hosted, github):
+    run = queue(hosted, hosted.change(None), "success")
+    pushed = hosted.tested(run.sha)
+    pushed.event, pushed.branch = "push", run.branch
+    hosted.finished(pushed)
+    assert our_state(github, run.sha) == "success"
+
+    github.checks[run.sha] = [Check("Windows", "failure")]
+    hosted.event("schedule")
+    assert our_state(github, run.sha) == "error"
+    github.checks[run.sha] = [Check("Windows")]
+    hosted.event("check_suite", {"check_suite": {"head_sha": run.sha}})
+    assert our_state(github, run.sha) == "success"
+
+
+@pytest.mark.parametrize("holds_update", [True, False])
+def test_a_merge_group_behind_an_update_may_lose_no_tests(hosted, github, holds_update):
+    first = queue(hosted, hosted.bump(None) if holds_update else hosted.change(None, "a"), "queued")
+    run = queue(hosted, hosted.change(None), "success", onto=first.sha)
+    github.runs.remove(run)
+    fewer = {"results-unit-attempt-1": our_results("unit", {"test_a": PASS})}
+    jobs = {"bot: prepare": "success", "unit": "success"}
+    facts = {"name": run.name, "path": run.path, "event": run.event, "branch": run.branch}
+    hosted.finished(github.add_run(run.sha, jobs, artifacts=fewer, **facts))
+    assert (our_state(github, run.sha) == "success") != holds_update
+
+
+def test_a_merge_group_may_drop_a_row_of_a_matrix(hosted, github):
+    path = ".github/workflows/ci.yml"
+    text = "on: [push, merge_group]\njobs: {t: {strategy: {matrix: {py: ROWS}}, steps: [run: x]}}\n"
+    base = hosted.advance({path: text.replace("ROWS", "[a, b]")})
+    hosted.tested(base)
+    github.add_run(base, {"t (a)": "success", "t (b)": "success"}, path=path)
+    pull = hosted.change(None, files={path: text.replace("ROWS", "[a]")})
+    run = queue(hosted, pull, "success")
+    other = github.add_run(run.sha, {"t (a)": "success"}, path=path)
+    other.event, other.branch = run.event, run.branch
+    hosted.finished(other)
+    assert our_state(github, run.sha) == "success"
 
 
 @pytest.mark.parametrize("ruleset", [True, False])

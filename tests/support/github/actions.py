@@ -121,11 +121,20 @@ def list_workflows(hub, call):
 
 @route("GET", "~/commits/{ref}/check-suites")
 def list_check_suites(hub, call, sha):
-    def render(run):
-        times = {"updated_at": run_json(hub, run)["updated_at"]}
-        return times | {"id": run.id, "latest_check_runs_count": len(run.latest_jobs)}
+    def render(suite):
+        app, outcome, updated_at, count = suite
+        facts = {"id": 1, "updated_at": updated_at, "latest_check_runs_count": count}
+        progress = views.progress(outcome)
+        ending = {"status": progress["status"], "conclusion": progress["conclusion"]}
+        return facts | ending | {"app": {"slug": app, "name": app, "owner": views.user(hub.owner)}}
 
-    return paged(call, [run for run in hub.runs if run.sha == sha], render, "check_suites")
+    shown = [(run, run_json(hub, run)) for run in hub.runs if run.sha == sha]
+    suites = [
+        ("github-actions", it["conclusion"] or it["status"], it["updated_at"], len(run.latest_jobs))
+        for run, it in shown
+    ]
+    suites += [(one.app, one.outcome, one.updated_at, 1) for one in hub.checks.get(sha, [])]
+    return paged(call, suites, render, "check_suites")
 
 
 @route("GET", "~/actions/runs/{run_id}")

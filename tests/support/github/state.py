@@ -114,6 +114,7 @@ class Check:
     name: str
     outcome: str = "success"
     app: str = "azure-pipelines"
+    updated_at: str = field(default_factory=now)
 
 
 @dataclass

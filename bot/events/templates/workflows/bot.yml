@@ -9,6 +9,10 @@ on:
 << parts.after_tests(watched) >>
   issue_comment: # zizmor: ignore[dangerous-triggers]
     types: [created]
+  # What other services report. Without any, you can delete these two.
+  status:
+  check_suite:
+    types: [completed]
   workflow_dispatch:
     inputs:
       task: {description: What to do, type: choice, options: [bump, bisect, catch-up]}
