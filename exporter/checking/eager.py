@@ -161,6 +161,8 @@ class _Calls(Transcribing):
                 return _zeros_like_result(func, args, kwargs)
         if self._has_skipped and getattr(func, "__name__", None) in _READERS:
             raise _NeedsValues
+        if "embedding_bag" in getattr(func, "__name__", ""):
+            _check_offsets(func, args, kwargs)
         if func in _UNINITIALISED:  # the graph has zeros there
             return func(*args, **kwargs).zero_()
         try:
@@ -169,6 +171,21 @@ class _Calls(Transcribing):
             if not is_custom_operator(func):
                 raise
             return _zeros_like_result(func, args, kwargs)  # it may exist only in the runtime
+
+
+def _check_offsets(func: Any, args: Any, kwargs: dict[str, Any]) -> None:
+    """PyTorch's kernel trusts its offsets, and made-up ones would crash the process."""
+    names = ["input", "weight"] if func is functional.embedding_bag else ["weight", "indices"]
+    given = dict(zip([*names, "offsets"], args, strict=False)) | kwargs
+    offsets, indices = given.get("offsets"), given.get("indices", given.get("input"))
+    if offsets is None or indices is None:
+        return
+    edges = [*offsets.flatten().tolist(), indices.numel()]
+    if edges[0] != 0 or edges != sorted(edges):
+        raise ValueError("the offsets must rise from 0 to at most the number of indices")
+    has_last = args[7] if len(args) > 7 else kwargs.get("include_last_offset", False)
+    if has_last and offsets.numel() < 2 and indices.numel():
+        raise ValueError("the indices belong to no bag")
 
 
 def _zeros_like_result(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
