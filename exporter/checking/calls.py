@@ -80,12 +80,14 @@ class Checker:
         recorders = (path.program.recorder for path in self.root.walk())
         if any(x.has_bodies or x.copies.any_written or x.sizes.values for x in recorders):
             return False
+        if any(path.program.stores_numbers for path in self.root.walk()):
+            return False
         with self.eager.session() as session:
             try:
                 run = session.run(self.probes.arguments(self.probes.example), calls_only=True)
             except Exception:
                 return False
-            if session.snapshot.has_changed() or session.changed_tensors():
+            if memory.may_remember(session, run, self.probes):
                 return False
         return self.nearest(run, self.probes.example)[1] is None
 
