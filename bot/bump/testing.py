@@ -74,8 +74,8 @@ def run_side_by_side(
     report = _judged(config, runs, out, bump)
     if report.verdict != "pass" or not any(doubtful):
         return report
-    # A job can read what no key covers, so results from earlier may fail a change but not pass it.
-    note("Running again what was reused, since a pass needs fresh results")
+    # A job can read what no key covers, so an earlier base must not excuse a fresh head.
+    note("Running again what was reused, since a pass needs both sides from one run")
     for (job, base, head), is_doubtful in zip(runs, doubtful, strict=True):
         if is_doubtful:
             before = results_folder(out / "base", job)
@@ -87,13 +87,13 @@ def run_side_by_side(
 
 
 def _run_both(job: Job, base: Subject, head: Subject, out: Path, *, recall_head: bool) -> bool:
-    """Whether a pass of this job would rest on results from an earlier command."""
+    """Whether a pass of this job would mix an earlier command's results with fresh ones."""
     before, after = (results_folder(out / side, job) for side in ("base", "head"))
     old_base, baseline = run_or_recall(job, base, before), baseline_of(before)
     if not recall_head:
         run_and_remember(job, head, after, baseline=baseline)
     elif run_or_recall(job, head, after, baseline=baseline):
-        return True
+        return not old_base
     # The base has a say only in what fails or is skipped at the head.
     results = read_results(after).jobs.values() if old_base else ()
     return any(result.faults or result.skipped for result in results)
@@ -113,7 +113,7 @@ def _judged(
         for job, base, _ in runs:
             if tests := varying.get(job.name):
                 folder = results_folder(repeats[-1], job)
-                run_or_recall(job, base, folder, only=tests, repeat=len(repeats), earlier=False)
+                run_or_recall(job, base, folder, only=tests, repeat=len(repeats))
         report = judged(repeats=repeats)
     return report
 

@@ -31,7 +31,7 @@ def test_a_fix_on_the_bots_branch_is_judged_before_it_is_committed(world):
     mended = triage(repo, status=0)
     assert (mended.json["base"]["pin"], mended.json["head"]["pin"]) == ("1.1.0", "1.2.0")
     assert "Running unit with onnx 1.1.0" not in mended.stderr
-    assert "a pass needs fresh results" in triage(repo, status=0).stderr
+    assert "Running" not in triage(repo, status=0).stderr
     assert repo.git("status", "--porcelain", "--branch") == before
 
 
