@@ -24,7 +24,7 @@ _QUANTITIES = {
     "opset": re.compile(r"op_?set"),
     "version": re.compile(r"onnx_(\w+_)?(version|release)"),
 }
-_MOST_ALONE = 8
+_MOST_TRIED = 8
 
 
 class _Constant(NamedTuple):
@@ -56,13 +56,19 @@ def propose(situation: Situation) -> Iterator[Draft]:
     holding = sources_holding(situation.tree, *words, "VERSION_TABLE", ending=_CODE)
     sources = [source for source in holding if not is_test(source.path)]
     found = [item for source in sources for item in _constants(source, situation.changes)]
-    if mirrors := [constant for constant in found if not constant.is_claim]:
-        # Each alone first, so that none rises only because another had to.
-        yield from (_draft([constant]) for constant in mirrors[:_MOST_ALONE])
-        yield _draft(mirrors)
-        for path in sorted({constant.source.path for constant in mirrors})[:5]:
-            yield _draft([constant for constant in mirrors if constant.source.path == path])
+    mirrors = [constant for constant in found if not constant.is_claim]
+    # Each alone, so that none rises only because another had to. Those that an error names first.
+    in_errors = set(re.findall(r"\w+", "\n".join(situation.broken.values())))
+    mirrors.sort(key=lambda constant: constant.name not in in_errors)
+    yield from map(_draft, mirrors[:_MOST_TRIED])
     yield from extended_tables(sources, situation.changes)
+    if len(mirrors) > 1:
+        named = listed((f"{mirror.name} at {mirror.place}" for mirror in mirrors), 20)
+        advice = (
+            f"These constants hold the old ONNX's values: {named}. No test was seen to pass for "
+            "raising one alone. Raise those that are meant to follow ONNX."
+        )
+        yield Draft(advice=[advice])
     yield Draft(
         advice=[
             f"{claim.name} at {claim.place} names {claim.quantity} {claim.old} as what you support "
@@ -99,18 +105,14 @@ def _like(written: str, value: object) -> str:
     return ".".join(str(value or "").split(".")[: max(written.count(".") + 1, 2)])
 
 
-def _draft(constants: list[_Constant]) -> Draft:
-    texts = {constant.source: constant.source.text for constant in constants}
-    for constant in reversed(constants):
-        text, (start, end) = texts[constant.source], constant.span
-        texts[constant.source] = text[:start] + constant.new + text[end:]
-    moves = [f"{c.name} ({c.old} to {c.new})" for c in constants]
-    raised = [c.name for c in constants if c.quantity != "version"]
+def _draft(constant: _Constant) -> Draft:
+    source, (start, end) = constant.source, constant.span
+    move = f"{constant.name} ({constant.old} to {constant.new})"
+    alert = f"{constant.name} rose with ONNX, and so will any model made from that."
     return Draft(
         "constant",
         "Update the constants that mirror ONNX",
-        f"Constants that mirror ONNX had fallen behind, and now follow it: {listed(moves)}.",
-        {source.path: source.encode(text) for source, text in texts.items()},
-        alerts=[f"{listed(raised)} rose with ONNX, and so will any model made from that."]
-        * bool(raised),
+        f"Constants that mirror ONNX had fallen behind, and now follow it: {move}.",
+        {source.path: source.encode(source.text[:start] + constant.new + source.text[end:])},
+        alerts=[] if constant.quantity == "version" else [alert],
     )

@@ -53,6 +53,16 @@ def test_only_the_constants_that_a_test_asks_for_rise(releases):
     assert (repo.path / "app.py").read_text() == app.replace("10", "11", 1)
 
 
+def test_constants_that_help_only_together_get_advice(releases):
+    app = "READ_OPSET = 10\nWRITE_OPSET = 10\nSLICE_INPUTS_OPSET = 10\n"
+    test = "import app, onnx\n\ndef test_it():\n    newest = onnx.defs.onnx_opset_version()\n"
+    test += "    if {app.READ_OPSET, app.WRITE_OPSET} != {newest}:\n        raise ValueError\n"
+    repo = releases.make({}, {}, opset=11).project({"app.py": app, "tests/test_a.py": test})
+    report = bump(repo)["triage"]
+    assert (report["verdict"], report["repairs"]) == ("fail", [])
+    assert "WRITE_OPSET at app.py:2" in json.dumps(report["advice"])
+
+
 def test_capping_models_keeps_messages_true_and_names_bound(releases):
     files = {
         "app.py": "import onnx\nprint('ONNX writes', onnx.IR_VERSION)\n"
