@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from bot.pins import manifests, places, rows, tox
-from bot.pins.forms import lock
+from bot.pins.forms import conda, lock
 from bot.pins.pin import VERSION, Pin, Slot
 from bot.pins.ranges import CLAUSES, Range
 from bot.pins.source import Source
@@ -16,6 +16,13 @@ from pipelines.revision import Revision
 
 _MARKER = re.compile(
     r"""[\w.]*+ *\)? *; *((?:[ ()]|and|or|[a-z_]+ *[<>=!~]+ *\\?["'][^"']*["'])+)"""
+)
+_CHANNEL = re.compile(r"[\w/-]+::\Z")
+_MANIFEST = re.compile(r"setup\.(?:py|cfg)|.*requirements.*\.(?:txt|in)")
+#: After a name in a script: a cap or a series, however it is quoted, or a floor that goes on.
+_MAY_CAP = (
+    r"""["']? ?\\?(?:(?:<|~\\?=)[\\= "']*(?:\d+\.\d|\$)|==?[\d.]+(?:\*|\|\d)"""
+    r"""|[>!][\\= ]*\d[\d.]*+["']?[,|$][^\s"']{0,80}["']?[<$\w{])"""
 )
 _COMMENT = re.compile(
     rf"""[^#\n]{{0,200}}# *(?:tag:? *|[A-Za-z]+ )?(v?)({VERSION}) *$""", re.MULTILINE
@@ -71,22 +78,56 @@ def ranges_in(source: Source, subject: Subject) -> list[Range]:
         found = manifests.declared_in(source)
     else:
         found = list(_installed_ranges(source, subject))
+    if re.fullmatch(conda.FORM.files, source.name):
+        found += conda.series(source, subject)
     return [each for each in found if each.name in subject.packages and not each.exact]
 
 
 def _installed_ranges(source: Source, subject: Subject) -> Iterator[Range]:
+    # What follows must not carry the range on, as in `onnx>=1.16$CAP` or `onnx<1.16|>1.17`.
+    rest = rf"""(?:\[[\w, ]*\])? ?{CLAUSES}(?!["']?(?:\$|%\w|,["'\\]*[<$]|\|[\d<>=]))"""
+    for match in _in_scripts(source, subject.package_pattern + rest):
+        if (found := Range.at(source, match.span())) and not found.exact:
+            node, marker = source.node_at(match.start()), _MARKER.match(source.code, match.end())
+            is_bare = places.is_bare_argument(source, _with_channel(source, match.start()))
+            yield replace(
+                found,
+                marker=marker[1] if marker else "",
+                group=" ".join(node.path) if node else "",
+                keeps_form=is_bare and found.clauses[0].operator in ("==", "~="),
+            )
+
+
+def _in_scripts(source: Source, pattern: str) -> Iterator[re.Match[str]]:
+    """The matches that are installed, but for rows that test the versions that they name."""
     if not re.fullmatch(places.INSTALLERS, source.name):
         return
-    written = rf"{subject.package_pattern}(?:\[[\w, ]*\])? ?{CLAUSES}"
-    for match in re.finditer(written, source.code):
-        found = Range.at(source, match.span())
-        if not found or found.exact or not places.is_installed(source, match.start()):
-            continue
-        node, marker = source.node_at(match.start()), _MARKER.match(source.code, match.end())
-        # A row of a matrix, or of tox's, is there to test the versions that it names.
-        is_factor = source.name.endswith(".ini") and ":" in places.text_before(
-            source, match.start()
+    for match in re.finditer(pattern, source.code):
+        node, before = source.node_at(match.start()), places.text_before(source, match.start())
+        is_row = (source.name.endswith(".ini") and ":" in before) or (
+            node and "matrix" in node.path
         )
-        if not is_factor and not (node and "matrix" in node.path):
-            group = " ".join(node.path) if node else ""
-            yield replace(found, marker=marker[1] if marker else "", group=group)
+        if not is_row and places.is_installed(source, _with_channel(source, match.start())):
+            yield match
+
+
+def _with_channel(source: Source, offset: int) -> int:
+    """Where a requirement starts, counting a `conda-forge::` before its name."""
+    channel = _CHANNEL.search(source.code, max(offset - 80, 0), offset)
+    return channel.start() if channel else offset
+
+
+def unread_range(source: Source, subject: Subject, ranges: list[Range]) -> int | None:
+    """The line of a range that is computed or broken up, and so could hide a cap."""
+    name = rf"{subject.package_pattern}(?:\[[\w, ]*\])?"
+    if _MANIFEST.fullmatch(source.name):
+        starts = re.finditer(rf"""{name}(?: ?(?:[<>]|[~!]=)|["'] *\+|\{{|%s)""", source.code)
+    elif lock.is_lock(source) or re.fullmatch(manifests.FILES, source.name):
+        return None
+    else:
+        starts = _in_scripts(source, name + _MAY_CAP)
+    for match in starts:
+        is_read = any(match.start() < each.span[0] < match.end() for each in ranges)
+        if not is_read and not places.is_message(source, match.start()):
+            return source.line_at(match.start())
+    return None

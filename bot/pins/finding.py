@@ -7,11 +7,11 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from itertools import islice
 
 from bot.config import CONFIG_PATH, Dependency
 from bot.git.checkout import SUBMODULE_MODE, Tree
-from bot.pins import places
-from bot.pins.context import ranges_in, with_context
+from bot.pins.context import ranges_in, unread_range, with_context
 from bot.pins.forms import FORMS, inline_script, lock, pattern, submodule, whole_file
 from bot.pins.pin import Pin
 from bot.pins.ranges import Range
@@ -52,23 +52,12 @@ class Found:
 
     def read(self, source: Source, subject: Subject, forms: Iterable[Form]) -> None:
         self.pins += with_context(source, subject, _pins_in(source, subject, forms))
-        self.ranges += ranges_in(source, subject)
+        self.ranges += (ranges := ranges_in(source, subject))
         if source.problem:
             self.unread.append((source.path, source.problem))
-        elif line := self._unread_range(source, subject):
+        elif line := unread_range(source, subject, ranges):
             why = f"writes a range at line {line} that cannot be read. Write it as one plain string"
             self.unread.append((source.path, why))
-
-    def _unread_range(self, source: Source, subject: Subject) -> int | None:
-        """The line of a range that is computed or broken up, and so could hide a cap."""
-        is_manifest = re.fullmatch(r"setup\.(?:py|cfg)|.*requirements.*\.(?:txt|in)", source.name)
-        start = rf"{subject.package_pattern}(?:\[[\w, ]*\])? ?(?:[<>]|[~!]=)"
-        read = {each.line for each in self.ranges if each.path == source.path}
-        for match in re.finditer(start, source.code) if is_manifest else ():
-            line = source.line_at(match.start())
-            if line not in read and not places.is_message(source, match.start()):
-                return line
-        return None
 
     def look_at(self, source: Source, subject: Subject) -> None:
         """Read a file that nobody chose, if it names the dependency."""
@@ -183,13 +172,29 @@ def no_pin(tree: Tree, dependency: Dependency, found: Found) -> NoPin:
     advice = (
         _unread(found)
         or _uncommitted(tree, subject)
-        or "If the project does depend on it, name the place with `files` and `patterns` under "
+        or f"{_lead(tree, subject)}, name the place with `files` and `patterns` under "
         f"[dependency.{dependency.name}] in {CONFIG_PATH}."
     )
     return NoPin(
         f"{start}: no requirement, submodule, lock file entry, CI matrix, git or archive URL, or "
         f"file holding its commit. {advice}"
     )
+
+
+def _lead(tree: Tree, subject: Subject) -> str:
+    """Says where a version follows the name, in a form that no reader knows."""
+    name = rf"(?<![a-z0-9]){re.escape(subject.package)}(?:[-_](?:weekly|ver[a-z]*))?"
+    versioned = re.compile(rf"{name}(?:\[[\w, ]*\])?[^\w\n]{{1,8}}v?\d+\.\d", re.IGNORECASE)
+    paths = files_with(tree, subject.needles, any_case=True) - {CONFIG_PATH}
+    ours = (path for path in paths if not NOT_OURS.search(path.lower()))
+    found = (
+        f"{source.path}:{source.line_at(match.start())}"
+        for source in read_sources(tree, sorted(ours, key=lambda path: (path.count("/"), path)))
+        if (match := versioned.search(source.code))
+    )
+    if where := ", ".join(islice(found, 3)):
+        return f"A version follows its name at {where}, but not as a known pin. If that is one"
+    return "If the project does depend on it"
 
 
 def _unread(found: Found) -> str:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 
 from bot.pins.documents import Node
+from bot.pins.pin import Span
 from bot.pins.python_source import PythonSource
 from bot.pins.ranges import Range
 from bot.pins.source import Source
@@ -30,6 +31,7 @@ _MAIN_TABLES = {
     "pypi-dependencies",
     "packages",
 }
+_ALTERNATIVE = re.compile(r"[^|]+")
 _PIP_LINE = re.compile(r"^[ \t]*+(?!-)(?:(?! --hash| ?\\ *$).)++", re.MULTILINE)
 _CFG_LINE = re.compile(
     r"^ ?\[(?P<section>.*)\]|^(?:(?P<key>[\w.-]++) *[=:])?(?P<value>.*)", re.MULTILINE
@@ -81,10 +83,14 @@ def _in_toml(source: Source, conda: bool) -> Iterator[Range | None]:
         for variant in variants(entry) if conda or not is_condas else ():
             version = version_of(variant)
             if re.match(r" *[\d<>=!~^*]", version.text) and entry.name != "python":
-                # Of alternatives such as `1.2 || ^2`, the last holds the cap.
-                span = (version.span[0] + version.text.rfind("|") + 1, version.span[1])
-                group = _group(entry.path[:-1])
-                yield Range(source, normalised(entry.name), span, "", marker_of(variant), group)
+                name, span = normalised(entry.name), highest_alternative(source, version)
+                yield Range(source, name, span, "", marker_of(variant), _group(entry.path[:-1]))
+
+
+def highest_alternative(source: Source, version: Node) -> Span:
+    """Of alternatives such as `^2 || 1.2`, the one that reaches highest holds the cap."""
+    spans = [match.span() for match in _ALTERNATIVE.finditer(source.plain, *version.span)]
+    return max(spans, key=lambda span: Range(source, "", span).reach, default=version.span)
 
 
 def _group(path: tuple[str, ...]) -> str:
@@ -117,9 +123,9 @@ def _in_setup_py(source: Source) -> Iterator[Range | None]:
     uses = (leaf for leaf in leaves if isinstance(leaf[0], ast.Name) and leaf[1])
     given = [(python.value_of(node), names) for node, names in uses]
     later = [leaf for value, names in given for leaf in _strings(value, names)]
-    renamed = {node for node, _ in later}
+    renamed, fragments = {node for node, _ in later}, python.fragments()
     for node, names in [*(leaf for leaf in leaves if leaf[0] not in renamed), *later]:
-        span = python.string_span(node)
+        span = None if node in fragments else python.string_span(node)
         found = span and Range.at(source, span, _python_group(names))
         # A bare name may as well be a keyword or a package's folder.
         if found and (found.clauses or any(map(_PYTHON_NAME.search, names))):

@@ -84,6 +84,12 @@ def is_message(source: Source, offset: int) -> bool:
     return bool(_MESSAGE.search(command)) and not written_to_a_file
 
 
+def is_bare_argument(source: Source, offset: int) -> bool:
+    """Whether this starts an unquoted word of an install command, where `<` would redirect."""
+    before = text_before(source, offset)
+    return bool(_INSTALLER.search(before)) and not before.endswith(("'", '"'))
+
+
 def is_installed(source: Source, offset: int) -> bool:
     """Whether the requirement that starts here is one, and not a part of a sentence."""
     before = text_before(source, offset)

@@ -53,3 +53,24 @@ class PythonSource:
         """The items of a list or tuple, or else the one value."""
         value = self.value_of(node)
         return list(value.elts) if isinstance(value, ast.List | ast.Tuple) else [value]
+
+    def fragments(self) -> set[ast.expr]:
+        """The values that more text is added to, at once or through a variable."""
+        nodes = list(ast.walk(self.module))
+        found = {part for node in nodes for part in self._continued_by(node)}
+        names = {part.id for part in found if isinstance(part, ast.Name)}
+        for node in nodes:
+            match node:
+                case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, value):
+                    found.update([value] if value and name in names else [])
+        return found
+
+    def _continued_by(self, node: ast.AST) -> list[ast.expr]:
+        match node:
+            case ast.BinOp(left) | ast.AugAssign(left):
+                return [left]
+            case ast.JoinedStr([ast.FormattedValue(first), _, *_]):
+                return [first]
+            case ast.Call(ast.Attribute(ast.Constant("" | ","), "join"), [parts]):
+                return self.items(parts)[:1]
+        return []

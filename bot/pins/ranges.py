@@ -16,7 +16,9 @@ from bot.pins.subject import normalised
 #: A version that is later than any real one.
 ANY_LATER = "9999"
 _NUMBER = r"v?\d[\w.*+!]*+"
-CLAUSES = rf"(?:===|[<>=!~]=|[<>])[ \t]*+{_NUMBER}(?: *+, *+(?:[<>=!~]=|[<>]) *+{_NUMBER})*+"
+# A shell needs a backslash before `<` and `>`, unless they are quoted.
+_COMPARISON = rf"\\?(?:===|[<>=!~]=|[<>])[ \t]*+{_NUMBER}"
+CLAUSES = rf"{_COMPARISON}(?: *+, *+{_COMPARISON})*+"
 _CLAUSE = re.compile(rf"(?P<operator>===|[<>=!~]=|[<>^~=]|)[ \t]*(?P<version>{_NUMBER})")
 _REQUIREMENT = re.compile(
     r"\s*+(?P<name>[A-Za-z0-9][\w.-]*+)(?P<extras> *\[[\w, .-]*+\])?"
@@ -39,6 +41,8 @@ class Range:
     group: str = ""
     #: Whether it is what the project tells its own users.
     own: bool = False
+    #: Whether `1.17.*` moves on to `1.19.*`, where `>=1.17,<1.20` would be misread.
+    keeps_form: bool = False
 
     @classmethod
     def at(cls, source: Source, span: Span, group: str = "") -> Range | None:
@@ -66,7 +70,7 @@ class Range:
 
     @property
     def written(self) -> str:
-        clauses = self.source.plain[slice(*self.span)]
+        clauses = self.source.plain[slice(*self.span)].replace("\\", "")
         return f"{self.name}{'' if clauses[:1] in '<>=!~' else ' '}{clauses}"
 
     @property
@@ -97,6 +101,13 @@ class Range:
         """Whether it keeps out some future version, by a cap or by being exact."""
         return bool(self.exact or self.caps_below(ANY_LATER))
 
+    @property
+    def reach(self) -> tuple[Version, bool]:
+        """The version where it ends, and whether that one is admitted."""
+        ends = filter(None, (clause.ceiling for clause in self.clauses))
+        end = min(ends, default=Version(ANY_LATER))
+        return end, self.admits(str(end))
+
     def admits(self, version: str) -> bool:
         return self.specifier.contains(version, prereleases=True)
 
@@ -106,7 +117,10 @@ class Range:
 
     def raised_for(self, version: str) -> list[Change]:
         """Edits that admit the version, and keep the floor and the exclusions."""
-        return [Change(self.path, c.span, c.raised_for(version)) for c in self.caps_below(version)]
+        return [
+            Change(self.path, cap.span, cap.raised_for(version, keep_form=self.keeps_form))
+            for cap in self.caps_below(version)
+        ]
 
     def without_caps_below(self, version: str) -> list[Change]:
         """Edits that undo `capped_below`."""
@@ -146,30 +160,54 @@ class Clause:
 
     @property
     def is_exact(self) -> bool:
-        return self.operator in ("", "=", "==", "===") and "*" not in self.version
+        return self.operator in ("", "=", "==", "===") and not self._is_series
+
+    @property
+    def _is_series(self) -> bool:
+        """To conda, `=1.17` is `1.17.*`."""
+        return "*" in self.version or (self.operator == "=" and self.version.count(".") == 1)
+
+    @property
+    def _fixed_parts(self) -> int:
+        """How many leading numbers `^1.2`, `~1.2`, `~=1.2` or `1.2.*` holds still."""
+        given = self.version.rstrip(".*").count(".") + 1
+        if self.operator in ("^", "~"):
+            return min(given, 2 if self.operator == "~" or self.version.startswith("0") else 1)
+        return given - (self.operator == "~=")
+
+    @property
+    def ceiling(self) -> Version | None:
+        if self.number is None or self.operator in ("!=", ">", ">="):
+            return None
+        if self.is_exact or self.operator in ("<", "<="):
+            return self.number
+        return Version(_next(self.number, self._fixed_parts))
 
     @cached_property
     def specifier(self) -> SpecifierSet:
         operator = self.operator if self.operator.strip("=") else "=="
-        text = operator + re.sub(r"\.?\*$", ".*", self.version)
+        text = operator + (self.version.rstrip(".*") + ".*" if self._is_series else self.version)
         if self.number and operator in ("^", "~"):
-            parts = 2 if (operator == "~" or not self.number.major) and "." in self.version else 1
-            text = f">={self.version},<{_next(self.number, parts)}"
+            text = f">={self.version},<{self.ceiling}"
         try:
             return SpecifierSet(text)
         except InvalidSpecifier:
             return SpecifierSet()
 
     def caps(self, version: str) -> bool:
-        if self.number is None or self.is_exact or self.operator in ("!=", ">", ">="):
+        if self.number is None or self.is_exact or self.ceiling is None:
             return False
         is_excluded = not self.specifier.contains(version, prereleases=True)
         return is_excluded and Version(Version(version).base_version) >= self.number
 
-    def raised_for(self, version: str) -> str:
+    def raised_for(self, version: str, *, keep_form: bool = False) -> str:
         """The least cap in the same style that admits the version's series."""
         if self.operator == "<=":
             return f"<={self._gap}{version}"
+        if self.operator != "<" and (keep_form or self.operator == "="):
+            old = self.version.rstrip(".*")
+            new = ".".join(map(str, Version(version).release[: old.count(".") + 1]))
+            return f"{self.operator}{self._gap}{new}{self.version.removeprefix(old)}"
         if self.operator != "<":
             return f">={self.version.rstrip('.*')},<{_next(Version(version), 2)}"
         dots = self.version.count(".")

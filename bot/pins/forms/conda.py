@@ -7,8 +7,9 @@ from collections.abc import Iterator
 
 from bot.pins import places
 from bot.pins.pin import END, VERSION, CannotMove, Pin, release_of
+from bot.pins.ranges import Range
 from bot.pins.source import Form, Source
-from bot.pins.subject import Subject
+from bot.pins.subject import Subject, normalised
 from pipelines.revision import Revision
 
 _CHANNEL = re.compile(r"(?:[\w/-]+::)?")
@@ -16,9 +17,29 @@ _COMMAND = re.compile(r"(?:conda|mamba) +(?:install|create)\b[^;&|]*$")
 
 
 def find(source: Source, subject: Subject) -> Iterator[Pin]:
+    for match in _specs(source, subject):
+        if not _is_series(match) and not match["wildcard"]:
+            slot = source.slot(match.span("version"), _refuse if match["build"] else release_of)
+            yield source.pin("conda", match["version"], match.start(), [slot])
+
+
+def series(source: Source, subject: Subject) -> Iterator[Range]:
+    """`onnx=1.17` and `onnx 1.17.*` admit every patch release, so they are ranges."""
+    for match in filter(_is_series, _specs(source, subject)):
+        start = match.end("operator") - len(match["operator"].lstrip())
+        yield Range(source, normalised(match["name"]), (start, match.end()), keeps_form=True)
+
+
+def _is_series(match: re.Match[str]) -> bool:
+    operator = match["operator"].strip()
+    is_open = match["wildcard"] or (operator == "=" and match["version"].count(".") == 1)
+    return bool(is_open) and operator != "==" and not match["build"]
+
+
+def _specs(source: Source, subject: Subject) -> Iterator[re.Match[str]]:
     spec = (
-        rf"{subject.package_pattern}(?P<operator> *==? *| +)(?P<version>{VERSION}){END}"
-        r"(?P<build>=[\w*]+)?"
+        rf"{subject.package_pattern}(?P<operator> *==? *| +)(?P<version>{VERSION})"
+        rf"(?P<wildcard>\.?\*)?{END}(?![|,][\d<>=!])(?P<build>=[\w*]+)?"
     )
     for match in re.finditer(spec, source.code):
         before, operator = places.text_before(source, match.start()), match["operator"].strip()
@@ -32,8 +53,7 @@ def find(source: Source, subject: Subject) -> Iterator[Pin]:
             listed = _is_item(source, match.start()) if source.name.endswith("ml") else not before
             is_spec = bool(condas_own and listed and source.name.endswith(("ml", ".txt")))
         if is_spec:
-            slot = source.slot(match.span("version"), _refuse if match["build"] else release_of)
-            yield source.pin("conda", match["version"], match.start(), [slot])
+            yield match
 
 
 def _is_item(source: Source, offset: int) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from bot.pins import manifests
 from bot.pins.documents import Node
 from bot.pins.forms.requirement import package_slots
-from bot.pins.pin import VERSION, Pin
+from bot.pins.pin import VERSION, Pin, release_of
 from bot.pins.source import Form, Source
 from bot.pins.subject import Subject, normalised
 from bot.pins.variables import Text, git_pin
@@ -28,12 +28,15 @@ def find(source: Source, subject: Subject) -> Iterator[Pin]:
 
 
 def _version_pin(source: Source, subject: Subject, name: str, variant: Node) -> Iterator[Pin]:
-    exact = _EXACT.fullmatch(source.plain, *manifests.version_of(variant).span)
+    version = manifests.version_of(variant)
+    exact = _EXACT.fullmatch(source.plain, *manifests.highest_alternative(source, version))
     # tomllib says nothing of where keys are: this one is the last before its value.
     key = re.compile(rf"""(?<![\w/-])({re.escape(name)})["']? *[=.\]]""")
     near = (max(exact.start() - _KEY_WITHIN, 0), exact.start()) if exact else (0, 0)
     if exact and (keys := list(key.finditer(source.code, *near))):
         slots = package_slots(source, subject, keys[-1].span(1), exact.span(1))
+        if "|" in version.text:  # the other alternatives are releases, so the name must stay
+            slots = [source.slot(exact.span(1), release_of)]
         yield source.pin(NAME, exact[1], exact.start(1), slots)
 
 

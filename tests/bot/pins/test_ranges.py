@@ -180,3 +180,60 @@ def test_a_pin_and_a_range_under_other_markers_do_not_judge_each_other(project):
     plan = project.planned({"requirements.txt": lines}, old="1.17.0")
     assert plan.texts == {"requirements.txt": lines.replace("1.18", "1.20")}
     assert "for some platforms only" in plan.left["requirements.txt:1"]
+
+
+POETRY = '[tool.poetry.dependencies]\nonnx = "{}"\n'
+
+
+@pytest.mark.parametrize(
+    ("path", "template", "before", "after"),
+    [
+        ("ci.sh", "pip install onnx{} six\n", r"\<1.18", r"\<1.20"),
+        ("ci.sh", "pip install onnx{}\n", r"\>=1.16,\<1.18", r"\>=1.16,\<1.20"),
+        ("ci.sh", "pip install onnx{}\n", "~=1.17.0", "~=1.19.1"),
+        ("ci.sh", "pip install onnx{}\n", "==1.17.*", "==1.19.*"),
+        ("ci.sh", "conda install onnx{}\n", "=1.17", "=1.19"),
+        ("environment.yml", "dependencies:\n- onnx{}\n", "=1.17", "=1.19"),
+        ("environment.yml", "dependencies:\n- conda-forge::onnx{}\n", "=1.17.*", "=1.19.*"),
+        ("environment.yml", "dependencies:\n- conda-forge::onnx{}\n", "<1.18", "<1.20"),
+        ("pyproject.toml", POETRY, "~1.17 || ~1.15", ">=1.17,<1.20 || ~1.15"),
+        ("pyproject.toml", POETRY, "~1.15 || ~1.17", "~1.15 || >=1.17,<1.20"),
+        ("pyproject.toml", POETRY, "1.16.1 || 1.17.0", "1.16.1 || 1.19.1"),
+        ("pyproject.toml", POETRY, "^1.16 || ~1.17", None),
+    ],
+)
+def test_each_spelling_moves_in_its_own_style(project, path, template, before, after):
+    plan = project.planned({path: template.format(before)}, to="1.19.1", old="1.17.0")
+    assert plan.texts == ({path: template.format(after)} if after else {})
+    assert not [why for why in plan.left.values() if "cannot be read" in why]
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("setup.py", 'setup(install_requires=["onnx>=1.16" + CAP])'),
+        ("setup.py", 'setup(install_requires=["onnx" + CAP])'),
+        ("setup.py", 'ONNX = "onnx>=1.16"\nONNX += CAP\nsetup(install_requires=[ONNX])'),
+        ("ci.sh", 'pip install onnx"<1.18"'),
+        ("ci.sh", 'pip install "onnx>=1.16,<$CAP"'),
+        ("ci.sh", 'pip install "onnx>=1.16${CAP}"'),
+    ],
+)
+def test_a_spelling_in_pieces_is_listed(project, path, text):
+    plan = project.planned({path: text + "\n", "requirements.txt": "onnx\n"}, old="1.17.0")
+    assert plan.texts == {}
+    assert "range at line 1 that cannot be read" in plan.left[path]
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("requirements.txt", "six\nonnx==1.17.0+cpu\n"),
+        ("requirements.txt", "six\nhttps://example.org/onnx-1.17.0-py3-none-any.whl\n"),
+        (".travis.yml", "env:\n  - PYTHON=3.11 ONNX=1.17.0\n"),
+    ],
+)
+def test_the_refusal_names_the_place_of_an_unknown_spelling(project, path, text):
+    project.commit("Depend", {path: text})
+    with pytest.raises(UserError, match=f"follows its name at {path}:2,"):
+        project.usage()
