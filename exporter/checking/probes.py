@@ -17,7 +17,7 @@ from exporter.capture.program import Capturer
 
 #: A probe may have this many times the example's elements, or else be small.
 _GROWTH = 4
-_SMALL = 1 << 12
+_SMALL = 512
 _LONGEST_STEP = 7
 
 

@@ -18,10 +18,14 @@ def difference(got: torch.Tensor, wanted: torch.Tensor, tolerance: float = TOLER
     got, wanted = got.cpu(), wanted.cpu()
     if got.shape != wanted.shape:
         return f"has shape {list(got.shape)} instead of {list(wanted.shape)}"
+    if got.dtype == wanted.dtype and wanted.itemsize > 1 and torch.equal(got, wanted):
+        return None
     if wanted.is_floating_point():
         tolerance = _HALF_TOLERANCE if wanted.itemsize < 4 else tolerance
-        got, wanted = got.double(), wanted.double()
-        sizes = wanted.abs()[wanted.abs() < 1e30]  # not the values that masks stand for
+        dtype = torch.float32 if wanted.itemsize < 4 else wanted.dtype
+        got, wanted = got.to(dtype), wanted.to(dtype)
+        sizes = wanted.abs()
+        sizes.masked_fill_(~(sizes < 1e30), 0)  # not the values that masks stand for
         scale = float(sizes.max()) if sizes.numel() else 0
         agree = torch.isclose(got, wanted, tolerance, tolerance * scale / 5, equal_nan=True)
     else:
