@@ -59,6 +59,12 @@ class Machine:
             (programs / name).chmod(0o755)
         self.env = {"PATH": f"{programs}:{os.defpath}"}
 
+    def clean(self):
+        """make would take what another world left for a goal that is up to date."""
+        for path in self.work.iterdir():
+            if path.is_file():
+                path.unlink()
+
     def check_out(self, files):
         for path, text in files.items():
             if not path.startswith(".github"):

@@ -29,6 +29,7 @@ class Hub:
         github = self.github
         github.runs, github.issues, github.checks, github.requests = [], {}, {}, []
         self.repo.git("checkout", "-q", "-B", "main", self.root)
+        self.machine.clean()
         world = _World(self, random.Random(seed))
         trick = world.rng.choice(TRICKS) if seed % 2 else ""
         pull, ran_everything = world.build(trick)
