@@ -63,7 +63,7 @@ class Inquiry:
             {occasion.event: occasion for occasion in change.occasions},
             push_to(github.location.repository, change.trunk.name),
         )
-        scope = self._of_red_jobs if self._is_waiting else EVERYTHING
+        scope = self._of_red_jobs if self._is_waiting else Scope(counts_tests=bool(change.bumped))
         head = self.gatherer.gather(
             change.commit, change.runs, scope, worst=True, shortfall=context.shortfall
         )
@@ -91,6 +91,7 @@ class Inquiry:
             runs=lambda run: workflow_of(run) in at_head and reports.runs(run),
             reports=reports.reports,
             logs=lambda e: e.key in failing or (every_log and workflow_of(e.run) in at_head),
+            counts_tests=every_log,
         )
         found, notes = gather_base(self.gatherer, branch, base, scope, at_head, self._may_apply)
         jobs = {

@@ -52,8 +52,9 @@ class Scope:
     #: The runs whose artifacts are listed, and the jobs whose artifacts are then read.
     runs: Callable[[Run], bool] = lambda _: True
     reports: Callable[[Execution], bool] = lambda _: True
-    #: A green job's log is read only if it has no report.
     logs: Callable[[Execution], bool] = lambda _: True
+    #: A green job's log is read even beside its reports, which may not cover all its test runners.
+    counts_tests: bool = False
 
 
 #: Only how each job ended.
@@ -101,7 +102,7 @@ class Gatherer:
         for upload in uploads:
             if upload.result.record:
                 check_finished(upload.result, self.patterns)
-        logs = self._logs([e for e in ran if scope.logs(e) and _needs_log(e, made[e])])
+        logs = self._logs([e for e in ran if scope.logs(e) and _needs_log(e, made[e], scope)])
         parts = {e: self._result(e, made[e], logs.get(e), commit, shortfall) for e in ran}
 
         results = combine([*parts.values(), *_standalone(made), *workflow_results(by_run)])
@@ -239,10 +240,10 @@ def _is_recorded(execution: Execution, made: list[JobResult]) -> bool:
     return failed and len(_failed_steps(execution)) <= 1
 
 
-def _needs_log(execution: Execution, made: list[JobResult]) -> bool:
+def _needs_log(execution: Execution, made: list[JobResult], scope: Scope) -> bool:
     if execution.failed:
         return not _is_recorded(execution, made)
-    has_report = any(result.files or result.record for result in made)
+    has_report = any(result.record or (result.files and not scope.counts_tests) for result in made)
     return execution.job.conclusion == "success" and not has_report
 
 

@@ -5,6 +5,7 @@ The comment, the status, `land`, `promote` and `release` all go by it.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -167,14 +168,27 @@ def _lost_in_a_bump(job: JobResult, before: JobResult, differences: Differences)
         if tests := by_job.get(job.key):
             what = f"{verb} {plural(len(tests), 'test')} that ran on the old pin"
             yield Gap(what, "\n".join(sorted(tests)[:_SHOWN_TESTS]), remedy=_BY_HAND)
-    if before.logged and not before.files and (job.logged or not job.faults):
-        # Failures in a green job's log are not judged, so there they count as lost.
-        outcomes: tuple[Outcome, ...] = ("passed", "failed") if job.faults else ("passed",)
-        now = job.logged or job.runs
-        if (lost := sum(before.logged[outcome] - now[outcome] for outcome in outcomes)) > 0:
-            verb = "ran" if job.faults else "passed"
-            yield Gap(f"{verb} {plural(lost, 'test')} fewer than on the old pin", remedy=_BY_HAND)
-        elif (more := now["skipped"] - before.logged["skipped"]) > 0:
-            # Totals cannot tell a new test that skips from an old one that has begun to.
-            what = f"skips {plural(more, 'test')} more than on the old pin"
-            yield Gap(what, remedy="Have the job upload a JUnit report, which names them.")
+    if before.logged and (job.logged or not (job.faults or before.files)):
+        yield from _lost_by_count(job, before)
+
+
+def _lost_by_count(job: JobResult, before: JobResult) -> Iterator[Gap]:
+    """The tests that no report names can be compared only by the totals in the logs."""
+    then, now = before.logged, job.logged or job.runs
+    if job.files and before.files:
+        then, now = _unreported(before), _unreported(job)
+    # Failures in a green job's log are not judged, so there they count as lost.
+    outcomes: tuple[Outcome, ...] = ("passed", "failed") if job.faults else ("passed",)
+    if (lost := sum(then[outcome] - now[outcome] for outcome in outcomes)) > 0:
+        verb = "ran" if job.faults else "passed"
+        yield Gap(f"{verb} {plural(lost, 'test')} fewer than on the old pin", remedy=_BY_HAND)
+    elif (more := now["skipped"] - then["skipped"]) > 0:
+        # Totals cannot tell a new test that skips from an old one that has begun to.
+        what = f"skips {plural(more, 'test')} more than on the old pin"
+        yield Gap(what, remedy="Have the job upload a JUnit report, which names them.")
+
+
+def _unreported(job: JobResult) -> Counter[Outcome]:
+    reported = job.runs.copy()
+    reported["failed"] += reported["errors"]  # a log's totals do not tell them apart
+    return job.logged - reported

@@ -9,7 +9,7 @@ from bot.ci.scripts import actions_of
 from bot.ci.shell import Unreadable
 from tests.support.ci import EXIT, our_results, pytest_log
 from tests.support.github.state import Job
-from tests.support.results import PASS, fail, problems
+from tests.support.results import PASS, fail, junit, problems
 
 RED = pytest_log({"a": "ValueError: old"}).split("##[endgroup]\n")[1].replace(EXIT, "")
 GREEN = "=== test session starts ===\ncollected 2 items\n=== 2 passed in 0.1s ===\n"
@@ -209,3 +209,12 @@ def test_a_green_job_s_log_can_show_that_it_proves_nothing(project, branch, tota
     for on, log in ((project.start, GREEN), (pull, GREEN.replace("2 passed", totals))):
         project.github.add_run(on, [Job("unit", log=step("pytest", log))])
     assert problems(project.triage(pull, publish=False)) == missing
+
+
+@pytest.mark.parametrize(("ending", "verdict"), [("OK", "pass"), ("OK (skipped=1)", "incomplete")])
+def test_a_report_of_one_runner_does_not_speak_for_another_in_a_bump(project, ending, verdict):
+    pull, report = project.propose("bot/bump-onnx"), {"j.xml": junit({"a": "", "b": ""})}
+    for on, end in ((project.start, "OK"), (pull, ending)):
+        log = step("pytest", GREEN) + step("python -m unittest", f"Ran 3 tests in 0.1s\n\n{end}\n")
+        project.github.add_run(on, [Job("unit", log=log)], artifacts={"junit": report})
+    assert project.triage(pull, publish=False).verdict == verdict
