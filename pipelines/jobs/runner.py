@@ -113,7 +113,7 @@ def run_job(
     """Whatever stops the job is written into its record, and never raised.
 
     It stops at a failure that the `baseline` shows to be new, and carries on after any other.
-    `imported` receives the files of this machine that its Python processes imported.
+    `imported` receives the files of this machine that its Python processes imported or read.
     """
     record = JobRecord(
         job.name,

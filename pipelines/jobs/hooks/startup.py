@@ -15,6 +15,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from .inputs import files_read, watch_opened_files
 from .shared import CARRIED_ON, FOLDER, OUTERMOST, START, append, read, settings
 
 
@@ -33,6 +34,7 @@ def activate() -> None:
         if "editable" in f"{finder.__module__} {finder!r}".lower():
             finder.find_spec = _redirected(finder.find_spec)  # type: ignore[method-assign]
     _watch_test_runners()
+    watch_opened_files()
     atexit.register(_check_imports)
 
 
@@ -207,7 +209,8 @@ def _imported() -> Iterator[tuple[str, str, dict[str, Any]]]:
 
 def _check_imports() -> None:
     own = tuple(settings["own_folders"])
-    append("modules", [file for _, file, _ in _imported() if not file.startswith(own)])
+    modules = [file for _, file, _ in _imported() if not file.startswith(own)]
+    append("modules", [*modules, *files_read()])
     for name, file, facts in _imported():
         if name == settings["module"]:
             _check_pinned(name, file, facts.get("__version__"))

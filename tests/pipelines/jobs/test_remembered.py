@@ -44,7 +44,7 @@ def test_results_are_reused_until_something_that_the_job_reads_changes(
 
 
 @pytest.mark.parametrize(("broken", "options"), [("", ()), ("1.1.0 1.2.0", ("--rerun",))])
-def test_earlier_results_never_give_a_pass(world, tmp_path, broken, options):
+def test_earlier_results_do_not_outlive_a_data_file(world, tmp_path, broken, options):
     data = tmp_path / "broken"
     tests = f"""import onnx
 {FINE}
